@@ -1,0 +1,62 @@
+cmake_minimum_required(VERSION 3.18)
+project(coretrail VERSION 0.1.0 DESCRIPTION "Hardware branch trace into samples, profiles and pictures" LANGUAGES C)
+
+option(CORETRAIL_TESTS "Build the tests and their tools" OFF)
+option(CORETRAIL_WERROR "Treat warnings as errors" OFF)
+option(CORETRAIL_OPENCSD "Decode ETMv3 and PTM with libopencsd" ON)
+set(CORETRAIL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_FLAGS_RELEASE "-O2 -g1")
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
+add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes)
+if(CORETRAIL_WERROR)
+    add_compile_options(-Werror)
+endif()
+if(CORETRAIL_SANITIZE)
+    add_compile_options(-fsanitize=${CORETRAIL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=${CORETRAIL_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libelf libdw libzstd liblzma zlib inih libprotobuf-c)
+
+file(GLOB library_sources CONFIGURE_DEPENDS src/*/*.c)
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+list(FILTER library_sources EXCLUDE REGEX "/src/cli/[^/]*$")
+
+add_library(coretrail_objects OBJECT ${library_sources})
+target_include_directories(coretrail_objects PUBLIC include PRIVATE src)
+target_compile_definitions(coretrail_objects PRIVATE CT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(coretrail_objects PUBLIC PkgConfig::LIBRARIES Threads::Threads ${CMAKE_DL_LIBS} m)
+
+add_library(coretrail_static STATIC)
+target_link_libraries(coretrail_static PUBLIC coretrail_objects)
+set_target_properties(coretrail_static PROPERTIES OUTPUT_NAME coretrail)
+
+# Each area's generated sources and extra libraries.
+file(GLOB area_settings CONFIGURE_DEPENDS src/*/*.cmake)
+foreach(settings ${area_settings})
+    include(${settings})
+endforeach()
+
+add_executable(coretrail ${cli_sources})
+target_link_libraries(coretrail PRIVATE coretrail_static)
+
+if(CORETRAIL_TESTS)
+    enable_testing()
+    file(GLOB test_lists CONFIGURE_DEPENDS tools/CMakeLists.txt bench/CMakeLists.txt tests/*/CMakeLists.txt)
+    foreach(test_list ${test_lists})
+        get_filename_component(folder ${test_list} DIRECTORY)
+        add_subdirectory(${folder})
+    endforeach()
+endif()

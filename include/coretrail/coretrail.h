@@ -1,0 +1,9 @@
+/* libcoretrail: hardware branch trace into samples, profiles and pictures. */
+#ifndef CORETRAIL_CORETRAIL_H
+#define CORETRAIL_CORETRAIL_H
+
+#include <coretrail/error.h>
+#include <coretrail/totals.h>
+#include <coretrail/trace.h>
+
+#endif

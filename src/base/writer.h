@@ -1,0 +1,51 @@
+/* Buffered output to a ct_outfile. Large outputs are written by a second thread while the next buffer fills.
+ * A failed write is remembered and later ones are dropped, so callers check only to stop early, and at the
+ * end. */
+#ifndef CT_BASE_WRITER_H
+#define CT_BASE_WRITER_H
+
+#include "base/outfile.h"
+
+#include <stdint.h>
+#include <string.h>
+
+enum { CT_WRITER_MAX_RESERVE = 1 << 17 };
+
+struct ct_writer {
+    char *at, *end; /* the free part of the buffer */
+    bool failed;
+    struct ct_outfile file;
+};
+
+struct ct_writer *ct_writer_open(const char *path, struct ct_origins origins, struct ct_error *error);
+
+/* Hands the buffer over and starts an empty one. */
+void ct_writer_turn(struct ct_writer *writer);
+
+/* Room for SIZE bytes, at most CT_WRITER_MAX_RESERVE. Fill some, then set writer->at to their end. */
+static inline char *ct_writer_reserve(struct ct_writer *writer, size_t size)
+{
+    if ((size_t)(writer->end - writer->at) < size)
+        ct_writer_turn(writer);
+    return writer->at;
+}
+
+void ct_write(struct ct_writer *writer, const void *bytes, size_t size);
+CT_PRINTF(2, 3) void ct_writef(struct ct_writer *writer, const char *format, ...);
+
+static inline void ct_write_text(struct ct_writer *writer, const char *text)
+{
+    ct_write(writer, text, strlen(text));
+}
+
+/* How many bytes have been written so far. */
+uint64_t ct_writer_size(const struct ct_writer *writer);
+
+/* Waits until all of them are in the file, after which writer->file.fd may be used to patch it. */
+bool ct_writer_flush(struct ct_writer *writer, struct ct_error *error);
+
+/* Frees the writer. With KEEP the file is committed; without, it is discarded, and ERROR is left as it is
+ * unless a write failed. Returns true if the file was kept. */
+bool ct_writer_close(struct ct_writer *writer, bool keep, struct ct_error *error);
+
+#endif

@@ -1,0 +1,129 @@
+/* A capture in any container: its events, its records in order, and its trace. */
+#ifndef CT_CAPTURE_CAPTURE_H
+#define CT_CAPTURE_CAPTURE_H
+
+#include "base/notices.h"
+#include "base/outfile.h"
+#include "capture/sample.h"
+#include "capture/trace_layout.h"
+
+#include <coretrail/trace.h>
+
+enum ct_container { CT_CONTAINER_PERF, CT_CONTAINER_SIMPLEPERF, CT_CONTAINER_SNAPSHOT, CT_CONTAINER_RAW };
+
+struct ct_event {
+    struct ct_perf_attr attr;
+    const char *name; /* as perf prints it; printable */
+    const uint64_t *ids;
+    size_t id_count;
+    bool is_trace; /* it is the CoreSight event */
+};
+
+struct ct_build_id {
+    uint8_t size; /* 0 if there is none */
+    uint8_t bytes[20];
+};
+
+/* An entry of the header's build ID table. */
+struct ct_recorded_binary {
+    const char *path;
+    struct ct_build_id build_id;
+    int32_t pid;
+    uint8_t cpumode;
+};
+
+/* Code that a snapshot or a bare buffer comes with. */
+struct ct_memory_image {
+    const char *path;
+    bool is_elf;                         /* load its segments, moved by `address` */
+    uint64_t address, file_offset, size; /* a size of 0 means the rest of the file */
+    int32_t unit;                        /* the trace unit whose core sees it, or CT_NO_UNIT for all */
+    uint16_t visible_from;               /* a mask of ct_memory_view() */
+};
+
+enum ct_security { CT_NON_SECURE, CT_SECURE, CT_REALM, CT_ROOT };
+
+static inline uint16_t ct_memory_view(enum ct_security security, unsigned exception_level)
+{
+    return (uint16_t)(1U << (security * 4 + exception_level));
+}
+
+struct ct_capture {
+    enum ct_container container;
+    const char *path;
+    struct ct_origins origins;
+    uint16_t machine;       /* EM_AARCH64, EM_ARM, EM_RISCV, EM_X86_64 and so on; EM_NONE if unknown */
+    bool moments_are_times; /* see ct_record */
+    bool has_time_conversion;
+    bool has_samples;
+    bool has_aux_samples;
+    const char *bundled_binaries; /* a build-id cache that came with the capture, or NULL */
+    const char *kcore_dir;        /* or NULL */
+    CT_VEC(struct ct_event) events;
+    CT_VEC(struct ct_recorded_binary) binaries;
+    CT_VEC(struct ct_memory_image) images;
+    struct ct_trace_layout layout;
+};
+
+/* Damage that leaves the rest usable goes into NOTICES, which outlives the capture. */
+struct ct_capture *ct_capture_open(const char *path, const struct ct_open_options *options,
+                                   struct ct_notices *notices, struct ct_error *error);
+struct ct_capture *ct_capture_open_memory(const void *bytes, size_t size,
+                                          const struct ct_open_options *options, struct ct_notices *notices,
+                                          struct ct_error *error);
+void ct_capture_close(struct ct_capture *capture);
+
+/* Copies SIZE of a fragment's bytes from OFFSET on. Any thread may call it. */
+bool ct_fragment_read(const struct ct_capture *capture, const struct ct_fragment *fragment, uint64_t offset,
+                      void *bytes, size_t size, struct ct_error *error);
+
+/* A trace timestamp as perf time, by TIME_CONV; unchanged if the capture has none. Any thread may call it. */
+uint64_t ct_capture_time(const struct ct_capture *capture, uint64_t timestamp);
+
+struct ct_record {
+    uint32_t type;
+    uint16_t misc;
+    uint16_t size;        /* header included */
+    const uint8_t *bytes; /* header included, 8-byte aligned, valid until the next record is read */
+    uint64_t file_offset;
+    uint64_t time; /* 0 if it has none */
+    /* Its place in the capture's history: its time if the capture's records have times, or else its position
+     * in the file. A record without a time among timed ones takes that of the record before it. */
+    uint64_t moment;
+    int32_t pid, tid, cpu;        /* of its sample or sample ID; -1 if unknown */
+    const struct ct_event *event; /* NULL if unknown */
+};
+
+enum ct_record_selection {
+    CT_RECORDS_IN_FILE_ORDER, /* all of them */
+    CT_RECORDS_BY_MOMENT,     /* all of them; equal moments keep the file's order */
+    CT_RECORDS_SIDE_BAND,     /* by moment: MMAP, MMAP2, COMM, FORK, EXIT, the switch records, ITRACE_START,
+                                 KSYMBOL */
+};
+
+/* Compressed records come out expanded. An AUXTRACE record comes without its payload. */
+struct ct_records;
+struct ct_records *ct_records_open(const struct ct_capture *capture, enum ct_record_selection selection,
+                                   struct ct_error *error);
+/* NULL at the end, when ERROR's status is CT_OK, and on failure. */
+const struct ct_record *ct_records_next(struct ct_records *records, struct ct_error *error);
+void ct_records_close(struct ct_records *records);
+
+/* Both return false for a record of another type or a malformed one. The results point into the record. */
+bool ct_record_sample(const struct ct_record *record, struct ct_sample *sample);
+
+/* The body of an MMAP, MMAP2, COMM, FORK, EXIT or ITRACE_START record. */
+struct ct_side_band {
+    int32_t pid, tid, parent_pid, parent_tid;
+    const char *text; /* the path or the comm as recorded, so perhaps not printable */
+    bool is_exec;     /* a COMM caused by exec */
+    bool executable;  /* a mapping that may hold code */
+    uint64_t start, size, file_offset;
+    uint32_t major, minor, protection, flags;
+    uint64_t inode, inode_generation;
+    struct ct_build_id build_id;
+};
+
+bool ct_record_side_band(const struct ct_record *record, struct ct_side_band *side_band);
+
+#endif

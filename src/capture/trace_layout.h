@@ -1,0 +1,60 @@
+/* Where a capture's CoreSight trace lies and how it was recorded, whatever the container. */
+#ifndef CT_CAPTURE_TRACE_LAYOUT_H
+#define CT_CAPTURE_TRACE_LAYOUT_H
+
+#include "base/vec.h"
+
+#include <stdint.h>
+
+enum ct_protocol { CT_PROTOCOL_ETM3, CT_PROTOCOL_PTM, CT_PROTOCOL_ETM4, CT_PROTOCOL_ETE };
+enum ct_core_profile { CT_CORE_A, CT_CORE_R, CT_CORE_M };
+
+/* One CPU's trace unit. */
+struct ct_trace_unit {
+    enum ct_protocol protocol;
+    enum ct_core_profile profile;
+    uint8_t architecture; /* 7, 8 or 9; 0 if it was not recorded */
+    uint8_t trace_id;     /* 0 if unknown, which only raw trace allows */
+    int32_t cpu;
+    bool virtual_timestamps; /* they count the clock that TIME_CONV describes */
+    uint32_t trcconfigr, trcidr0, trcidr1, trcidr2, trcidr8, trcauthstatus, trcdevarch; /* ETMv4 and ETE */
+    uint32_t etmcr, etmccer, etmidr;                                                    /* ETMv3 and PTM */
+};
+
+enum ct_framing {
+    CT_FRAMING_RAW,    /* one unit's packets */
+    CT_FRAMING_FRAMES, /* 16-byte formatter frames from the first byte on, as ETR and ETB write them */
+    CT_FRAMING_TPIU,   /* frames that start after a sync word, with more sync words among them */
+};
+
+enum { CT_TRACE_IDS = 128, CT_NO_UNIT = -1 };
+
+/* A sequence of fragments from one sink, in the order they were written. */
+struct ct_stream {
+    enum ct_framing framing;
+    int32_t raw_unit;                 /* for raw trace, an index into the units */
+    int32_t unit_by_id[CT_TRACE_IDS]; /* for frames; CT_NO_UNIT for an ID that is not instruction trace */
+};
+
+/* Trace that is decoded from a reset decoder: one AUX record's bytes, or one snapshot buffer. */
+struct ct_fragment {
+    uint64_t size;
+    uint64_t file_offset; /* of its first byte, for messages and dumps */
+    uint64_t moment;      /* of its AUX record, which is written when the fragment ends */
+    uint64_t time;        /* of its AUX record, or 0 */
+    uint32_t stream;
+    int32_t cpu, pid, tid; /* from its AUX record or its buffer; -1 if unknown */
+    bool lost_before;      /* the recording lost trace just before it */
+    bool lost_after;       /* or just after it */
+    uint32_t first_extent; /* private to the capture: where the bytes are */
+};
+
+struct ct_trace_layout {
+    CT_VEC(struct ct_trace_unit) units;
+    CT_VEC(struct ct_stream) streams;
+    CT_VEC(struct ct_fragment) fragments; /* none is empty; in order of moment, then as in the file */
+    uint64_t trace_bytes;
+    bool per_thread; /* buffers belong to threads, not CPUs */
+};
+
+#endif

@@ -1,0 +1,112 @@
+/* Decoded execution in order. Threads decode ahead; the caller pulls slices, which are the same for any
+ * number of threads. */
+#ifndef CT_SESSION_SLICE_H
+#define CT_SESSION_SLICE_H
+
+#include "code/range.h"
+#include "session/trace.h"
+
+enum ct_slice_kind {
+    CT_SLICE_STEPS,
+    CT_SLICE_BUFFER_START, /* a fragment begins on this lane, in the thread that `place` names */
+    CT_SLICE_BUFFER_END,   /* and ends; a clean end is not a discontinuity */
+    CT_SLICE_TRACE_ON,     /* a discontinuity that is no fault: tracing was off for a while */
+    CT_SLICE_GAP,          /* a discontinuity where execution was lost */
+    CT_SLICE_EXCEPTION,
+    CT_SLICE_EXCEPTION_RETURN, /* the range before it ended in one; given even if its flags already say so */
+    CT_SLICE_CYCLES,           /* the cycles that this lane took since its previous cycle count */
+    CT_SLICE_INSTRUMENTATION,  /* the value of a TRCIT instruction */
+};
+
+/* An exception's kind, the same for every protocol and profile. */
+enum ct_exception_kind {
+    CT_EXCEPTION_RESET,
+    CT_EXCEPTION_CALL,      /* SVC, HVC or SMC: the opcode before the return address says which */
+    CT_EXCEPTION_INTERRUPT, /* asynchronous: IRQ, FIQ, debug halt */
+    CT_EXCEPTION_FAULT,     /* synchronous: faults, traps, breakpoints; also system errors, as in perf */
+    CT_EXCEPTION_TRANSACTION_FAILURE,
+    CT_EXCEPTION_OTHER,
+};
+
+/* Where a slice ran. */
+struct ct_place {
+    const struct ct_space *space;        /* what its code was read from: the kernel's, or the thread's */
+    const struct ct_space *thread_space; /* the thread's, which finds user and kernel addresses */
+    int32_t cpu, pid, tid;               /* -1 if unknown */
+    uint8_t cpumode;                     /* as in a record's misc field */
+    uint8_t trace_id;
+    bool has_context; /* false until the fragment's first context packet */
+};
+
+struct ct_slice {
+    enum ct_slice_kind kind;
+    uint32_t
+        lane; /* one unit's trace in one stream; small numbers from 0. A lane's slices are in program order */
+    uint32_t fragment;
+    uint64_t time;   /* perf time. In timeless order it is the fragment's, which may be 0 */
+    uint64_t moment; /* for the machine and for ordering among records; it never goes backwards */
+    const struct ct_place *place;
+    union {
+        struct {
+            const uint32_t *tokens; /* indexes into `steps`, in the order they ran; at least one */
+            uint32_t token_count;
+            uint64_t instructions;
+            const struct ct_step *steps;
+            const struct ct_range *ranges;
+        };
+        struct {
+            enum ct_exception_kind kind;
+            uint16_t number; /* as the protocol gives it */
+            uint8_t isa;     /* of the code that it left */
+            bool has_return_address;
+            uint64_t return_address; /* the preferred one */
+        } exception;
+        struct {
+            enum ct_gap_cause cause;
+            uint64_t address;     /* where execution had got to, or 0 */
+            uint64_t file_offset; /* about where in the capture */
+        } gap;
+        uint64_t value; /* cycles or instrumentation */
+    };
+};
+
+/* Why slices cannot be in time order; NULL if they can. It ends a sentence, as in "L needs timestamps, but
+ * ...". */
+const char *ct_trace_why_timeless(const struct ct_trace *trace);
+
+/* Whether the capture's trace units were set to trace these. */
+bool ct_trace_has_context_ids(const struct ct_trace *trace);
+bool ct_trace_has_cycle_counts(const struct ct_trace *trace);
+
+struct ct_session_options {
+    bool timeless; /* whole fragments in the order of their AUX records, even if the trace has timestamps */
+    bool time_from_trace; /* order by timestamps even if they are not perf's clock, as --itrace=T asks */
+    bool lenient;         /* walk on where trace and code disagree */
+    bool cycles;          /* give CT_SLICE_CYCLES */
+    bool may_be_empty;    /* getting no instruction at all is not an error */
+};
+
+struct ct_session;
+struct ct_session *ct_session_open(struct ct_trace *trace, const struct ct_session_options *options,
+                                   struct ct_error *error);
+
+/* Whether slices come in time order across lanes, with times from the trace. */
+bool ct_session_is_timed(const struct ct_session *session);
+
+/* The next slice, valid with all that it points to until the next call. NULL on failure, and at the end, when
+ * ERROR's status is CT_OK and the trace's totals and notices are up to date. */
+const struct ct_slice *ct_session_next(struct ct_session *session, struct ct_error *error);
+
+/* Makes the session give the slices of one AUX sample's payload next, timelessly and from a reset decoder,
+ * and then end again; the totals add up. For captures with `has_aux_samples`, which have no fragments.
+ * SAMPLE's payload is copied. */
+bool ct_session_load_sample(struct ct_session *session, const struct ct_sample *sample,
+                            struct ct_error *error);
+
+/* For a caller that loads samples, or that stops early: brings the totals and notices up to date. Fails if no
+ * instruction was decoded, unless that was allowed. */
+bool ct_session_finish(struct ct_session *session, struct ct_error *error);
+
+void ct_session_close(struct ct_session *session);
+
+#endif

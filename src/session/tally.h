@@ -1,0 +1,45 @@
+/* Exact counts of everything that ran, straight from the block graph: on all threads, and in no order. */
+#ifndef CT_SESSION_TALLY_H
+#define CT_SESSION_TALLY_H
+
+#include "code/range.h"
+#include "session/trace.h"
+
+/* Instructions from a branch's target to the next taken branch. A run also starts and ends wherever the trace
+ * does, and at exceptions and thread switches. */
+struct ct_run_count {
+    const struct ct_space *space;
+    uint64_t first, last; /* the addresses of its first and last instructions */
+    uint64_t count;
+    uint8_t isa;
+    bool ends_untaken; /* its last instruction is a branch that was not taken */
+};
+
+/* A taken branch whose target is known to have run. Exception entries and returns are not branches here. */
+struct ct_edge_count {
+    const struct ct_space *space;
+    uint64_t from, to;
+    uint64_t count;
+    uint8_t flags; /* ct_instruction_flags of the branch */
+};
+
+/* Called on the caller's thread. The same run or edge may come many times, and its counts add up modulo 2^64:
+ * a part may be a correction that only makes sense in the sum, and a sum may be 0. A callback that returns
+ * false has filled in the error. */
+struct ct_tally_sink {
+    void *context;
+    bool (*run)(void *context, const struct ct_run_count *run, struct ct_error *error);
+    bool (*edge)(void *context, const struct ct_edge_count *edge, struct ct_error *error);
+};
+
+struct ct_tally_options {
+    unsigned shard,
+        shard_count; /* counts shard SHARD of SHARD_COUNT, from 0; a count of 0 means everything */
+};
+
+/* Counts the capture's fragments, or its AUX samples' payloads. Leaves the totals in the trace. Getting no
+ * instruction is an error, except for a shard. */
+bool ct_tally(struct ct_trace *trace, const struct ct_tally_options *options,
+              const struct ct_tally_sink *sink, struct ct_error *error);
+
+#endif

@@ -1,0 +1,21 @@
+/* What stands behind the public struct ct_trace. */
+#ifndef CT_SESSION_TRACE_H
+#define CT_SESSION_TRACE_H
+
+#include "image/machine.h"
+
+#include <coretrail/totals.h>
+
+struct ct_trace {
+    struct ct_open_options options; /* with `jobs` filled in */
+    struct ct_notices notices;
+    struct ct_capture *capture;
+    struct ct_machine *machine;
+    struct ct_totals totals; /* of the latest decode */
+};
+
+/* Call it when a command's work is done and before its output is committed: under `strict`, any loss fails
+ * it. */
+bool ct_trace_accept_losses(const struct ct_trace *trace, struct ct_error *error);
+
+#endif
