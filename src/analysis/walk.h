@@ -1,0 +1,68 @@
+/* Everything that ran, in order, with what each branch did to its thread's call stack. */
+#ifndef CT_ANALYSIS_WALK_H
+#define CT_ANALYSIS_WALK_H
+
+#include "session/slice.h"
+
+/* Instructions that ran one after another, and then the branch that ended them, taken or not.
+ *
+ * Either half may be missing. With no flags, the instructions were cut short, or their branch comes later,
+ * once its target is known. With no instructions, it is such a late branch, an exception entry, or the start
+ * or end of trace. Every instruction and every branch comes exactly once. */
+struct ct_run {
+    uint64_t start;
+    uint64_t source; /* the last instruction, or where an exception left from; 0 with TRACE_BEGIN */
+    uint64_t target; /* 0 with TRACE_END; the next instruction with NOT_TAKEN */
+    uint32_t flags;  /* ct_branch_flags */
+    uint16_t instructions;
+    uint16_t pops; /* how many frames the branch removed from the stack; 0 for a return that matched none */
+    bool pushes;   /* it added a frame, which returns to source + source_size */
+    uint8_t source_size;
+    uint8_t isa;
+};
+
+enum ct_walk_kind {
+    CT_WALK_RUNS,
+    CT_WALK_FORGET, /* the stack lost its oldest frames: all at a discontinuity, or half at the depth limit */
+    CT_WALK_GAP,    /* `slice` says why */
+    CT_WALK_EXCEPTION, /* `slice` says which; the run that enters it comes later */
+    CT_WALK_CYCLES,    /* `slice->value`, spent on this lane's runs since its previous cycle count */
+};
+
+/* The most frames that a stack holds. */
+enum { CT_STACK_LIMIT = 16384 };
+
+struct ct_walk_event {
+    enum ct_walk_kind kind;
+    uint32_t lane;
+    uint32_t thread; /* small numbers from 0, one for each stack; each CPU's idle thread has its own */
+    uint64_t time, moment;
+    const struct ct_place
+        *place; /* of the runs' instructions and sources; a target may lie in the next one */
+    union {
+        struct {
+            const struct ct_run *runs;
+            size_t run_count; /* at least one */
+        };
+        uint32_t frames_kept; /* the newest ones */
+        const struct ct_slice *slice;
+    };
+};
+
+struct ct_walk_options {
+    struct ct_session_options session;
+    bool stacks; /* without it nothing is pushed, popped or forgotten, which is faster */
+    /* A thread that goes on exactly where its trace stopped keeps its stack, as after an untraced system
+     * call. Otherwise every discontinuity clears it, as in perf. */
+    bool resume_stacks;
+};
+
+/* Called on the caller's thread. EVENT is valid during the call. Returning false means it filled in ERROR. */
+typedef bool ct_walk_visitor(void *context, const struct ct_walk_event *event, struct ct_error *error);
+
+/* Walks the capture's fragments, or its AUX samples' payloads, and leaves the totals in the trace. Times come
+ * from the trace, and are in order, unless it is timeless: see ct_trace_why_timeless(). */
+bool ct_walk(struct ct_trace *trace, const struct ct_walk_options *options, ct_walk_visitor *visit,
+             void *context, struct ct_error *error);
+
+#endif
