@@ -22,7 +22,7 @@
     (CT_RESERVE(vec, 1) && ((vec).items[(vec).count] = (__VA_ARGS__), (vec).count++, true))
 
 #define CT_EACH(item, vec)                                                                                   \
-    for (__typeof__((vec).items)(item) = (vec).items; (item) && (item) < (vec).items + (vec).count; (item)++)
+    for (__typeof__(*(vec).items) *item = (vec).items; (item) && (item) < (vec).items + (vec).count; (item)++)
 
 #define CT_SORT(vec, compare)                                                                                \
     ((vec).count > 1 ? qsort((vec).items, (vec).count, sizeof *(vec).items, compare) : (void)0)
