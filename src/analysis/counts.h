@@ -3,25 +3,11 @@
 #ifndef CT_ANALYSIS_COUNTS_H
 #define CT_ANALYSIS_COUNTS_H
 
+#include "analysis/count_list.h"
 #include "session/tally.h"
 
 /* The end of an edge that lies in another binary, or in none. */
 #define CT_OUTSIDE UINT64_MAX
-
-/* A run, from its first instruction to its last, or an edge, from a taken branch to its target. */
-struct ct_count {
-    uint64_t from, to;
-    uint64_t count; /* never 0; sums stop at UINT64_MAX */
-    uint8_t isa;    /* of a run */
-    uint8_t flags;  /* an edge's ct_instruction_flags; CT_IS_SKIPPED if a run ends at an untaken branch */
-};
-
-/* Sorted by every field but the count. Two items may differ in `isa` or `flags` alone. */
-struct ct_count_list {
-    struct ct_count *items;
-    size_t count, capacity;
-    size_t settled; /* how many leading items are sorted: all of them, after ct_counts_settle */
-};
 
 struct ct_binary_counts {
     struct ct_build_id build_id; /* the key; the path serves if there is none */
@@ -33,23 +19,37 @@ struct ct_binary_counts {
 };
 
 /* What went into the counts. Weights do not apply to these. */
-struct ct_counts_totals {
-    uint64_t trace_bytes, undecoded_bytes, gaps;
-    uint64_t stacks;        /* hardware branch stacks */
-    uint64_t rejected_runs; /* between two of their entries, that the code cannot have executed */
-    uint64_t unplaced_runs; /* in no binary that could be read */
+union ct_counts_totals {
+    struct {
+        uint64_t trace_bytes, undecoded_bytes, gaps;
+        uint64_t stacks;        /* hardware branch stacks */
+        uint64_t rejected_runs; /* between two of their entries, that the code cannot have executed */
+        uint64_t unplaced_runs; /* in no binary that could be read */
+    };
+    uint64_t all[6];
 };
 
 /* A zeroed one is empty. */
 struct ct_counts {
     CT_VEC(struct ct_binary_counts *) binaries; /* by path and build ID, after ct_counts_settle */
     struct ct_names missing;                    /* the paths of binaries that ran but could not be read */
-    struct ct_counts_totals totals;
-    struct ct_names keys, paths; /* private */
-    CT_VEC(struct ct_binary_counts *) by_key;
+    union ct_counts_totals totals;
+    struct ct_names paths; /* private */
+    struct ct_table by_key;
 };
 
+/* Whether two build IDs name one build. Older versions of perf pad short ones with zeros. */
+bool ct_same_build(const struct ct_build_id *a, const struct ct_build_id *b);
+
 void ct_counts_clear(struct ct_counts *counts);
+
+/* The entry for a binary, added if it was absent. NULL when memory runs out. */
+struct ct_binary_counts *ct_counts_entry(struct ct_counts *counts, const char *path,
+                                         const struct ct_build_id *build_id);
+
+/* Adds WEIGHT times PART, which is settled, and is only fit to be cleared afterwards. WEIGHT is not 0. */
+bool ct_counts_absorb(struct ct_counts *counts, struct ct_counts *part, uint64_t weight,
+                      struct ct_error *error);
 
 /* Adds WEIGHT times everything that TRACE shows: its CoreSight trace, or else its hardware branch stacks. */
 bool ct_counts_add_trace(struct ct_counts *counts, struct ct_trace *trace,
@@ -78,20 +78,5 @@ typedef CT_VEC(struct ct_instruction_count) ct_instruction_counts;
  * unknown (CT_ISA_OTHER), each byte stands as an instruction. */
 bool ct_counts_expand(const struct ct_binary_counts *counts, ct_instruction_counts *instructions,
                       struct ct_error *error);
-
-/* The index of the first item in a settled list whose `from` is at least ADDRESS; `count` if there is none.
- */
-size_t ct_count_list_search(const struct ct_count_list *list, uint64_t address);
-
-static inline uint64_t ct_saturating_add(uint64_t a, uint64_t b)
-{
-    return a + b < a ? UINT64_MAX : a + b;
-}
-
-static inline uint64_t ct_saturating_multiply(uint64_t a, uint64_t b)
-{
-    uint64_t product;
-    return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
-}
 
 #endif
