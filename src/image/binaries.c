@@ -1,0 +1,185 @@
+/* The set of binaries, and the names that perf gives them. */
+#include "image/binaries.h"
+
+#include "base/text.h"
+
+#include <limits.h>
+
+struct identity {
+    uint32_t path; /* its number among the names */
+    uint8_t build_id[20];
+    uint16_t kind, is_guest;
+};
+
+struct known_binary {
+    struct identity identity;
+    struct ct_binary_state *state;
+};
+
+static bool open_given_files(struct ct_binaries *binaries, struct ct_error *error)
+{
+    const struct ct_open_options *options = binaries->options;
+    for (size_t i = 0; i < options->binary_count; i++) {
+        if (!CT_PUSH(binaries->given, (struct ct_file){0}))
+            return ct_fail_memory(error);
+        struct ct_file *file = &binaries->given.items[i];
+        if (!ct_file_open(file, options->binaries[i], true) || !ct_file_is_elf(file))
+            return ct_fail(error, CT_ERROR_FORMAT, "%s is not a readable ELF file", options->binaries[i]);
+    }
+    const char *const kernel_files[] = {options->vmlinux, options->guest_vmlinux, options->kallsyms};
+    for (size_t i = 0; i < CT_LENGTH(kernel_files); i++) {
+        struct stat status;
+        if (kernel_files[i] && stat(kernel_files[i], &status) != 0)
+            return ct_fail_errno(error, "cannot read %s", kernel_files[i]);
+    }
+    return true;
+}
+
+static bool choose_cache(struct ct_binaries *binaries, struct ct_error *error)
+{
+    const char *folder = binaries->options->buildid_dir, *home = getenv("HOME");
+    if (!folder && !home)
+        return true;
+    if (asprintf(&binaries->cache, "%s%s", folder ? folder : home, folder ? "" : "/.debug") >= 0)
+        return true;
+    binaries->cache = NULL;
+    return ct_fail_memory(error);
+}
+
+struct ct_binaries *ct_binaries_create(const struct ct_open_options *options, struct ct_error *error)
+{
+    struct ct_binaries *binaries = calloc(1, sizeof *binaries);
+    if (!binaries) {
+        ct_fail_memory(error);
+        return NULL;
+    }
+    elf_version(EV_CURRENT);
+    binaries->options = options;
+    binaries->by_identity = CT_TABLE(struct identity, struct known_binary);
+    if (choose_cache(binaries, error) && open_given_files(binaries, error))
+        return binaries;
+    ct_binaries_destroy(binaries);
+    return NULL;
+}
+
+static void destroy_binary(struct ct_binary_state *state)
+{
+    ct_file_close(&state->file);
+    ct_file_close(&state->debug_file);
+    free(state->refused_path);
+    free(state->segments.items);
+    free(state);
+}
+
+void ct_binaries_destroy(struct ct_binaries *binaries)
+{
+    if (!binaries)
+        return;
+    CT_EACH (state, binaries->all)
+        destroy_binary(*state);
+    CT_EACH (file, binaries->given)
+        ct_file_close(file);
+    ct_file_close(&binaries->kcore);
+    free(binaries->kcore_segments.items);
+    free(binaries->all.items);
+    free(binaries->given.items);
+    free(binaries->cache);
+    ct_table_clear(&binaries->by_identity);
+    ct_names_clear(&binaries->names);
+    free(binaries);
+}
+
+const char *ct_last_part(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+static const char *module_suffix(const char *path)
+{
+    static const char *const suffixes[] = {".ko", ".ko.gz", ".ko.xz", ".ko.zst"};
+    size_t length = strlen(path);
+    for (size_t i = 0; i < CT_LENGTH(suffixes); i++) {
+        size_t suffix_length = strlen(suffixes[i]);
+        if (length > suffix_length && strcmp(path + length - suffix_length, suffixes[i]) == 0)
+            return path + length - suffix_length;
+    }
+    return NULL;
+}
+
+bool ct_is_module_path(const char *path)
+{
+    return module_suffix(path);
+}
+
+static const char *add_printable(struct ct_binaries *binaries, char *text)
+{
+    ct_make_printable(text);
+    return ct_names_add(&binaries->names, text, strlen(text));
+}
+
+static bool name_binary(struct ct_binaries *binaries, struct ct_binary *binary)
+{
+    char text[PATH_MAX];
+    const char *path = binary->recorded_path, *last = ct_last_part(path), *suffix = module_suffix(last);
+    snprintf(text, sizeof text, "%s", path);
+    binary->path = add_printable(binaries, text);
+
+    if (binary->kind == CT_BINARY_MODULE && suffix) {
+        snprintf(text, sizeof text, "[%.*s]", (int)(suffix - last), last);
+        for (char *dash = text; (dash = strchr(dash, '-'));)
+            *dash = '_';
+    } else if (binary->kind == CT_BINARY_ANONYMOUS) {
+        const char *pid = last + strlen("perf-");
+        snprintf(text, sizeof text, "[JIT] tid %.*s", (int)strcspn(pid, "."), pid);
+    } else {
+        snprintf(text, sizeof text, "%s", last);
+    }
+    binary->name = add_printable(binaries, text);
+    return binary->path && binary->name;
+}
+
+struct ct_binary_state *ct_binaries_add_kind(struct ct_binaries *binaries, const char *path,
+                                             const struct ct_build_id *build_id, enum ct_binary_kind kind,
+                                             bool is_guest)
+{
+    struct ct_binary binary = {.kind = kind, .is_guest = is_guest, .number = (uint32_t)binaries->all.count};
+    binary.recorded_path = ct_names_add(&binaries->names, path, strlen(path));
+    if (!binary.recorded_path)
+        return NULL;
+    if (build_id && !ct_build_ids_match(build_id, &binary.build_id)) {
+        binary.build_id.size = (uint8_t)CT_MIN(build_id->size, sizeof build_id->bytes);
+        memcpy(binary.build_id.bytes, build_id->bytes, binary.build_id.size);
+    }
+    struct identity identity = {ct_name_number(binary.recorded_path), {0}, (uint16_t)kind, is_guest};
+    memcpy(identity.build_id, binary.build_id.bytes, sizeof identity.build_id);
+    struct known_binary *known = ct_table_add(&binaries->by_identity, &identity, NULL);
+    if (!known || known->state)
+        return known ? known->state : NULL;
+
+    struct ct_binary_state *state = calloc(1, sizeof *state);
+    if (!state || !name_binary(binaries, &binary) || !CT_PUSH(binaries->all, state)) {
+        free(state);
+        return NULL;
+    }
+    state->binary = binary;
+    state->owner = binaries;
+    if (kind == CT_BINARY_KERNEL && !is_guest && !binaries->kernel)
+        binaries->kernel = state;
+    return known->state = state;
+}
+
+struct ct_binary *ct_binaries_add(struct ct_binaries *binaries, const char *path,
+                                  const struct ct_build_id *build_id)
+{
+    bool is_guest = strncmp(path, "[guest.kernel", strlen("[guest.kernel")) == 0;
+    enum ct_binary_kind kind = CT_BINARY_USER;
+    if (is_guest || strcmp(path, "[kernel.kallsyms]") == 0)
+        kind = CT_BINARY_KERNEL;
+    else if (ct_is_module_path(path))
+        kind = CT_BINARY_MODULE;
+    else if (strncmp(path, "[vdso", strlen("[vdso")) == 0)
+        kind = CT_BINARY_VDSO;
+    struct ct_binary_state *state = ct_binaries_add_kind(binaries, path, build_id, kind, is_guest);
+    return state ? &state->binary : NULL;
+}

@@ -1,0 +1,85 @@
+/* Local files that a capture names: opened without blocking, mapped, and read as ELF. */
+#ifndef CT_IMAGE_FILE_H
+#define CT_IMAGE_FILE_H
+
+#include "image/binary.h"
+
+#include <gelf.h>
+#include <stdio.h>
+
+/* A descriptor for PATH if it is a regular file, or else -1. A FIFO or device is never opened. */
+int ct_open_regular(const char *path);
+FILE *ct_open_text(const char *path);
+
+/* It holds no descriptor, so any number can be open. A zeroed one is closed. */
+struct ct_file {
+    char *path;
+    Elf *elf; /* of kind ELF_K_NONE for a memory dump */
+    const uint8_t *bytes;
+    size_t size;
+    GElf_Ehdr header; /* zero unless it is ELF */
+    struct ct_build_id build_id;
+};
+
+/* With UNPACK, an ELF file that is compressed as a whole is expanded. */
+bool ct_file_open(struct ct_file *file, const char *path, bool unpack);
+/* The same for the vdso of this process. */
+bool ct_file_open_own_vdso(struct ct_file *file);
+void ct_file_close(struct ct_file *file);
+
+static inline bool ct_file_is_elf(const struct ct_file *file)
+{
+    return file->header.e_ident[EI_CLASS] != ELFCLASSNONE;
+}
+
+struct ct_section {
+    Elf_Scn *handle;
+    GElf_Shdr header;
+    const char *name; /* never NULL */
+};
+
+/* Steps SECTION, which is zeroed at first, to the next one. False past the last. */
+bool ct_file_next_section(const struct ct_file *file, struct ct_section *section);
+bool ct_file_section_at(const struct ct_file *file, size_t index, struct ct_section *section);
+/* The first section of that name that has contents, or of that type. */
+bool ct_file_section(const struct ct_file *file, const char *name, struct ct_section *section);
+bool ct_file_section_of_type(const struct ct_file *file, uint32_t type, struct ct_section *section);
+
+/* False for a separate debug file, whose code sections are empty. */
+bool ct_file_has_code(const struct ct_file *file);
+bool ct_file_has_dwarf(const struct ct_file *file);
+
+/* A symbol table. A zeroed one is empty. */
+struct ct_elf_symbols {
+    Elf_Data *entries, *extended_sections;
+    size_t count;
+    const char *names;
+    size_t names_size;
+};
+
+/* TYPE is SHT_SYMTAB or SHT_DYNSYM. */
+struct ct_elf_symbols ct_file_symbols(const struct ct_file *file, uint32_t type);
+
+struct ct_elf_symbol {
+    GElf_Sym entry;
+    const char *name; /* never NULL */
+    uint32_t section; /* 0 if it is undefined or absolute */
+};
+
+bool ct_elf_symbol_at(const struct ct_elf_symbols *symbols, size_t index, struct ct_elf_symbol *symbol);
+
+/* Entry INDEX of a SHT_REL or SHT_RELA section. False past the last. */
+bool ct_section_relocation(const struct ct_section *section, size_t index, GElf_Rela *relocation);
+
+typedef CT_VEC(struct ct_segment) ct_segments;
+
+/* Adds the PT_LOAD segments in order of address, cut to the file's size. False when memory runs out. */
+bool ct_file_segments(const struct ct_file *file, ct_segments *segments);
+const struct ct_segment *ct_segment_at(const ct_segments *segments, uint64_t address);
+const uint8_t *ct_segment_bytes(const struct ct_file *file, const ct_segments *segments, uint64_t address,
+                                size_t *available);
+
+/* Old recordings pad short IDs with zeros, so sizes are not compared. */
+bool ct_build_ids_match(const struct ct_build_id *a, const struct ct_build_id *b);
+
+#endif

@@ -1,0 +1,252 @@
+#include "image/locate.h"
+
+#include "image/debuginfod.h"
+
+#include <elfutils/libdwelf.h>
+#include <glob.h>
+#include <stdarg.h>
+#include <string.h>
+#include <zlib.h>
+
+struct search {
+    struct ct_binary_state *state;
+    const struct ct_build_id *id; /* the one that is wanted; its size is 0 if any will do */
+    const char *symfs;            /* never NULL */
+    /* Takes the file and returns true, or leaves it. */
+    bool (*accept)(struct search *search, struct ct_file *file);
+    uint32_t checksum; /* from .gnu_debuglink */
+};
+
+static bool offer(struct search *search, struct ct_file *file)
+{
+    if (search->accept(search, file))
+        return true;
+    ct_file_close(file);
+    return false;
+}
+
+CT_PRINTF(2, 3) static bool try_path(struct search *search, const char *format, ...)
+{
+    char path[PATH_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(path, sizeof path, format, arguments);
+    va_end(arguments);
+    struct ct_file file;
+    return length > 0 && length < PATH_MAX &&
+           ct_file_open(&file, path, ct_is_kernel_code(&search->state->binary)) && offer(search, &file);
+}
+
+bool ct_cache_entry(const struct ct_binaries *binaries, size_t index, const struct ct_build_id *id,
+                    const char *suffix, char path[PATH_MAX])
+{
+    const char *const caches[][2] = {
+        {binaries->bundle, ""}, {binaries->cache, ""}, {binaries->options->symfs, "/.debug"}};
+    if (index >= CT_LENGTH(caches) || !id->size)
+        return false;
+    char text[CT_BUILD_ID_TEXT];
+    ct_build_id_text(id, text);
+    if (!caches[index][0] || snprintf(path, PATH_MAX, "%s%s/.build-id/%.2s/%s%s", caches[index][0],
+                                      caches[index][1], text, text + 2, suffix) >= PATH_MAX)
+        path[0] = '\0';
+    return true;
+}
+
+static bool try_caches(struct search *search, const char *suffix)
+{
+    char path[PATH_MAX];
+    /* Old recordings pad an ID of 8 or 16 bytes with zeros, but the cache may not. */
+    for (struct ct_build_id id = *search->id; id.size && ct_build_ids_match(&id, search->id);
+         id.size = id.size > 16  ? 16
+                   : id.size > 8 ? 8
+                                 : 0)
+        for (size_t i = 0; ct_cache_entry(search->state->owner, i, &id, suffix, path); i++)
+            if (try_path(search, "%s", path))
+                return true;
+    return false;
+}
+
+static bool try_given_files(struct search *search)
+{
+    const char *name = ct_last_part(search->state->binary.recorded_path);
+    CT_EACH (file, search->state->owner->given) {
+        bool matches = search->id->size ? ct_build_ids_match(search->id, &file->build_id)
+                                        : strcmp(name, ct_last_part(file->path)) == 0;
+        if (matches && try_path(search, "%s", file->path))
+            return true;
+    }
+    return false;
+}
+
+static bool try_debuginfod(struct search *search, enum ct_debuginfod_kind kind)
+{
+    char *path = search->id->size ? ct_debuginfod_find(search->id, kind) : NULL;
+    bool found = path && try_path(search, "%s", path);
+    free(path);
+    return found;
+}
+
+static uint16_t machine_family(uint16_t machine)
+{
+    return machine == EM_ARM ? EM_AARCH64 : machine == EM_386 ? EM_X86_64 : machine;
+}
+
+static const char *why_unusable(const struct search *search, const struct ct_file *file)
+{
+    uint16_t machine = search->state->owner->machine;
+    if (!ct_file_is_elf(file))
+        return "is not an ELF file";
+    if (!search->id->size && machine != EM_NONE &&
+        machine_family(machine) != machine_family(file->header.e_machine))
+        return "is for another kind of machine";
+    return ct_file_has_code(file) ? NULL : "holds debug information but no code";
+}
+
+static bool accept_binary(struct search *search, struct ct_file *file)
+{
+    struct ct_binary_state *state = search->state;
+    const char *refusal = state->binary.kind == CT_BINARY_MEMORY ? NULL : why_unusable(search, file);
+    if (!refusal && (!search->id->size || ct_build_ids_match(search->id, &file->build_id))) {
+        state->file = *file;
+        state->status = CT_BINARY_FOUND;
+        return true;
+    }
+    /* The first refusal is of the file that the user most likely meant. */
+    if (!state->refused_path) {
+        state->status = refusal ? CT_BINARY_UNUSABLE : CT_BINARY_WRONG_BUILD_ID;
+        state->refusal = refusal;
+        state->refused_id = file->build_id;
+        state->refused_path = file->path;
+        file->path = NULL;
+    }
+    return false;
+}
+
+/* Where distributions put a vmlinux. The build ID picks among the versions. */
+static bool try_installed_kernels(struct search *search)
+{
+    static const char *const patterns[] = {"/boot/vmlinux*", "/usr/lib/debug/boot/vmlinux*",
+                                           "/lib/modules/*/build/vmlinux",
+                                           "/usr/lib/debug/lib/modules/*/vmlinux"};
+    if (!search->id->size)
+        return false;
+    bool found = try_path(search, "vmlinux");
+    for (size_t i = 0; i < CT_LENGTH(patterns) && !found; i++) {
+        char pattern[PATH_MAX];
+        glob_t matches = {0};
+        snprintf(pattern, sizeof pattern, "%s%s", search->symfs, patterns[i]);
+        glob(pattern, 0, NULL, &matches);
+        for (size_t match = 0; match < matches.gl_pathc && !found; match++)
+            found = try_path(search, "%s", matches.gl_pathv[match]);
+        globfree(&matches);
+    }
+    return found;
+}
+
+static bool try_usual_places(struct search *search)
+{
+    const struct ct_binary *binary = &search->state->binary;
+    const char *path = binary->recorded_path, *symfs = search->symfs, *bundle = search->state->owner->bundle;
+    const char *slash = path[0] == '/' ? "" : "/";
+    if (!search->id->size && bundle && try_path(search, "%s%s%s", bundle, slash, path))
+        return true;
+    if (*symfs && try_path(search, "%s%s%s", symfs, slash, path))
+        return true;
+    if (binary->kind == CT_BINARY_KERNEL)
+        return (*symfs && !binary->is_guest && try_path(search, "%s/vmlinux", symfs)) ||
+               try_installed_kernels(search);
+    /* With a symfs, only a build ID can vouch for a file in another place. */
+    if (*symfs && !search->id->size)
+        return false;
+    if (*symfs && try_path(search, "%s/%s", symfs, ct_last_part(path)))
+        return true;
+    struct ct_file file;
+    if (binary->kind == CT_BINARY_VDSO)
+        return search->id->size && ct_file_open_own_vdso(&file) &&
+               (ct_build_ids_match(search->id, &file.build_id) ? offer(search, &file)
+                                                               : (ct_file_close(&file), false));
+    return path[0] != '[' && try_path(search, "%s", path);
+}
+
+static struct search start_search(struct ct_binary_state *state, const struct ct_build_id *id,
+                                  bool (*accept)(struct search *, struct ct_file *))
+{
+    const char *symfs = state->owner->options->symfs;
+    return (struct search){.state = state, .id = id, .symfs = symfs ? symfs : "", .accept = accept};
+}
+
+void ct_locate_binary(struct ct_binary_state *state)
+{
+    const struct ct_binary *binary = &state->binary;
+    const struct ct_open_options *options = state->owner->options;
+    struct search search = start_search(state, &binary->build_id, accept_binary);
+    state->status = binary->kind == CT_BINARY_ANONYMOUS ? CT_BINARY_NO_FILE : CT_BINARY_NOT_FOUND;
+    if (binary->kind == CT_BINARY_MEMORY)
+        try_path(&search, "%s", binary->recorded_path);
+    if (binary->kind == CT_BINARY_MEMORY || binary->kind == CT_BINARY_ANONYMOUS)
+        return;
+    const char *vmlinux = binary->is_guest ? options->guest_vmlinux : options->vmlinux;
+    if (binary->kind == CT_BINARY_KERNEL && vmlinux && try_path(&search, "%s", vmlinux))
+        return;
+    if (try_given_files(&search) || try_caches(&search, binary->kind == CT_BINARY_VDSO ? "/vdso" : "/elf") ||
+        try_caches(&search, binary->kind == CT_BINARY_VDSO ? "/elf" : "") || try_usual_places(&search))
+        return;
+    try_debuginfod(&search, CT_DEBUGINFOD_EXECUTABLE);
+}
+
+static bool has_symbol_table(const struct ct_file *file)
+{
+    struct ct_section section;
+    return ct_file_section_of_type(file, SHT_SYMTAB, &section);
+}
+
+/* A file with only symbols is kept, and the search goes on for one with DWARF. */
+static bool accept_debug_file(struct search *search, struct ct_file *file)
+{
+    struct ct_binary_state *state = search->state;
+    if (search->id->size ? !ct_build_ids_match(search->id, &file->build_id)
+                         : crc32_z(0, file->bytes, file->size) != search->checksum)
+        return false;
+    bool has_dwarf = ct_file_has_dwarf(file);
+    if (has_dwarf || (has_symbol_table(file) && !state->debug_file.elf)) {
+        ct_file_close(&state->debug_file);
+        state->debug_file = *file;
+        *file = (struct ct_file){0};
+    }
+    return has_dwarf;
+}
+
+static bool try_debug_link(struct search *search, const char *root, const char *beside)
+{
+    const char *link = dwelf_elf_gnu_debuglink(search->state->file.elf, &search->checksum);
+    int folder = (int)(ct_last_part(beside) - beside);
+    return link && (try_path(search, "%s%.*s%s", root, folder, beside, link) ||
+                    try_path(search, "%s%.*s.debug/%s", root, folder, beside, link) ||
+                    try_path(search, "%s/usr/lib/debug/%.*s%s", root, folder, beside, link));
+}
+
+static bool try_debug_folder(struct search *search, const char *root)
+{
+    char id[CT_BUILD_ID_TEXT];
+    const char *path = search->state->binary.recorded_path;
+    ct_build_id_text(search->id, id);
+    return try_debug_link(search, root, path) ||
+           (search->id->size &&
+            (try_path(search, "%s/usr/lib/debug/.build-id/%.2s/%s.debug", root, id, id + 2) ||
+             try_path(search, "%s/usr/lib/debug%s.debug", root, path) ||
+             try_path(search, "%s/usr/lib/debug%s", root, path) || try_path(search, "%s%s", root, path)));
+}
+
+void ct_locate_debug_file(struct ct_binary_state *state)
+{
+    if (!ct_file_is_elf(&state->file) || (ct_file_has_dwarf(&state->file) && has_symbol_table(&state->file)))
+        return;
+    struct search search = start_search(state, &state->file.build_id, accept_debug_file);
+    if ((search.id->size && try_given_files(&search)) || try_caches(&search, "/debug") ||
+        try_caches(&search, ".debug") || try_caches(&search, "/elf") ||
+        try_debug_link(&search, "", state->file.path) ||
+        (*search.symfs && try_debug_folder(&search, search.symfs)) || try_debug_folder(&search, "") ||
+        (state->binary.kind == CT_BINARY_KERNEL && try_installed_kernels(&search)))
+        return;
+    try_debuginfod(&search, CT_DEBUGINFOD_DEBUG_FILE);
+}

@@ -1,0 +1,65 @@
+/* Telling the user why a binary's code is not available. */
+#include "image/binaries.h"
+
+#include "base/text.h"
+
+static const char *remedy(const struct ct_binary *binary)
+{
+    switch (binary->kind) {
+    case CT_BINARY_KERNEL:
+        return binary->is_guest
+                   ? "pass the guest's kernel with --guestvmlinux"
+                   : "pass the kernel that ran with --vmlinux, or record with perf record --kcore";
+    case CT_BINARY_MODULE:
+        return "put the module that ran under --symfs or --buildid-dir, or record with perf record --kcore";
+    case CT_BINARY_VDSO:
+        return "copy ~/.debug from the traced machine and pass it as --buildid-dir";
+    case CT_BINARY_ANONYMOUS:
+        return "have the runtime write a jitdump, and run perf inject --jit first";
+    case CT_BINARY_MEMORY:
+        return "check the file's name and that it is not empty";
+    case CT_BINARY_USER:
+        break;
+    }
+    return "put the file that ran under --symfs or --buildid-dir, or run coretrail archive on the traced "
+           "machine";
+}
+
+void ct_binary_explain_missing(struct ct_binary *binary, char *text, size_t size)
+{
+    const struct ct_binary_state *state = ct_binary_located(binary);
+    char wanted[CT_BUILD_ID_TEXT], found[CT_BUILD_ID_TEXT];
+    const char *path = binary->path, *advice = remedy(binary);
+    ct_build_id_text(&binary->build_id, wanted);
+    ct_build_id_text(&state->refused_id, found);
+    switch (ct_binary_status(binary)) {
+    case CT_BINARY_FOUND:
+        snprintf(text, size, "%s: %s lacks some of the code that ran; %s", path, ct_binary_local_path(binary),
+                 advice);
+        break;
+    case CT_BINARY_NOT_FOUND:
+        snprintf(text, size, "%s%s%s was not found; %s", path, *wanted ? " with build ID " : "", wanted,
+                 advice);
+        break;
+    case CT_BINARY_WRONG_BUILD_ID:
+        snprintf(text, size, "%s was recorded with build ID %s, but %s has %s; %s", path, wanted,
+                 state->refused_path, *found ? found : "none", advice);
+        break;
+    case CT_BINARY_UNUSABLE:
+        snprintf(text, size, "%s was not found, and %s %s; %s", path, state->refused_path, state->refusal,
+                 advice);
+        break;
+    case CT_BINARY_NO_FILE:
+        snprintf(text, size, "%s is code made at run time, which no file holds; %s", binary->name, advice);
+        break;
+    }
+    if (size)
+        ct_make_printable(text);
+}
+
+void ct_binary_report_missing(struct ct_binary *binary, struct ct_notices *notices)
+{
+    char text[1024];
+    ct_binary_explain_missing(binary, text, sizeof text);
+    ct_notice(notices, CT_NOTICE_LOSS, "%s", text);
+}
