@@ -3,6 +3,7 @@
 #define CORETRAIL_CORETRAIL_H
 
 #include <coretrail/error.h>
+#include <coretrail/filter.h>
 #include <coretrail/totals.h>
 #include <coretrail/trace.h>
 

@@ -1,0 +1,83 @@
+/* Finds the command and runs it. */
+#include "framework.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+/* An output has no name until it is whole, so there is nothing to remove. */
+static void die_tidily(int signal_number)
+{
+    cli_erase_progress();
+    raise(signal_number);
+}
+
+static void report_shrunken_file(int signal_number)
+{
+    (void)signal_number;
+    static const char message[] = "coretrail: a file shrank or became unreadable while in use; try again\n";
+    cli_erase_progress();
+    ssize_t written = write(STDERR_FILENO, message, sizeof message - 1);
+    (void)written;
+    _exit(CLI_FAILED);
+}
+
+static void set_up_signals(void)
+{
+    /* These two become errors of the write that caused them. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGBUS, report_shrunken_file);
+    /* A background job's shell has it ignored, and it must stay so. */
+    if (signal(SIGINT, SIG_IGN) != SIG_IGN)
+        sigaction(SIGINT, &(struct sigaction){.sa_handler = die_tidily, .sa_flags = (int)SA_RESETHAND}, NULL);
+}
+
+static int print_version(void)
+{
+    /* Tools that run perf read the third word to learn what its output looks like. */
+    if (strcmp(program_invocation_short_name, "perf") == 0)
+        printf("perf version 7.2 (coretrail %s)\n", ct_version());
+    else
+        printf("coretrail %s\n", ct_version());
+    return CLI_DONE;
+}
+
+static int run(char **arguments)
+{
+    int status = cli_parse(NULL, &arguments);
+    if (status != CLI_DONE)
+        return status;
+    if (cli_wants_version || (*arguments && strcmp(*arguments, "version") == 0))
+        return print_version();
+    if (!*arguments) {
+        cli_print_help(NULL);
+        return cli_wants_help ? CLI_DONE : CLI_USAGE;
+    }
+    cli_current = cli_find_command(*arguments);
+    if (!cli_current && strcmp(*arguments, "record") == 0)
+        return cli_usage("coretrail does not record; use Linux perf: perf record -e cs_etm//u PROGRAM");
+    if (!cli_current)
+        return cli_usage("unknown command '%s'", *arguments);
+    arguments++;
+    status = cli_parse(cli_current, &arguments);
+    if (status == CLI_DONE && cli_wants_help) {
+        cli_print_help(cli_current);
+        return CLI_DONE;
+    }
+    if (status == CLI_DONE)
+        status = cli_settle_shared(cli_current);
+    return status == CLI_DONE ? cli_current->run() : status;
+}
+
+int main(int count, char **arguments)
+{
+    set_up_signals();
+    int status = run(arguments + (count > 0));
+    if ((fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE) {
+        cli_say("cannot write standard output: %s", strerror(errno));
+        return CLI_FAILED;
+    }
+    return status;
+}

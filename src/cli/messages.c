@@ -1,0 +1,101 @@
+/* Everything that goes to standard error: notices, errors and progress. */
+#include "framework.h"
+
+#include <ctype.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <time.h>
+#include <unistd.h>
+
+static volatile sig_atomic_t progress_shown;
+
+void cli_erase_progress(void)
+{
+    static const char erase[] = "\r\033[K";
+    if (progress_shown && write(STDERR_FILENO, erase, sizeof erase - 1) > 0)
+        progress_shown = false;
+}
+
+bool cli_show_progress(void *context, uint64_t done, uint64_t total)
+{
+    (void)context;
+    static double due;
+    struct timespec clock;
+    clock_gettime(CLOCK_MONOTONIC, &clock);
+    double now = (double)clock.tv_sec + (double)clock.tv_nsec / 1e9;
+    /* Short runs show none. */
+    if (due == 0)
+        due = now + 0.5;
+    if (done >= total) {
+        cli_erase_progress();
+    } else if (now >= due) {
+        due = now + 0.1;
+        progress_shown = true;
+        /* The cursor goes back to the margin, so that output to the same terminal overwrites the line. */
+        fprintf(stderr, "\033[K%.0f of %.0f MB (%d%%)\r", (double)done / 1e6, (double)total / 1e6,
+                (int)(100.0 * (double)done / (double)total));
+    }
+    return true;
+}
+
+__attribute__((format(printf, 1, 0))) static void say(const char *format, va_list arguments)
+{
+    char line[2048];
+    vsnprintf(line, sizeof line, format, arguments);
+    for (char *at = line; *at; at++)
+        if (iscntrl((unsigned char)*at))
+            *at = '?';
+    cli_erase_progress();
+    fprintf(stderr, "coretrail: %s\n", line);
+}
+
+void cli_say(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(format, arguments);
+    va_end(arguments);
+}
+
+int cli_usage(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "See 'coretrail %s%s--help'.\n", cli_current ? cli_current->name : "",
+            cli_current ? " " : "");
+    return CLI_USAGE;
+}
+
+void cli_print_notices(const struct ct_trace *trace)
+{
+    fflush(stdout);
+    const char *notice;
+    for (size_t i = 0; (notice = ct_trace_notice(trace, i)); i++)
+        cli_say("%s", notice);
+}
+
+int cli_finish(bool done, const struct ct_error *error)
+{
+    cli_erase_progress();
+    /* A reader such as head has all that it wants. */
+    if (done || error->status == CT_ERROR_CLOSED)
+        return CLI_DONE;
+    if (error->status == CT_ERROR_USAGE)
+        return cli_usage("%s", error->message);
+    cli_say("%s", error->message);
+    return CLI_FAILED;
+}
+
+int cli_with_trace(bool (*work)(struct ct_trace *trace, struct ct_error *error))
+{
+    struct ct_error error = {0};
+    struct ct_trace *trace = ct_trace_open(cli.inputs.items[0], &cli.open, &error);
+    if (!trace)
+        return cli_finish(false, &error);
+    bool done = work(trace, &error);
+    cli_print_notices(trace);
+    ct_trace_close(trace);
+    return cli_finish(done, &error);
+}
