@@ -22,6 +22,12 @@ struct ct_instruction {
     } class;
 };
 
+/* A quick test that most A64 instructions pass: it is outside the branch and system group, and is not UDF. */
+static inline bool ct_a64_is_plain(uint32_t opcode)
+{
+    return (opcode >> 26 & 7) != 5 && opcode >> 16;
+}
+
 /* Decodes the instruction at ADDRESS from the AVAILABLE bytes at CODE. False if they do not hold all of it,
  * or for CT_ISA_OTHER. */
 bool ct_instruction_decode(enum ct_isa isa, const uint8_t *code, size_t available, uint64_t address,

@@ -28,7 +28,7 @@ struct ct_range {
     uint8_t last_size; /* of the last instruction */
     uint8_t isa;       /* enum ct_isa */
     uint8_t flags;     /* ct_instruction_flags of the last instruction */
-    bool continues;    /* it was cut only because of its size, and the next range is the rest */
+    bool continues;    /* the trace does not cut here: the range is too long, or passed an untaken branch */
 };
 
 static inline uint64_t ct_range_end(const struct ct_range *range)
@@ -41,7 +41,8 @@ static inline uint64_t ct_range_last(const struct ct_range *range)
     return ct_range_end(range) - range->last_size;
 }
 
-/* The ranges that one trace packet stands for. A step is built once and then named by its index, a token. */
+/* The ranges that a few trace packets stand for. A step is built once and then named by its index, a token.
+ */
 struct ct_step {
     uint32_t first_range, range_count; /* there is at least one */
     uint32_t instructions;

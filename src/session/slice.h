@@ -3,6 +3,7 @@
 #ifndef CT_SESSION_SLICE_H
 #define CT_SESSION_SLICE_H
 
+#include "code/place.h"
 #include "code/range.h"
 #include "session/trace.h"
 
@@ -16,26 +17,6 @@ enum ct_slice_kind {
     CT_SLICE_EXCEPTION_RETURN, /* the range before it ended in one; given even if its flags already say so */
     CT_SLICE_CYCLES,           /* the cycles that this lane took since its previous cycle count */
     CT_SLICE_INSTRUMENTATION,  /* the value of a TRCIT instruction */
-};
-
-/* An exception's kind, the same for every protocol and profile. */
-enum ct_exception_kind {
-    CT_EXCEPTION_RESET,
-    CT_EXCEPTION_CALL,      /* SVC, HVC or SMC: the opcode before the return address says which */
-    CT_EXCEPTION_INTERRUPT, /* asynchronous: IRQ, FIQ, debug halt */
-    CT_EXCEPTION_FAULT,     /* synchronous: faults, traps, breakpoints; also system errors, as in perf */
-    CT_EXCEPTION_TRANSACTION_FAILURE,
-    CT_EXCEPTION_OTHER,
-};
-
-/* Where a slice ran. */
-struct ct_place {
-    const struct ct_space *space;        /* what its code was read from: the kernel's, or the thread's */
-    const struct ct_space *thread_space; /* the thread's, which finds user and kernel addresses */
-    int32_t cpu, pid, tid;               /* -1 if unknown */
-    uint8_t cpumode;                     /* as in a record's misc field */
-    uint8_t trace_id;
-    bool has_context; /* false until the fragment's first context packet */
 };
 
 struct ct_slice {
