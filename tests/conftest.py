@@ -1,10 +1,14 @@
 """Fixtures that every test may use."""
+import functools
 import os
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
+from tracegen import assemble as assembler
+from tracegen import emulate as emulator
+from tracegen.capture import Capture
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -53,3 +57,61 @@ def perf(tmp_path_factory):
         if version and [int(part) for part in version[0].split(".")[:2]] >= [7, 2]:
             return program
     pytest.skip("needs perf 7.2 or later; PERF names it")
+
+
+@pytest.fixture(scope="session")
+def emulated(corpus):
+    """emulated(NAME) is a Capture of the corpus, with its truth."""
+    return lambda name: Capture(corpus / "emulated" / name, corpus / "emulated" / "debug")
+
+
+@pytest.fixture(scope="session")
+def cross_compile(tmp_path_factory):
+    """cross_compile(SOURCE, *FLAGS) is an AArch64 program, built with -O2 -g unless the flags say otherwise."""
+    @functools.cache
+    def compile_once(source, *flags):
+        source = ROOT / source
+        program = tmp_path_factory.mktemp("program") / source.stem
+        compiler = "aarch64-linux-gnu-gcc" if source.suffix in (".c", ".S") else "aarch64-linux-gnu-g++"
+        subprocess.run([compiler, "-O2", "-g", "-o", program, source, *flags], check=True)
+        return program
+    return compile_once
+
+
+@pytest.fixture(scope="session")
+def run_emulated(build, tmp_path_factory):
+    """run_emulated(PROGRAM, *ARGUMENTS) is a Run under the emulator, with its output and load addresses."""
+    return functools.cache(
+        lambda *command: emulator.run_program(build, tmp_path_factory.mktemp("run") / "log", command))
+
+
+@pytest.fixture(scope="session")
+def record(build, tmp_path_factory):
+    """record(*RUNS, shape=NAME, **CHANGES) is a Capture with a process for each run. Do not modify it."""
+    @functools.cache
+    def record_once(*runs, shape="thread-ete", **changes):
+        return emulator.write_capture(build, tmp_path_factory.mktemp("capture"), runs,
+                                      emulator.SHAPES[shape].but(**changes))
+    return record_once
+
+
+@pytest.fixture(scope="session")
+def workload(cross_compile):
+    return cross_compile("tests/programs/workload.c")
+
+
+@pytest.fixture(scope="session")
+def captured(workload, run_emulated, record):
+    """captured(SHAPE, **CHANGES) is a Capture of the workload: on several CPUs, two processes and four threads."""
+    def capture(shape="thread-ete", **changes):
+        runs = [run_emulated(workload)]
+        if emulator.SHAPES[shape].cpus > 1:
+            runs.append(run_emulated(workload, 5, 2))
+        return record(*runs, shape=shape, **changes)
+    return capture
+
+
+@pytest.fixture(scope="session")
+def assemble(tmp_path_factory):
+    """assemble(TEXT) is the Capture that the text of a .trace file describes, with its `labels`."""
+    return lambda text: assembler.assemble(text, tmp_path_factory.mktemp("trace"))

@@ -1,0 +1,1 @@
+"""Makes captures whose right decoding is known. docs/testing.md is the manual."""

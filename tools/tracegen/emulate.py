@@ -1,0 +1,202 @@
+"""Runs real programs under QEMU, and turns the runs into captures of any shape and size."""
+import dataclasses
+import random
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, Optional, Sequence
+
+from . import frames, perfdata
+from .capture import Capture
+from .elf import EM_ARM, Elf, Segment
+from .perfdata import Origin, PerfWriter, Recording
+from .unit import Unit, trace_id
+
+SYSROOT = "/usr/aarch64-linux-gnu"
+FIRST_PID = 1000
+NEVER = 1 << 60
+
+
+@dataclass(frozen=True)
+class Shape(Unit):
+    """How a run is recorded. Periods count instructions. With context IDs, buffers belong to CPUs."""
+    cpus: int = 1
+    framed: bool = False
+    shared_sink: bool = False  # all CPUs' trace is in one stream of frames
+    metadata_version: int = 2
+    record_bytes: int = 1 << 20  # an AUX record ends at about this size
+    sync_bytes: int = 4096
+    timestamp_period: int = 5000
+    quantum: int = NEVER  # how long a thread keeps a CPU
+    repeat: int = 1  # each thread runs this many times over
+    copies: int = 1  # each run becomes this many processes
+    sample_period: int = 0  # of cycles samples; 0 for none
+    window: int = 0  # trace only this long before a sample; 0 for all the time
+    window_every: int = 1  # and only before every Nth sample
+    aux_sample_size: int = 0  # windows go inside their samples
+    shadow_period: int = 0  # of truth.shadow, which is for A64; 0 for none
+    seed: int = 0  # unless 0, encodings and interrupts are chosen at random
+
+    def but(self, **changes: Any) -> "Shape":
+        return dataclasses.replace(self, **changes)
+
+
+_TIMED = Shape(timestamps=True, context_ids=True, cpus=4, quantum=50_000, record_bytes=1 << 18)
+_WINDOWS = _TIMED.but(cpus=2, sample_period=20_000, window=4000)
+SHAPES = {
+    "thread-ete": Shape(),
+    "thread-etmv4": Shape(protocol="etmv4", framed=True, metadata_version=1),
+    "retstack": Shape(return_stack=True),
+    "speculative": Shape(speculation=32),
+    "cycles": Shape(cycle_threshold=64),
+    "system-wide": _TIMED,
+    "shared-sink": _TIMED.but(protocol="etmv4", framed=True, shared_sink=True),
+    "sampled": _TIMED.but(sample_period=20_000),
+    "paused": _WINDOWS,
+    "aux-samples": _WINDOWS.but(aux_sample_size=4096),
+}
+_REPLAY_OPTIONS = """timestamps context_ids return_stack broadcast speculation cycle_threshold seed cpus
+    shared_sink record_bytes sync_bytes timestamp_period quantum repeat sample_period window window_every
+    shadow_period""".split()
+
+
+@dataclass(frozen=True)
+class Mapping:
+    elf: Elf
+    pages: Segment  # at its address in the process
+
+
+@dataclass(frozen=True)
+class Run:
+    """A folder as tools/emulator/run.h describes it."""
+    folder: Path
+    name: str
+    output: bytes = b""
+
+    def thread_count(self) -> int:
+        return len(list(self.folder.glob("thread.*")))
+
+    def mappings(self) -> list[Mapping]:
+        found = {}
+        for line in (self.folder / "maps").read_text().splitlines():
+            address, offset, path = line.split(maxsplit=2)
+            elf = Elf(Path(path))
+            for pages in (segment.pages() for segment in elf.code()):
+                into = int(offset, 16) - pages.offset
+                if 0 <= into < pages.size:
+                    start = int(address, 16) - into
+                    found[start] = Mapping(elf, Segment(start, pages.offset, pages.size))
+        # The program comes first, as the kernel maps it before its interpreter.
+        return sorted(found.values(), key=lambda mapping: mapping.elf.path.name != self.name)
+
+    def bias(self, path: Path) -> int:
+        """What to add to an address in the file to get the address at which it ran."""
+        mapping = next(mapping for mapping in self.mappings() if mapping.elf.path == path.resolve())
+        return mapping.pages.address - mapping.elf.code()[0].pages().address
+
+
+def run_program(build: Path, folder: Path, command: Sequence[object], stdin: bytes = b"") -> Run:
+    """The program may start threads, but must not fork, unmap code or be killed."""
+    folder.mkdir(parents=True)
+    program = Path(str(command[0])).resolve()
+    emulator = "qemu-arm" if Elf(program).machine == EM_ARM else "qemu-aarch64"
+    plugin = f"{build.resolve()}/tools/libqemu_plugin.so,folder={folder}"
+    # No environment and a fixed seed make a run repeatable.
+    result = subprocess.run([shutil.which(emulator) or emulator, "-L", SYSROOT, "-seed", "1", "-0",
+                             program.name, "-plugin", plugin, str(program), *map(str, command[1:])],
+                            input=stdin, stdout=subprocess.PIPE, env={}, check=True)
+    return Run(folder, program.name, result.stdout)
+
+
+class _Recorder:
+    """Turns the events of tools/emulator/replay.c into records."""
+
+    def __init__(self, writer: PerfWriter, shape: Shape, cache: Path, directory: Optional[str]) -> None:
+        self.writer, self.shape, self.cache, self.directory = writer, shape, cache, directory
+        self.threads: dict[int, tuple[int, Run]] = {}  # the process and the run, by thread ID
+        self.mappings: dict[Run, list[Mapping]] = {}
+        self.held: list[tuple[Origin, bytes]] = []  # trace that waits for its sample or its round's end
+        self.chance = random.Random(shape.seed)
+
+    def add_process(self, run: Run) -> str:
+        """Returns its threads as replay reads them."""
+        if run not in self.mappings:
+            self.mappings[run] = run.mappings()
+            for elf in (mapping.elf for mapping in self.mappings[run] if mapping.elf.build_id):
+                elf.add_to_cache(self.cache)
+                self.writer.build_id(self._recorded_path(elf), elf.build_id)
+        pid, numbers = FIRST_PID + len(self.threads), range(run.thread_count())
+        self.threads.update({pid + number: (pid, run) for number in numbers})
+        return "".join(f"{pid + number} {number} {run.folder}\n" for number in numbers)
+
+    def _recorded_path(self, elf: Elf) -> str:
+        return f"{self.directory}/{elf.path.name}" if self.directory else str(elf.path)
+
+    def _start(self, origin: Origin, run: Run) -> None:
+        if origin.tid != origin.pid:
+            self.writer.task(perfdata.FORK, dataclasses.replace(origin, time=origin.time + 1), origin.pid)
+            return
+        self.writer.comm(origin, run.name[:15])
+        for mapping in self.mappings[run]:
+            self.writer.mmap(origin, self._recorded_path(mapping.elf), mapping.pages.address,
+                             mapping.pages.size, mapping.pages.offset)
+
+    def _write_held_trace(self) -> None:
+        origin, data = self.held[-1]
+        if self.shape.framed:
+            sources = [(trace_id(source.cpu), trace) for source, trace in self.held]
+            if len(sources) > 1:
+                sources = frames.interleave(sources, 20 if self.shape.seed else 400, self.chance)
+            data = frames.frame(sources)
+        self.writer.aux(origin, len(data))
+        self.writer.auxtrace(origin, data)
+        self.held.clear()
+
+    def record(self, events: IO[bytes]) -> None:
+        for line in iter(events.readline, b""):
+            event, *numbers = line.decode().split()
+            cpu, tid, time, ip, size = map(int, numbers)
+            pid, run = self.threads.get(tid) or self.threads[FIRST_PID]
+            origin = Origin(pid, tid, cpu, time)
+            if event == "start":
+                self._start(origin, run)
+            elif event == "exit":
+                self.writer.task(perfdata.EXIT, origin, 1 if tid == pid else pid)
+            elif event == "trace":
+                self.writer.announce_cpu(origin)
+                self.held.append((origin, events.read(size)))
+                if not (self.shape.shared_sink or self.shape.aux_sample_size):
+                    self._write_held_trace()
+            elif event == "sample":
+                own = self.shape.aux_sample_size and self.held and self.held[-1][0].cpu == cpu
+                self.writer.sample(origin, ip, self.held.pop()[1] if own else b"")
+            elif self.shape.aux_sample_size:
+                self.held.clear()
+            elif self.held:
+                self._write_held_trace()
+
+
+def write_capture(build: Path, folder: Path, runs: Sequence[Run], shape: Shape,
+                  directory: Optional[str] = None) -> Capture:
+    """Each run becomes a process. With `directory`, binaries are recorded as if they had been there."""
+    folder.mkdir(parents=True, exist_ok=True)
+    capture = Capture(folder, folder / "debug")
+    recording = Recording(shape, range(shape.cpus), per_cpu=shape.context_ids, framed=shape.framed,
+                          shared_sink=shape.shared_sink, sample_period=shape.sample_period,
+                          aux_sample_size=shape.aux_sample_size, metadata_version=shape.metadata_version)
+    command = [str(build / "tools" / "replay"), str(folder),
+               *(f"{name}={int(getattr(shape, name))}" for name in _REPLAY_OPTIONS)]
+    with capture.data.open("wb") as file:
+        writer = PerfWriter(file, recording)
+        recorder = _Recorder(writer, shape, capture.cache, directory)
+        threads = "".join(recorder.add_process(run) for _ in range(shape.copies) for run in runs)
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as replay:
+            assert replay.stdin and replay.stdout
+            replay.stdin.write(threads.encode())
+            replay.stdin.close()
+            recorder.record(replay.stdout)
+        if replay.returncode:
+            raise subprocess.CalledProcessError(replay.returncode, command)
+        writer.finish()
+    return capture
