@@ -2,6 +2,8 @@
 #include "image/binaries.h"
 
 #include "base/text.h"
+#include "image/kallsyms.h"
+#include "image/module.h"
 
 #include <limits.h>
 
@@ -64,6 +66,8 @@ struct ct_binaries *ct_binaries_create(const struct ct_open_options *options, st
 
 static void destroy_binary(struct ct_binary_state *state)
 {
+    ct_symbol_table_destroy(state->symbols);
+    ct_module_destroy(state->module);
     ct_file_close(&state->file);
     ct_file_close(&state->debug_file);
     free(state->refused_path);
@@ -79,6 +83,8 @@ void ct_binaries_destroy(struct ct_binaries *binaries)
         destroy_binary(*state);
     CT_EACH (file, binaries->given)
         ct_file_close(file);
+    ct_kallsyms_destroy(binaries->kallsyms);
+    ct_table_clear(&binaries->exports);
     ct_file_close(&binaries->kcore);
     free(binaries->kcore_segments.items);
     free(binaries->all.items);

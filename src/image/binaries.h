@@ -12,6 +12,7 @@ struct ct_binary_state {
     /* For the kernel, a symbol and its address in the recording, or 0. For a module, where it was loaded. */
     const char *anchor_symbol;
     uint64_t anchor;
+    uint64_t generated_size; /* of a function that the kernel made itself, such as a BPF program */
 
     struct ct_once located;
     enum ct_binary_status status;
@@ -20,7 +21,8 @@ struct ct_binary_state {
     const char *refusal; /* why an unusable file is */
     struct ct_build_id refused_id;
     ct_segments segments;
-    uint64_t bias; /* for the kernel and modules: a run-time address less the binary's own */
+    struct ct_elf_symbols symtab; /* for the kernel and modules */
+    uint64_t bias;                /* for the kernel and modules: a run-time address less the binary's own */
 
     struct ct_once debug_located;
     struct ct_file debug_file; /* a separate one */
@@ -49,6 +51,11 @@ struct ct_binaries {
 
     struct ct_once kallsyms_loaded;
     struct ct_kallsyms *kallsyms;
+
+    struct ct_once exports_gathered;
+    struct ct_table exports; /* the addresses of the functions that modules may call */
+
+    atomic_bool out_of_memory; /* some lazy work was left undone */
 };
 
 static inline struct ct_binary_state *ct_state_of(struct ct_binary *binary)

@@ -1,14 +1,15 @@
 /* A found binary's addresses and code. */
+#include "image/kallsyms.h"
 #include "image/locate.h"
+#include "image/module.h"
 
 #include <string.h>
 
 /* Where the linker put the symbol whose run-time address the recording gives. */
 static bool linked_anchor(const struct ct_binary_state *state, uint64_t *address)
 {
-    struct ct_elf_symbols symbols = ct_file_symbols(&state->file, SHT_SYMTAB);
     struct ct_elf_symbol symbol;
-    for (size_t i = symbols.count; ct_elf_symbol_at(&symbols, i - 1, &symbol); i--) {
+    for (size_t i = state->symtab.count; ct_elf_symbol_at(&state->symtab, i - 1, &symbol); i--) {
         *address = symbol.entry.st_value;
         if (strcmp(symbol.name, state->anchor_symbol) == 0)
             return true;
@@ -28,23 +29,23 @@ static uint64_t find_bias(const struct ct_binary_state *state)
     if (state->binary.kind == CT_BINARY_KERNEL)
         return state->anchor && linked_anchor(state, &linked) ? state->anchor - linked : 0;
     CT_EACH (segment, state->segments)
-        if (segment->executable)
+        if (segment->executable && !state->module)
             return state->anchor - segment->address;
     return state->anchor;
 }
 
-/* The files of `perf inject --jit` may have no program headers; their sections say where the code is. */
-static bool add_sections_as_segments(struct ct_binary_state *state)
+static bool lay_out(struct ct_binary_state *state)
 {
-    for (struct ct_section section = {0}; ct_file_next_section(&state->file, &section);) {
-        const GElf_Shdr *header = &section.header;
-        if (!(header->sh_flags & SHF_EXECINSTR) || header->sh_offset > state->file.size)
-            continue;
-        uint64_t size = CT_MIN(header->sh_size, state->file.size - header->sh_offset);
-        return CT_PUSH(state->segments, (struct ct_segment){header->sh_addr, header->sh_offset, size,
-                                                            header->sh_addralign, true});
-    }
-    return true;
+    if (ct_is_kernel_code(&state->binary))
+        state->symtab = ct_file_symbols(&state->file, SHT_SYMTAB);
+    if (state->binary.kind == CT_BINARY_MODULE && state->file.header.e_type == ET_REL)
+        return ct_module_lay_out(state);
+    if (!ct_file_segments(&state->file, &state->segments))
+        return false;
+    /* Older versions of perf inject --jit write files without program headers. */
+    struct ct_section text;
+    return state->segments.count || !ct_file_section(&state->file, ".text", &text) ||
+           ct_add_section_segment(&state->file, &text, text.header.sh_addr, &state->segments);
 }
 
 struct ct_binary_state *ct_binary_located(struct ct_binary *binary)
@@ -53,26 +54,42 @@ struct ct_binary_state *ct_binary_located(struct ct_binary *binary)
     if (!ct_once_begin(&state->located))
         return state;
     ct_locate_binary(state);
-    if (!ct_file_segments(&state->file, &state->segments) ||
-        (!state->segments.count && !add_sections_as_segments(state))) {
-        state->status = CT_BINARY_NOT_FOUND;
-        state->segments.count = 0;
-        ct_file_close(&state->file);
-    }
+    if (!lay_out(state))
+        state->owner->out_of_memory = true;
     if (ct_is_kernel_code(binary))
         state->bias = find_bias(state);
     ct_once_end(&state->located);
     return state;
 }
 
+/* The kernel patches itself, so a copy of its memory is better than any file. */
+static const uint8_t *kcore_code(const struct ct_binary_state *state, uint64_t run_time_address,
+                                 size_t *available)
+{
+    if (!ct_is_kernel_code(&state->binary) || state->binary.is_guest)
+        return NULL;
+    return ct_kcore_bytes(state->owner, run_time_address, available);
+}
+
+static bool is_only_in_kcore(const struct ct_binary_state *state)
+{
+    size_t available;
+    return state->status != CT_BINARY_FOUND &&
+           (kcore_code(state, state->anchor, &available) ||
+            (state == state->owner->kernel && state->owner->kcore_segments.count));
+}
+
 enum ct_binary_status ct_binary_status(struct ct_binary *binary)
 {
-    return ct_binary_located(binary)->status;
+    const struct ct_binary_state *state = ct_binary_located(binary);
+    return is_only_in_kcore(state) ? CT_BINARY_FOUND : state->status;
 }
 
 const char *ct_binary_local_path(struct ct_binary *binary)
 {
     const struct ct_binary_state *state = ct_binary_located(binary);
+    if (is_only_in_kcore(state))
+        return state->owner->kcore.path;
     return state->file.path ? state->file.path : state->refused_path;
 }
 
@@ -135,6 +152,11 @@ static const uint8_t *file_bytes(const struct ct_file *file, uint64_t offset, si
 const uint8_t *ct_binary_code(struct ct_binary *binary, uint64_t address, size_t *available)
 {
     struct ct_binary_state *state = ct_binary_located(binary);
+    const uint8_t *patched = kcore_code(state, address + state->bias, available);
+    if (patched)
+        return patched;
+    if (state->module)
+        return ct_module_code(state, address, available);
     if (!ct_file_is_elf(&state->file))
         return file_bytes(&state->file, address, available);
     return ct_segment_bytes(&state->file, &state->segments, address, available);

@@ -1,11 +1,17 @@
 #include "image/file.h"
 
+#include "image/search.h"
+
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 #include <unistd.h>
+#include <zstd.h>
+
+enum { MAX_UNPACKED_SIZE = 1 << 30 };
 
 int ct_open_regular(const char *path)
 {
@@ -38,6 +44,12 @@ static bool adopt(struct ct_file *file, Elf *elf, const char *path)
         file->header = (GElf_Ehdr){0};
         return true;
     }
+    /* libelf reads lazily and without locks. After this, any thread can read headers and names. */
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+        if (gelf_getshdr(section, &header) && header.sh_type == SHT_STRTAB)
+            elf_strptr(elf, elf_ndxscn(section), 0);
+    }
     const void *id;
     ssize_t size = dwelf_elf_gnu_build_id(elf, &id);
     if (size > 0) {
@@ -47,6 +59,42 @@ static bool adopt(struct ct_file *file, Elf *elf, const char *path)
     return true;
 }
 
+static bool is_zstd(const void *bytes, size_t size)
+{
+    return size >= 4 && ct_load(bytes, 4) == ZSTD_MAGICNUMBER;
+}
+
+static bool expand_zstd(int fd, const void *bytes, size_t size)
+{
+    ZSTD_DStream *stream = ZSTD_createDStream();
+    ZSTD_inBuffer input = {bytes, size, 0};
+    size_t wanted = 1;
+    for (size_t total = 0; stream && wanted && total < MAX_UNPACKED_SIZE;) {
+        char buffer[1 << 15];
+        ZSTD_outBuffer output = {buffer, sizeof buffer, 0};
+        wanted = ZSTD_decompressStream(stream, &output, &input);
+        if (ZSTD_isError(wanted) || !output.pos || write(fd, buffer, output.pos) != (ssize_t)output.pos)
+            break;
+        total += output.pos;
+    }
+    ZSTD_freeDStream(stream);
+    return !wanted;
+}
+
+bool ct_file_unpack(struct ct_file *file, const void *bytes, size_t size, const char *path)
+{
+    *file = (struct ct_file){0};
+    int fd = memfd_create("elf", MFD_CLOEXEC);
+    if (fd < 0)
+        return false;
+    /* libdw expands gzip, xz and bzip2, but Debian's is built without zstd. */
+    bool filled =
+        is_zstd(bytes, size) ? expand_zstd(fd, bytes, size) : write(fd, bytes, size) == (ssize_t)size;
+    bool opened = filled && adopt(file, dwelf_elf_begin(fd), path);
+    close(fd);
+    return opened;
+}
+
 bool ct_file_open(struct ct_file *file, const char *path, bool unpack)
 {
     *file = (struct ct_file){0};
@@ -54,9 +102,16 @@ bool ct_file_open(struct ct_file *file, const char *path, bool unpack)
     if (fd < 0)
         return false;
     /* Files of /proc claim to be empty, and reading some of them has effects. */
-    bool opened = lseek(fd, 0, SEEK_END) > 0 &&
-                  adopt(file, unpack ? dwelf_elf_begin(fd) : elf_begin(fd, ELF_C_READ_MMAP, NULL), path);
+    struct stat status;
+    bool opened = fstat(fd, &status) == 0 && status.st_size > 0 &&
+                  adopt(file, elf_begin(fd, ELF_C_READ_MMAP, NULL), path);
     close(fd);
+    struct ct_file unpacked;
+    if (opened && unpack && !ct_file_is_elf(file) && file->size < MAX_UNPACKED_SIZE &&
+        ct_file_unpack(&unpacked, file->bytes, file->size, path)) {
+        ct_file_close(file);
+        *file = unpacked;
+    }
     return opened;
 }
 
@@ -132,6 +187,12 @@ bool ct_file_has_dwarf(const struct ct_file *file)
     return ct_file_section(file, ".debug_info", &section) || ct_file_section(file, ".zdebug_info", &section);
 }
 
+bool ct_file_has_symbols(const struct ct_file *file)
+{
+    struct ct_section section;
+    return ct_file_section_of_type(file, SHT_SYMTAB, &section);
+}
+
 struct ct_elf_symbols ct_file_symbols(const struct ct_file *file, uint32_t type)
 {
     struct ct_section table, extension;
@@ -175,11 +236,6 @@ bool ct_section_relocation(const struct ct_section *section, size_t index, GElf_
     return true;
 }
 
-static int compare_segments(const void *a, const void *b)
-{
-    return CT_COMPARE(((const struct ct_segment *)a)->address, ((const struct ct_segment *)b)->address);
-}
-
 bool ct_file_segments(const struct ct_file *file, ct_segments *segments)
 {
     GElf_Phdr header;
@@ -196,8 +252,19 @@ bool ct_file_segments(const struct ct_file *file, ct_segments *segments)
         if (!CT_PUSH(*segments, segment))
             return false;
     }
-    CT_SORT(*segments, compare_segments);
+    CT_SORT(*segments, ct_compare_addresses);
     return true;
+}
+
+bool ct_add_section_segment(const struct ct_file *file, const struct ct_section *section, uint64_t address,
+                            ct_segments *segments)
+{
+    const GElf_Shdr *header = &section->header;
+    if (header->sh_type == SHT_NOBITS || header->sh_offset > file->size)
+        return true;
+    uint64_t size = CT_MIN(header->sh_size, file->size - header->sh_offset);
+    return CT_PUSH(*segments,
+                   (struct ct_segment){address, header->sh_offset, size, header->sh_addralign, true});
 }
 
 const struct ct_segment *ct_segment_at(const ct_segments *segments, uint64_t address)

@@ -23,6 +23,8 @@ struct ct_file {
 
 /* With UNPACK, an ELF file that is compressed as a whole is expanded. */
 bool ct_file_open(struct ct_file *file, const char *path, bool unpack);
+/* The same for a writable copy of BYTES, which may be compressed. PATH is only its name. */
+bool ct_file_unpack(struct ct_file *file, const void *bytes, size_t size, const char *path);
 /* The same for the vdso of this process. */
 bool ct_file_open_own_vdso(struct ct_file *file);
 void ct_file_close(struct ct_file *file);
@@ -47,6 +49,7 @@ bool ct_file_section_of_type(const struct ct_file *file, uint32_t type, struct c
 
 /* False for a separate debug file, whose code sections are empty. */
 bool ct_file_has_code(const struct ct_file *file);
+bool ct_file_has_symbols(const struct ct_file *file);
 bool ct_file_has_dwarf(const struct ct_file *file);
 
 /* A symbol table. A zeroed one is empty. */
@@ -75,6 +78,8 @@ typedef CT_VEC(struct ct_segment) ct_segments;
 
 /* Adds the PT_LOAD segments in order of address, cut to the file's size. False when memory runs out. */
 bool ct_file_segments(const struct ct_file *file, ct_segments *segments);
+bool ct_add_section_segment(const struct ct_file *file, const struct ct_section *section, uint64_t address,
+                            ct_segments *segments);
 const struct ct_segment *ct_segment_at(const ct_segments *segments, uint64_t address);
 const uint8_t *ct_segment_bytes(const struct ct_file *file, const ct_segments *segments, uint64_t address,
                                 size_t *available);

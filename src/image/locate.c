@@ -183,7 +183,7 @@ void ct_locate_binary(struct ct_binary_state *state)
     state->status = binary->kind == CT_BINARY_ANONYMOUS ? CT_BINARY_NO_FILE : CT_BINARY_NOT_FOUND;
     if (binary->kind == CT_BINARY_MEMORY)
         try_path(&search, "%s", binary->recorded_path);
-    if (binary->kind == CT_BINARY_MEMORY || binary->kind == CT_BINARY_ANONYMOUS)
+    if (binary->kind == CT_BINARY_MEMORY || binary->kind == CT_BINARY_ANONYMOUS || state->generated_size)
         return;
     const char *vmlinux = binary->is_guest ? options->guest_vmlinux : options->vmlinux;
     if (binary->kind == CT_BINARY_KERNEL && vmlinux && try_path(&search, "%s", vmlinux))
@@ -194,12 +194,6 @@ void ct_locate_binary(struct ct_binary_state *state)
     try_debuginfod(&search, CT_DEBUGINFOD_EXECUTABLE);
 }
 
-static bool has_symbol_table(const struct ct_file *file)
-{
-    struct ct_section section;
-    return ct_file_section_of_type(file, SHT_SYMTAB, &section);
-}
-
 /* A file with only symbols is kept, and the search goes on for one with DWARF. */
 static bool accept_debug_file(struct search *search, struct ct_file *file)
 {
@@ -208,7 +202,7 @@ static bool accept_debug_file(struct search *search, struct ct_file *file)
                          : crc32_z(0, file->bytes, file->size) != search->checksum)
         return false;
     bool has_dwarf = ct_file_has_dwarf(file);
-    if (has_dwarf || (has_symbol_table(file) && !state->debug_file.elf)) {
+    if (has_dwarf || (ct_file_has_symbols(file) && !state->debug_file.elf)) {
         ct_file_close(&state->debug_file);
         state->debug_file = *file;
         *file = (struct ct_file){0};
@@ -239,7 +233,8 @@ static bool try_debug_folder(struct search *search, const char *root)
 
 void ct_locate_debug_file(struct ct_binary_state *state)
 {
-    if (!ct_file_is_elf(&state->file) || (ct_file_has_dwarf(&state->file) && has_symbol_table(&state->file)))
+    if (!ct_file_is_elf(&state->file) ||
+        (ct_file_has_dwarf(&state->file) && ct_file_has_symbols(&state->file)))
         return;
     struct search search = start_search(state, &state->file.build_id, accept_debug_file);
     if ((search.id->size && try_given_files(&search)) || try_caches(&search, "/debug") ||

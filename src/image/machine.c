@@ -129,6 +129,8 @@ static bool add_module(struct replay *replay, const struct ct_side_band *record,
     if (state->anchor && state->anchor != record->start)
         return true; /* a module's code is linked for one address */
     state->anchor = record->start;
+    if (record->text[0] != '/' && record->text[0] != '[' && !ct_is_module_path(record->text))
+        state->generated_size = record->size;
     state->binary.has_code = true;
     struct ct_mapping mapping = mapping_of(state, record->start, record->size);
     mapping.file_offset = 0;
@@ -336,6 +338,11 @@ const struct ct_space *ct_machine_memory(const struct ct_machine *machine, int32
     if (unit < 0 || (size_t)unit >= machine->unit_count || !view)
         return machine->kernels[0];
     return machine->memories[(size_t)unit * CT_MEMORY_VIEWS + (size_t)__builtin_ctz(view)];
+}
+
+bool ct_machine_ran_out_of_memory(const struct ct_machine *machine)
+{
+    return machine->binaries->out_of_memory;
 }
 
 size_t ct_machine_binary_count(const struct ct_machine *machine)

@@ -24,6 +24,9 @@ struct ct_machine *ct_machine_create(const struct ct_capture *capture, const str
                                      struct ct_notices *notices, struct ct_error *error);
 void ct_machine_destroy(struct ct_machine *machine);
 
+/* Whether some code or symbols seemed to be missing only because memory ran out while they were loaded. */
+bool ct_machine_ran_out_of_memory(const struct ct_machine *machine);
+
 /* A thread as it was at some moment. Every answer holds for moments in [since, until). */
 struct ct_thread_view {
     int32_t pid, tid;

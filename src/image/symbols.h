@@ -11,19 +11,20 @@ struct ct_symbol {
     bool is_function;     /* and not data or a label */
     bool is_plt;          /* named "NAME@plt" */
     bool is_thumb;
+    uint8_t info; /* its ELF binding and type, which decide between aliases */
 };
 
 /* All of them in order of address, one to an address. */
 const struct ct_symbol *ct_binary_symbols(struct ct_binary *binary, size_t *count);
 
-/* The symbol that covers one of the binary's own addresses, or NULL. */
+/* The innermost symbol that covers one of the binary's own addresses, or NULL. */
 const struct ct_symbol *ct_binary_symbol(struct ct_binary *binary, uint64_t address);
 
 /* The same for a run-time address. OFFSET, which may be NULL, gets the distance from the symbol's start. */
 const struct ct_symbol *ct_mapping_symbol(const struct ct_mapping *mapping, uint64_t address,
                                           uint64_t *offset);
 
-/* Printable, and demangled without parameters unless the options say no_demangle. Never NULL. */
+/* Printable, and demangled with parameters unless the options say no_demangle. Never NULL. */
 const char *ct_symbol_name(struct ct_binary *binary, const struct ct_symbol *symbol);
 
 /* The next symbol past AFTER, which is NULL at first, whose raw or printed name is NAME. It looks at each in

@@ -1,0 +1,43 @@
+#include "image/demangle.h"
+
+#include <setjmp.h>
+#include <stdbool.h>
+#include <string.h>
+
+#define HAVE_DECL_BASENAME 1
+#include <libiberty/demangle.h>
+
+struct output {
+    char *at, *end;
+    jmp_buf overflow;
+};
+
+/* Back references let a short name stand for gigabytes, and a callback has no other way to stop that. */
+static void append(const char *piece, size_t size, void *context)
+{
+    struct output *output = context;
+    if (size >= (size_t)(output->end - output->at))
+        longjmp(output->overflow, 1);
+    output->at = mempcpy(output->at, piece, size);
+}
+
+static bool run(int (*demangler)(const char *, int, demangle_callbackref, void *), const char *name,
+                char *text)
+{
+    struct output output = {.at = text, .end = text + CT_SYMBOL_NAME_SIZE};
+    if (setjmp(output.overflow))
+        return false;
+    if (!demangler(name, DMGL_PARAMS | DMGL_ANSI, append, &output))
+        return false;
+    *output.at = '\0';
+    return true;
+}
+
+const char *ct_demangle(const char *name, char text[CT_SYMBOL_NAME_SIZE])
+{
+    if (name[0] != '_' || (name[1] != 'Z' && name[1] != 'R' && name[1] != 'G'))
+        return name;
+    /* Rust's older names are valid C++ too. */
+    return run(rust_demangle_callback, name, text) || run(cplus_demangle_v3_callback, name, text) ? text
+                                                                                                  : name;
+}

@@ -1,0 +1,178 @@
+#include "image/kallsyms.h"
+
+#include "image/locate.h"
+
+#include <ctype.h>
+#include <string.h>
+
+struct ct_kallsyms {
+    CT_VEC(char) text;
+    CT_VEC(struct ct_kallsym) symbols;
+    bool is_from_another_boot;
+};
+
+enum { READ_SIZE = 1 << 16, MAX_KALLSYMS_SIZE = 1 << 28 };
+
+static bool read_text(struct ct_kallsyms *kallsyms, FILE *file)
+{
+    size_t size;
+    do {
+        if (!CT_RESERVE(kallsyms->text, READ_SIZE + 1))
+            return false;
+        size = fread(kallsyms->text.items + kallsyms->text.count, 1, READ_SIZE, file);
+        kallsyms->text.count += size;
+    } while (size && kallsyms->text.count < MAX_KALLSYMS_SIZE);
+    kallsyms->text.items[kallsyms->text.count] = '\0';
+    return true;
+}
+
+/* A line is "ADDRESS TYPE NAME", and for a module a tab and "[MODULE]". Hidden addresses read as zero. */
+static bool parse_text(struct ct_kallsyms *kallsyms)
+{
+    for (char *rest = kallsyms->text.items, *line, *at; (line = strsep(&rest, "\n"));) {
+        struct ct_kallsym symbol = {.address = strtoull(line, &at, 16)};
+        if (!symbol.address || at[0] != ' ' || !at[1] || !strchr("TtWwDdBb", at[1]) || at[2] != ' ' ||
+            at[3] == '$')
+            continue;
+        symbol.type = at[1];
+        at += 3;
+        symbol.name = strsep(&at, "\t \r");
+        symbol.module = at && *at == '[' ? strsep(&at, "\r") : NULL;
+        if (!CT_PUSH(kallsyms->symbols, symbol))
+            return false;
+    }
+    return true;
+}
+
+/* A copy from another boot has the kernel at another random address, and says nothing of the modules. */
+static void move_to_recording(struct ct_kallsyms *kallsyms, const struct ct_binary_state *kernel)
+{
+    uint64_t shift = 0;
+    CT_EACH (symbol, kallsyms->symbols) {
+        if (kernel->anchor && !symbol->module && strcmp(symbol->name, kernel->anchor_symbol) == 0) {
+            shift = kernel->anchor - symbol->address;
+            break;
+        }
+    }
+    if (!shift)
+        return;
+    kallsyms->is_from_another_boot = true;
+    size_t kept = 0;
+    CT_EACH (symbol, kallsyms->symbols) {
+        symbol->address += shift;
+        if (!symbol->module)
+            kallsyms->symbols.items[kept++] = *symbol;
+    }
+    kallsyms->symbols.count = kept;
+}
+
+static bool is_running_kernel(const struct ct_build_id *id)
+{
+    FILE *file = id->size ? ct_open_text("/sys/kernel/notes") : NULL;
+    if (!file)
+        return false;
+    char notes[4096];
+    size_t size = fread(notes, 1, sizeof notes, file);
+    fclose(file);
+    return memmem(notes, size, id->bytes, id->size);
+}
+
+static FILE *open_kallsyms(const struct ct_binaries *binaries)
+{
+    char path[PATH_MAX];
+    const struct ct_build_id *id = &binaries->kernel->binary.build_id;
+    if (binaries->options->kallsyms)
+        return ct_open_text(binaries->options->kallsyms);
+    FILE *file = NULL;
+    if (binaries->kcore_dir && snprintf(path, sizeof path, "%s/kallsyms", binaries->kcore_dir) < PATH_MAX)
+        file = ct_open_text(path);
+    for (size_t i = 0; !file && ct_cache_entry(binaries, i, id, "/kallsyms", path); i++)
+        file = ct_open_text(path);
+    return file || !is_running_kernel(id) ? file : ct_open_text("/proc/kallsyms");
+}
+
+void ct_kallsyms_destroy(struct ct_kallsyms *kallsyms)
+{
+    if (!kallsyms)
+        return;
+    free(kallsyms->text.items);
+    free(kallsyms->symbols.items);
+    free(kallsyms);
+}
+
+static struct ct_kallsyms *load_kallsyms(struct ct_binaries *binaries)
+{
+    FILE *file = binaries->kernel ? open_kallsyms(binaries) : NULL;
+    if (!file)
+        return NULL;
+    struct ct_kallsyms *kallsyms = calloc(1, sizeof *kallsyms);
+    bool loaded = kallsyms && read_text(kallsyms, file) && parse_text(kallsyms);
+    fclose(file);
+    if (loaded) {
+        move_to_recording(kallsyms, binaries->kernel);
+        return kallsyms;
+    }
+    ct_kallsyms_destroy(kallsyms);
+    binaries->out_of_memory = true;
+    return NULL;
+}
+
+const struct ct_kallsym *ct_kallsyms(struct ct_binaries *binaries, size_t *count)
+{
+    if (ct_once_begin(&binaries->kallsyms_loaded)) {
+        binaries->kallsyms = load_kallsyms(binaries);
+        ct_once_end(&binaries->kallsyms_loaded);
+    }
+    *count = binaries->kallsyms ? binaries->kallsyms->symbols.count : 0;
+    return binaries->kallsyms ? binaries->kallsyms->symbols.items : NULL;
+}
+
+bool ct_add_kallsyms(struct ct_candidates *candidates, struct ct_binary_state *state)
+{
+    size_t count = 0;
+    const struct ct_kallsym *symbols = state->binary.is_guest ? NULL : ct_kallsyms(state->owner, &count);
+    for (size_t i = 0; i < count; i++) {
+        const struct ct_kallsym *symbol = &symbols[i];
+        /* The kernel takes them all, for the sake of code that no module's mapping covers. */
+        if (state->binary.kind == CT_BINARY_MODULE &&
+            (!symbol->module || strcmp(symbol->module, state->binary.name) != 0))
+            continue;
+        bool is_function = strchr("TtWw", symbol->type);
+        int binding = symbol->type == 'W' ? STB_WEAK : isupper(symbol->type) ? STB_GLOBAL : STB_LOCAL;
+        uint64_t start = symbol->address - state->bias;
+        struct ct_symbol candidate = {
+            start, start, symbol->name, .is_function = is_function,
+            .info = (uint8_t)GELF_ST_INFO(binding, is_function ? STT_FUNC : STT_OBJECT)};
+        if (!CT_PUSH(candidates->symbols, candidate))
+            return false;
+    }
+    return ct_candidates_settle(candidates);
+}
+
+static void open_kcore(struct ct_binaries *binaries)
+{
+    char path[PATH_MAX];
+    const char *kallsyms = binaries->options->kallsyms;
+    if (binaries->kcore_dir)
+        snprintf(path, sizeof path, "%s/kcore", binaries->kcore_dir);
+    else if (kallsyms)
+        snprintf(path, sizeof path, "%.*skcore", (int)(ct_last_part(kallsyms) - kallsyms), kallsyms);
+    else
+        return;
+    if (!ct_file_open(&binaries->kcore, path, false))
+        return;
+    size_t count;
+    if (!binaries->kcore_dir && (!ct_kallsyms(binaries, &count) || binaries->kallsyms->is_from_another_boot))
+        return;
+    if (!ct_file_segments(&binaries->kcore, &binaries->kcore_segments))
+        binaries->out_of_memory = true;
+}
+
+const uint8_t *ct_kcore_bytes(struct ct_binaries *binaries, uint64_t address, size_t *available)
+{
+    if (ct_once_begin(&binaries->kcore_located)) {
+        open_kcore(binaries);
+        ct_once_end(&binaries->kcore_located);
+    }
+    return ct_segment_bytes(&binaries->kcore, &binaries->kcore_segments, address, available);
+}
