@@ -14,15 +14,30 @@ struct entry {
     struct name *name;
 };
 
+/* Different texts with one hash take the next free hashes. HASH gets the one that TEXT has, or would have. */
+static const char *find(const struct ct_names *names, const char *text, size_t length, uint64_t *hash)
+{
+    *hash = ct_hash_bytes(text, length);
+    for (struct entry *entry; (entry = ct_table_find(&names->table, hash)); ++*hash)
+        if (entry->name->length == length && memcmp(entry->name->text, text, length) == 0)
+            return entry->name->text;
+    return NULL;
+}
+
+const char *ct_names_find(const struct ct_names *names, const char *text, size_t length)
+{
+    uint64_t hash;
+    return names->table.count ? find(names, text, length, &hash) : NULL;
+}
+
 const char *ct_names_add(struct ct_names *names, const char *text, size_t length)
 {
     if (!names->table.entry_size)
         names->table = CT_TABLE(uint64_t, struct entry);
-    /* Different texts with one hash take the next free hashes. */
-    uint64_t hash = ct_hash_bytes(text, length);
-    for (struct entry *entry; (entry = ct_table_find(&names->table, &hash)); hash++)
-        if (entry->name->length == length && memcmp(entry->name->text, text, length) == 0)
-            return entry->name->text;
+    uint64_t hash;
+    const char *known = find(names, text, length, &hash);
+    if (known)
+        return known;
 
     struct name *name = malloc(sizeof *name + length + 1);
     struct entry *entry = name ? ct_table_add(&names->table, &hash, NULL) : NULL;
