@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "image/kallsyms.h"
 #include "image/module.h"
+#include "image/units.h"
 
 #include <limits.h>
 
@@ -66,6 +67,7 @@ struct ct_binaries *ct_binaries_create(const struct ct_open_options *options, st
 
 static void destroy_binary(struct ct_binary_state *state)
 {
+    ct_source_destroy(state->source);
     ct_symbol_table_destroy(state->symbols);
     ct_module_destroy(state->module);
     ct_file_close(&state->file);

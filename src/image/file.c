@@ -90,9 +90,9 @@ bool ct_file_unpack(struct ct_file *file, const void *bytes, size_t size, const 
     /* libdw expands gzip, xz and bzip2, but Debian's is built without zstd. */
     bool filled =
         is_zstd(bytes, size) ? expand_zstd(fd, bytes, size) : write(fd, bytes, size) == (ssize_t)size;
-    bool opened = filled && adopt(file, dwelf_elf_begin(fd), path);
+    file->is_unpacked = filled && adopt(file, dwelf_elf_begin(fd), path);
     close(fd);
-    return opened;
+    return file->is_unpacked;
 }
 
 bool ct_file_open(struct ct_file *file, const char *path, bool unpack)

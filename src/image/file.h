@@ -19,6 +19,7 @@ struct ct_file {
     size_t size;
     GElf_Ehdr header; /* zero unless it is ELF */
     struct ct_build_id build_id;
+    bool is_unpacked; /* the bytes are not those at the path */
 };
 
 /* With UNPACK, an ELF file that is compressed as a whole is expanded. */

@@ -66,4 +66,7 @@ struct ct_source_unit {
 size_t ct_source_unit_count(const struct ct_source *source);
 const struct ct_source_unit *ct_source_unit(struct ct_source *source, size_t index);
 
+/* The unit whose code holds ADDRESS, or NULL. */
+const struct ct_source_unit *ct_source_unit_at(struct ct_source *source, uint64_t address);
+
 #endif
