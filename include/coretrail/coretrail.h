@@ -4,6 +4,7 @@
 
 #include <coretrail/error.h>
 #include <coretrail/filter.h>
+#include <coretrail/profile.h>
 #include <coretrail/totals.h>
 #include <coretrail/trace.h>
 

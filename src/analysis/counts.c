@@ -27,11 +27,6 @@ static int compare_builds(const struct ct_build_id *a, const struct ct_build_id 
     return order ? order : CT_COMPARE(a->size > 0, b->size > 0);
 }
 
-bool ct_same_build(const struct ct_build_id *a, const struct ct_build_id *b)
-{
-    return a->size > 0 && compare_builds(a, b) == 0;
-}
-
 void ct_counts_clear(struct ct_counts *counts)
 {
     CT_EACH (entry, counts->binaries) {

@@ -38,9 +38,6 @@ struct ct_counts {
     struct ct_table by_key;
 };
 
-/* Whether two build IDs name one build. Older versions of perf pad short ones with zeros. */
-bool ct_same_build(const struct ct_build_id *a, const struct ct_build_id *b);
-
 void ct_counts_clear(struct ct_counts *counts);
 
 /* The entry for a binary, added if it was absent. NULL when memory runs out. */

@@ -1,0 +1,320 @@
+/* Attributes instruction counts to source lines. For LLVM the rules are those of llvm-profgen. */
+#include "analysis/source_counts.h"
+
+#include "base/text.h"
+#include "image/source.h"
+#include "image/symbols.h"
+
+#include <gelf.h>
+
+struct scope_entry {
+    const struct ct_scope *scope;
+    uint32_t function;
+};
+
+struct builder {
+    struct ct_source_counts *result;
+    const struct ct_binary_counts *counts;
+    struct ct_source *source;
+    enum ct_compiler compiler;
+    ct_instruction_counts instructions;
+    struct ct_table units;  /* those that ran */
+    struct ct_table scopes; /* of scope_entry */
+    CT_VEC(char) text;
+};
+
+static const struct ct_scope *root_of(const struct ct_scope *scope)
+{
+    while (scope->caller)
+        scope = scope->caller;
+    return scope;
+}
+
+static const char *name_of(struct builder *builder, const struct ct_scope *scope)
+{
+    const char *name = scope->linkage_name;
+    bool for_gcc = builder->compiler == CT_FOR_GCC;
+    /* GCC gives static C++ functions no linkage name in DWARF, but needs it to promote a call to one. */
+    if (for_gcc && !scope->caller && strcmp(name, scope->name) == 0) {
+        const struct ct_symbol *symbol = ct_binary_symbol(builder->counts->binary, scope->entry);
+        if (symbol && symbol->start == scope->entry && strncmp(symbol->raw_name, "_Z", 2) == 0)
+            name = symbol->raw_name;
+    }
+    /* GCC looks a clone such as "f.isra.0" up as "f". */
+    size_t length = strcspn(name, for_gcc ? "." : "");
+    if (!length)
+        return ct_names_add(&builder->result->names, "?", 1);
+    if (!CT_RESERVE(builder->text, length + 1))
+        return NULL;
+    char *text = builder->text.items;
+    memcpy(text, name, length);
+    text[length] = '\0';
+    ct_make_printable(text);
+    return ct_names_add(&builder->result->names, text, length);
+}
+
+/* LLVM packs several numbers into a discriminator, each in 1, 7 or 14 bits. Takes the lowest off. */
+static uint32_t unpack(uint32_t *packed)
+{
+    uint32_t bits = *packed;
+    if (bits & 1) {
+        *packed >>= 1;
+        return 0;
+    }
+    bool is_long = bits & 0x40;
+    *packed >>= is_long ? 14 : 7;
+    return (bits >> 1 & 0x1f) | (is_long ? bits >> 2 & 0xfe0 : 0);
+}
+
+/* Where LOCATION is in SCOPE, whose function is FUNCTION. COPIES gets how many passes of a loop the compiler
+ * made one pass of this code stand for. */
+static struct ct_position position_of(const struct builder *builder, uint32_t function,
+                                      const struct ct_scope *scope, struct ct_location location,
+                                      uint32_t *copies)
+{
+    struct ct_position at = {function, (location.line - scope->declared.line) & 0xffff, 0, 0};
+    *copies = 1;
+    if (builder->compiler == CT_FOR_GCC)
+        return at;
+    if (builder->result->flow_sensitive) {
+        at.discriminator = location.discriminator;
+        return at;
+    }
+    at.discriminator = unpack(&location.discriminator);
+    uint32_t factor = unpack(&location.discriminator);
+    *copies = CT_MAX(factor, 1);
+    return at;
+}
+
+/* The index of SCOPE's function, which is added with its callers. CT_NO_FUNCTION when memory runs out. */
+static uint32_t function_of(struct builder *builder, const struct ct_scope *scope)
+{
+    struct scope_entry *known = ct_table_find(&builder->scopes, &scope);
+    if (known)
+        return known->function;
+    struct ct_position at = {.function = CT_NO_FUNCTION};
+    if (scope->caller) {
+        uint32_t caller = function_of(builder, scope->caller), copies;
+        if (caller == CT_NO_FUNCTION)
+            return CT_NO_FUNCTION;
+        at = position_of(builder, caller, scope->caller, scope->call, &copies);
+    }
+    const char *name = name_of(builder, scope);
+    if (!name)
+        return CT_NO_FUNCTION;
+    at.name = ct_name_number(name);
+    struct ct_function_count *function = ct_table_add(&builder->result->functions, &at, NULL);
+    if (!function || !(known = ct_table_add(&builder->scopes, &scope, NULL)))
+        return CT_NO_FUNCTION;
+    function->name = name;
+    return known->function = (uint32_t)ct_table_index(&builder->result->functions, function);
+}
+
+/* Adds the functions that ran, and notes their units. */
+static bool find_functions(struct builder *builder)
+{
+    uint64_t end = 0;
+    CT_EACH (instruction, builder->instructions) {
+        builder->result->instructions = ct_saturating_add(builder->result->instructions, instruction->count);
+        if (instruction->address < end)
+            continue;
+        const struct ct_scope *scope = ct_source_scope(builder->source, instruction->address, &end);
+        if (!scope) {
+            end = 0;
+            continue;
+        }
+        const struct ct_source_unit *unit = ct_source_unit_at(builder->source, instruction->address);
+        if (function_of(builder, scope) == CT_NO_FUNCTION ||
+            (unit && !ct_table_add(&builder->units, &unit, NULL)))
+            return false;
+    }
+    return true;
+}
+
+static size_t first_instruction_from(const struct builder *builder, uint64_t address)
+{
+    size_t low = 0, high = builder->instructions.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (builder->instructions.items[middle].address < address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static bool count_span(struct builder *builder, const struct ct_scope_span *span)
+{
+    struct ct_source_counts *result = builder->result;
+    uint32_t index = function_of(builder, span->scope), copies;
+    if (index == CT_NO_FUNCTION)
+        return false;
+    struct ct_function_count *function = ct_table_at(&result->functions, index);
+    const struct ct_instruction_count *ran = builder->instructions.items;
+    size_t next = first_instruction_from(builder, span->start), count = builder->instructions.count;
+    for (uint64_t address = span->start; address < span->end;) {
+        const struct ct_line *row = ct_source_line(builder->source, address);
+        if (row)
+            address = CT_MIN(row->end, span->end);
+        else /* Code without a row counts as line 0, an instruction at a time. */
+            address = next < count ? CT_MIN(ran[next].address + 1, span->end) : span->end;
+        struct ct_location location = row ? row->location : (struct ct_location){0};
+        struct ct_position at = position_of(builder, index, span->scope, location, &copies);
+        struct ct_line_count *line = ct_table_add(&result->lines, &at, NULL);
+        if (!line)
+            return false;
+        for (; next < count && ran[next].address < address; next++) {
+            uint64_t times = ran[next].count;
+            line->count = CT_MAX(line->count, ct_saturating_multiply(times, copies));
+            function->total =
+                ct_saturating_add(function->total, ct_saturating_multiply(times, ran[next].size));
+            result->attributed = ct_saturating_add(result->attributed, times);
+        }
+    }
+    return true;
+}
+
+/* Counts all the code of each function that ran: a zero tells the compiler that a line is cold. */
+static bool count_unit(struct builder *builder, const struct ct_source_unit *unit)
+{
+    const struct ct_scope *root = NULL;
+    bool root_ran = false;
+    for (size_t i = 0; i < unit->span_count; i++) {
+        const struct ct_scope_span *span = &unit->spans[i];
+        if (root_of(span->scope) != root) {
+            root = root_of(span->scope);
+            root_ran = ct_table_find(&builder->scopes, &root);
+        }
+        /* Where the linker kept one of several copies of a function, each unit may still describe it. */
+        if (root_ran && ct_source_scope(builder->source, span->start, NULL) == span->scope &&
+            !count_span(builder, span))
+            return false;
+    }
+    return true;
+}
+
+/* Whether a jump from FROM to CALLEE's first instruction stays within one call of the source's function. */
+static bool is_internal(const struct builder *builder, const struct ct_count *edge,
+                        const struct ct_scope *from, const struct ct_scope *callee)
+{
+    return builder->compiler == CT_FOR_GCC && from && root_of(from) == callee &&
+           !(edge->flags & CT_IS_CALL) && builder->instructions.items[0].isa != CT_ISA_OTHER;
+}
+
+/* GCC would take any callee on an indirect call's line for one of its targets. */
+static bool is_listed(const struct builder *builder, const struct ct_count *edge)
+{
+    bool may_be_indirect = edge->flags == CT_IS_BRANCH && builder->instructions.items[0].isa == CT_ISA_OTHER;
+    return builder->compiler == CT_FOR_LLVM || (edge->flags & CT_IS_INDIRECT) || may_be_indirect;
+}
+
+static bool count_call(struct builder *builder, const struct ct_count *edge)
+{
+    struct ct_source_counts *result = builder->result;
+    const struct ct_scope *callee = ct_source_scope(builder->source, edge->to, NULL);
+    if (!callee || (callee = root_of(callee))->entry != edge->to)
+        return true;
+    const struct ct_scope *from = ct_source_scope(builder->source, edge->from, NULL);
+    if (is_internal(builder, edge, from, callee))
+        return true;
+    uint32_t index = function_of(builder, callee), copies;
+    if (index == CT_NO_FUNCTION)
+        return false;
+    struct ct_function_count *function = ct_table_at(&result->functions, index);
+    function->entries = ct_saturating_add(function->entries, edge->count);
+    const char *name = function->name;
+    if (!from || !is_listed(builder, edge))
+        return true;
+
+    const struct ct_line *row = ct_source_line(builder->source, edge->from);
+    struct ct_position at = position_of(builder, function_of(builder, from), from,
+                                        row ? row->location : (struct ct_location){0}, &copies);
+    if (at.function == CT_NO_FUNCTION || !ct_table_add(&result->lines, &at, NULL))
+        return false;
+    at.name = ct_name_number(name);
+    struct ct_call_count *call = ct_table_add(&result->calls, &at, NULL);
+    if (!call)
+        return false;
+    call->callee = name;
+    call->count = ct_saturating_add(call->count, edge->count);
+    return true;
+}
+
+static bool count_all(struct builder *builder)
+{
+    if (!ct_names_add(&builder->result->names, "", 0) || !find_functions(builder))
+        return false;
+    for (size_t i = 0; i < builder->units.count; i++)
+        if (!count_unit(builder, *(const struct ct_source_unit **)ct_table_at(&builder->units, i)))
+            return false;
+    CT_EACH (edge, builder->counts->edges) {
+        if (builder->result->attributed && !count_call(builder, edge))
+            return false;
+    }
+    return !ct_source_failed(builder->source) && ct_source_counts_link(builder->result);
+}
+
+static bool has_section(Elf *elf, const char *name)
+{
+    size_t names;
+    if (!elf || elf_getshdrstrndx(elf, &names) != 0)
+        return false;
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section)) && gelf_getshdr(section, &header);) {
+        const char *text = elf_strptr(elf, names, header.sh_name);
+        if (text && strcmp(text, name) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool is_flow_sensitive(struct ct_binary *binary)
+{
+    size_t count;
+    const struct ct_symbol *symbols = ct_binary_symbols(binary, &count);
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(symbols[i].raw_name, "__llvm_fs_discriminator__") == 0)
+            return true;
+    return false;
+}
+
+bool ct_source_counts_build(struct ct_source_counts *result, const struct ct_binary_counts *counts,
+                            enum ct_compiler compiler, struct ct_error *error)
+{
+    *result = (struct ct_source_counts){.functions = CT_TABLE(struct ct_position, struct ct_function_count),
+                                        .lines = CT_TABLE(struct ct_position, struct ct_line_count),
+                                        .calls = CT_TABLE(struct ct_position, struct ct_call_count)};
+    struct builder builder = {result,
+                              counts,
+                              ct_binary_source(counts->binary),
+                              compiler,
+                              .units = CT_TABLE(void *, void *),
+                              .scopes = CT_TABLE(void *, struct scope_entry)};
+    if (!builder.source)
+        return ct_fail(
+            error, CT_ERROR_UNSUPPORTED,
+            "%s has no debug information; build it with -g and record again, or name the unstripped "
+            "file with --binary",
+            counts->path);
+    if (has_section(ct_binary_elf(counts->binary), ".pseudo_probe_desc"))
+        return ct_fail(
+            error, CT_ERROR_UNSUPPORTED,
+            "%s was built with pseudo-probes, which replace source lines; write --format=llvm-ranges "
+            "and pass that to llvm-profgen",
+            counts->path);
+    result->flow_sensitive = compiler == CT_FOR_LLVM && is_flow_sensitive(counts->binary);
+    bool done = ct_counts_expand(counts, &builder.instructions, error) &&
+                (count_all(&builder) || ct_fail_memory(error));
+    free(builder.instructions.items);
+    free(builder.text.items);
+    ct_table_clear(&builder.units);
+    ct_table_clear(&builder.scopes);
+    if (done && !result->attributed)
+        return ct_fail(
+            error, CT_ERROR_EMPTY,
+            "none of the code that ran in %s has debug information; build all of it with -g, and keep "
+            "any .dwo files where the compiler left them",
+            counts->path);
+    return done;
+}
