@@ -1,0 +1,137 @@
+"""Readers of the profile formats, and a writer of counts files, made from their documentation alone."""
+import re
+import shutil
+import struct
+import subprocess
+import zlib
+from collections import Counter
+
+import pytest
+
+
+def tool(name, *arguments, **options):
+    """Runs a consumer of profiles, and returns all that it printed."""
+    if not shutil.which(name):
+        pytest.skip(f"needs {name}")
+    result = subprocess.run([name, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                            text=True, **options)
+    assert result.returncode == 0, result.stdout
+    return result.stdout
+
+
+def read_bolt(text):
+    """Runs and branches, each by its two addresses."""
+    runs, branches = Counter(), Counter()
+    for line in text.splitlines():
+        assert re.fullmatch(r"[Ff]( [0-9a-f]+){2} [1-9]\d*|B( [0-9a-f]+){2} [1-9]\d* 0", line)
+        kind, first, second, count = line.split()[:4]
+        (branches if kind == "B" else runs)[int(first, 16), int(second, 16)] += int(count)
+    return runs, branches
+
+
+def read_lists(text):
+    """The counted lists of autofdo and llvm-ranges: runs first and branches last."""
+    lines = iter(line for line in text.splitlines() if not line.startswith("//"))
+    lists = []
+    for size in lines:
+        items = [re.split("->|-|:", next(lines)) for _ in range(int(size))]
+        lists.append(Counter({(int(first, 16), int(second, 16)): int(count) for first, second, count in items}))
+        assert len(lists[-1]) == int(size)
+    return lists
+
+
+def per_instruction(runs):
+    """For A64."""
+    counts = Counter()
+    for (first, last), count in runs.items():
+        for address in range(first, last + 1, 4):
+            counts[address] += count
+    return counts
+
+
+def read_llvm(text):
+    """Entries by function; and counts and call targets by inline chain, whose items are names and line offsets."""
+    entries, counts, calls, chain = {}, Counter(), Counter(), []
+    for line in text.splitlines():
+        depth = len(line) - len(line.lstrip())
+        if depth == 0:
+            name, _, entered = line.rsplit(":", 2)
+            entries[name], chain = int(entered), [name]
+            continue
+        place, first, *targets = line.split()
+        chain[2 * depth - 1:] = [int(re.match(r"\d+", place)[0])]
+        if not first.isdigit():
+            chain.append(first.rsplit(":", 1)[0])
+            continue
+        counts[tuple(chain)] = max(counts[tuple(chain)], int(first))
+        for name, count in (target.rsplit(":", 1) for target in targets):
+            calls[(*chain, name)] += int(count)
+    return entries, counts, calls
+
+
+def read_gcc(data):
+    """As read_llvm."""
+    entries, counts, calls, at = {}, Counter(), Counter(), 0
+
+    def take(layout):
+        nonlocal at
+        at += struct.calcsize("<" + layout)
+        return struct.unpack_from("<" + layout, data, at - struct.calcsize("<" + layout))
+
+    def body(callers):
+        name, positions, inlinees = take("III")
+        for _ in range(positions):
+            place, targets, count = take("IIQ")
+            chain = (*callers, names[name], place >> 16)
+            counts[chain] = max(counts[chain], count)
+            for kind, target, called in (take("IQQ") for _ in range(targets)):
+                assert kind == 7
+                calls[(*chain, names[target])] += called
+        for _ in range(inlinees):
+            body((*callers, names[name], take("I")[0] >> 16))
+        return names[name]
+
+    def section(tag):
+        found, size, count = take("III")
+        assert found == tag
+        end = at + size - 4
+        yield from range(count)
+        assert at == end
+
+    assert take("III") == (0x67636461, 2, 0)
+    names = [take(f"{take('I')[0]}s")[0][:-1].decode() for _ in section(0xaa000000)]
+    for _ in section(0xac000000):
+        entered, = take("Q")
+        entries[body(())] = entered
+    assert not list(section(0xae000000)) and at == len(data)
+    return entries, counts, calls
+
+
+def number(value):
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7f | 0x80]) + number(value >> 7)
+
+
+def sealed(body, version=1):
+    data = b"CTCOUNTS" + struct.pack("<I", version) + body
+    return data + struct.pack("<I", zlib.crc32(data))
+
+
+def counts_file(binaries, missing=(), gaps=0):
+    """Each binary is a path, a build ID, and runs and edges that map two addresses to a count."""
+    def string(data):
+        return number(len(data)) + data
+
+    def items(counts, kind):
+        data, previous = [number(len(counts))], 0
+        for (start, end), count in sorted(counts.items()):
+            distance = 2 * (end - start) if end >= start else 2 * (start - end) - 1
+            data += [number(start - previous), number(distance), number(count), bytes([kind])]
+            previous = start
+        return b"".join(data)
+
+    body = b"".join(map(number, (0, 0, gaps, 0, 0, 0, len(missing)))) + b"".join(map(string, missing))
+    body += number(len(binaries))
+    for path, build_id, runs, edges in binaries:
+        instructions = min(sum(per_instruction(runs).values()), 2 ** 64 - 1)
+        body += string(path) + string(build_id) + number(0) + number(instructions) + items(runs, 0) + items(edges, 1)
+    return sealed(body)
