@@ -81,14 +81,17 @@ def test_bolt_equals_the_truth_of_the_corpus(coretrail, emulated, name, tmp_path
 
 
 def test_autofdo_agrees_with_simpleperf(coretrail, corpus):
-    program = corpus / "android" / "etm_test_loop"
+    program = Path(os.environ.get("CORETRAIL_ETM_TEST_LOOP", corpus / "android" / "etm_test_loop"))
     if not program.exists():
-        pytest.skip("needs android/etm_test_loop, from AOSP's simpleperf/testdata/etm")
+        pytest.skip("needs etm_test_loop from simpleperf's test data; CORETRAIL_ETM_TEST_LOOP names it")
     output = coretrail("profile", "-i", corpus / "android" / "perf_etm.data", "--format=autofdo", "--binary", program,
                        "-o", "-").stdout
     runs, _, branches = read_lists(output)
     their_runs, _, their_branches = read_lists((corpus / "android" / "perf_inject.data").read_text())
-    assert branches == their_branches
+    # simpleperf gives every indirect branch the target 0.
+    indirect = {source for source, target in their_branches if not target}
+    assert {(source, 0 if source in indirect else target): count
+            for (source, target), count in branches.items()} == their_branches
     assert per_instruction(runs) == per_instruction(their_runs)
 
 
