@@ -119,13 +119,10 @@ static bool find_functions(struct builder *builder)
         if (instruction->address < end)
             continue;
         const struct ct_scope *scope = ct_source_scope(builder->source, instruction->address, &end);
-        if (!scope) {
-            end = 0;
+        if (!scope)
             continue;
-        }
         const struct ct_source_unit *unit = ct_source_unit_at(builder->source, instruction->address);
-        if (function_of(builder, scope) == CT_NO_FUNCTION ||
-            (unit && !ct_table_add(&builder->units, &unit, NULL)))
+        if (function_of(builder, scope) == CT_NO_FUNCTION || !ct_table_add(&builder->units, &unit, NULL))
             return false;
     }
     return true;

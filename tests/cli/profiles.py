@@ -35,7 +35,8 @@ def read_lists(text):
     lists = []
     for size in lines:
         items = [re.split("->|-|:", next(lines)) for _ in range(int(size))]
-        lists.append(Counter({(int(first, 16), int(second, 16)): int(count) for first, second, count in items}))
+        lists.append(Counter({(int(first, 16), int(second, 16)): int(count)
+                              for first, second, count in items}))
         assert len(lists[-1]) == int(size)
     return lists
 
@@ -50,7 +51,7 @@ def per_instruction(runs):
 
 
 def read_llvm(text):
-    """Entries by function; and counts and call targets by inline chain, whose items are names and line offsets."""
+    """Entries by function; counts and call targets by inline chain, a tuple of names and line offsets."""
     entries, counts, calls, chain = {}, Counter(), Counter(), []
     for line in text.splitlines():
         depth = len(line) - len(line.lstrip())
@@ -133,5 +134,6 @@ def counts_file(binaries, missing=(), gaps=0):
     body += number(len(binaries))
     for path, build_id, runs, edges in binaries:
         instructions = min(sum(per_instruction(runs).values()), 2 ** 64 - 1)
-        body += string(path) + string(build_id) + number(0) + number(instructions) + items(runs, 0) + items(edges, 1)
+        body += string(path) + string(build_id) + number(0) + number(instructions)
+        body += items(runs, 0) + items(edges, 1)
     return sealed(body)

@@ -19,13 +19,15 @@ def merge(coretrail, tmp_path):
     def run(*files, arguments=(), **options):
         for index, data in enumerate(files):
             (tmp_path / str(index)).write_bytes(data)
-        return coretrail("merge", "-o", "-", *arguments, *range(len(files)), cwd=tmp_path, binary=True, **options)
+        return coretrail("merge", "-o", "-", *arguments, *range(len(files)), cwd=tmp_path, binary=True,
+                         **options)
     return run
 
 
 def random_counts(chance, size):
     starts = (4 * chance.randrange(2 * size) for _ in range(size))
-    return Counter({(start, start + 4 * chance.randrange(2)): chance.randrange(1, 1 << 40) for start in starts})
+    return Counter({(start, start + 4 * chance.randrange(2)): chance.randrange(1, 1 << 40)
+                    for start in starts})
 
 
 def test_any_order_and_grouping_gives_the_documented_bytes(merge):
@@ -52,7 +54,8 @@ def test_weights_multiply_and_sums_stop_at_the_largest(merge):
 
 def test_a_pipe_and_one_binary(merge):
     kept, dropped = (b"/a", b"", {(0, 4): 1}, {}), (b"/b", ID, {(0, 8): 1}, {})
-    assert merge(arguments=["--binary=a", "-"], input=counts_file([kept, dropped])).stdout == counts_file([kept])
+    assert merge(arguments=["--binary=a", "-"],
+                 input=counts_file([kept, dropped])).stdout == counts_file([kept])
 
 
 def test_a_thousand_files_merge_in_the_memory_of_a_few(build, tmp_path):
@@ -62,7 +65,8 @@ def test_a_thousand_files_merge_in_the_memory_of_a_few(build, tmp_path):
         (tmp_path / str(index)).write_bytes(counts_file([(b"/app", ID, runs, {})]))
 
     def peak_kilobytes(count):
-        arguments = ["coretrail", "merge", "-qo", tmp_path / "sum", *(tmp_path / str(i % 4) for i in range(count))]
+        arguments = ["coretrail", "merge", "-qo", tmp_path / "sum",
+                     *(tmp_path / str(i % 4) for i in range(count))]
         unquarantined = {"ASAN_OPTIONS": "quarantine_size_mb=0"}
         _, status, usage = os.wait4(os.posix_spawn(build / "coretrail", arguments, unquarantined), 0)
         assert status == 0
@@ -80,7 +84,8 @@ DAMAGED = {
     "cut": SOUND[:-1], "flipped": SOUND[:-6] + b"\2" + SOUND[-5:], "header only": SOUND[:12],
     "trailing bytes": sealed(SOUND[12:-4] + b"\0"), "long number": sealed(b"\xff" * 10 + bytes(8)),
     "huge list": sealed(ONE_BINARY + number(2 ** 60)), "backward run": sealed(ONE_BINARY + b"\1\x08\1\1\0\0"),
-    "zero count": sealed(ONE_BINARY + b"\1\0\0\0\0\0"), "repeat": sealed(ONE_BINARY + b"\2" + b"\0\0\1\0" * 2 + b"\0"),
+    "zero count": sealed(ONE_BINARY + b"\1\0\0\0\0\0"),
+    "repeat": sealed(ONE_BINARY + b"\2" + b"\0\0\1\0" * 2 + b"\0"),
     "binary twice": counts_file([(b"/a", ID, {}, {}), (b"/b", ID, {}, {})]),
     "long build ID": counts_file([(b"/a", bytes(21), {}, {})]),
 }
@@ -101,7 +106,8 @@ def test_other_files_are_named_for_what_they_are(merge):
 
 def check_sharding(coretrail, merge, capture, shards):
     def counts(*arguments):
-        return coretrail(*capture.command("profile", "--format=counts", "-o", "-", *arguments), binary=True).stdout
+        return coretrail(*capture.command("profile", "--format=counts", "-o", "-", *arguments),
+                         binary=True).stdout
     whole = counts()
     parts = [counts(f"--shard={index}/{len(shards)}") for index in shards]
     assert whole not in parts

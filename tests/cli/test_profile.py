@@ -36,7 +36,8 @@ def locator(coretrail, capture):
             pid, start, size, offset = struct.unpack_from("<i4xQQQ", body)
             path = body[64:body.index(0, 64)].decode()
             code = Elf(files[path]).code()[0]
-            mappings[pid].append((start, start + size, Path(path).name, start - offset + code.offset - code.address))
+            mappings[pid].append((start, start + size, Path(path).name,
+                                  start - offset + code.offset - code.address))
 
     def locate(tid, address):
         return next((name, address - bias) for start, end, name, bias in mappings[processes.get(tid, tid)]
@@ -62,7 +63,8 @@ def check_bolt_against_truth(coretrail, capture, folder):
     return locate, found
 
 
-@pytest.mark.parametrize("shape", ["thread-ete", "thread-etmv4", "retstack", "system-wide", "paused", "aux-samples"])
+@pytest.mark.parametrize("shape",
+                         ["thread-ete", "thread-etmv4", "retstack", "system-wide", "paused", "aux-samples"])
 def test_bolt_equals_the_truth(coretrail, captured, shape, tmp_path):
     capture = captured(shape)
     locate, found = check_bolt_against_truth(coretrail, capture, tmp_path / "out")
@@ -84,7 +86,8 @@ def test_autofdo_agrees_with_simpleperf(coretrail, corpus):
     program = Path(os.environ.get("CORETRAIL_ETM_TEST_LOOP", corpus / "android" / "etm_test_loop"))
     if not program.exists():
         pytest.skip("needs etm_test_loop from simpleperf's test data; CORETRAIL_ETM_TEST_LOOP names it")
-    output = coretrail("profile", "-i", corpus / "android" / "perf_etm.data", "--format=autofdo", "--binary", program,
+    output = coretrail("profile", "-i", corpus / "android" / "perf_etm.data", "--format=autofdo", "--binary",
+                       program,
                        "-o", "-").stdout
     runs, _, branches = read_lists(output)
     their_runs, _, their_branches = read_lists((corpus / "android" / "perf_inject.data").read_text())
@@ -103,21 +106,25 @@ def fixed(cross_compile, run_emulated, record):
 
 
 def profile(coretrail, capture, format, binary, *arguments, **options):
-    return coretrail(*capture.command("profile", f"--format={format}", "--binary", binary, "-o", "-", *arguments),
+    return coretrail(*capture.command("profile", f"--format={format}", "--binary", binary, "-o", "-",
+                                      *arguments),
                      **options)
 
 
 def test_each_format_has_its_consumers_addresses(coretrail, fixed):
     program, capture = fixed
     runs, branches = read_bolt(profile(coretrail, capture, "bolt", program).stdout)
-    assert sum(count for (_, target), count in branches.items() if target == Elf(program).symbols()["rare"]) == 2000
+    assert sum(count for (_, target), count in branches.items()
+               if target == Elf(program).symbols()["rare"]) == 2000
     arriving = {pair: count for pair, count in branches.items() if pair[1]}
     assert read_lists(profile(coretrail, capture, "llvm-ranges", program).stdout) == [runs, arriving]
 
     def rebased(counts):
         base = Elf(program).code()[0].address
-        return {(first - base, second and second - base): count for (first, second), count in counts.items() if first}
-    assert read_lists(profile(coretrail, capture, "autofdo", program).stdout) == [rebased(runs), {}, rebased(branches)]
+        return {(first - base, second and second - base): count
+                for (first, second), count in counts.items() if first}
+    assert read_lists(profile(coretrail, capture, "autofdo", program).stdout) == [rebased(runs), {},
+                                                                                  rebased(branches)]
 
 
 def test_every_way_to_name_a_binary(coretrail, fixed, tmp_path):
@@ -138,19 +145,23 @@ def test_a_rebuilt_file_is_pointed_out(coretrail, fixed, workload, tmp_path):
 def test_inputs_add_up_with_weights(coretrail, fixed):
     program, capture = fixed
     once = read_bolt(profile(coretrail, capture, "bolt", program).stdout)
-    more = profile(coretrail, capture, "bolt", program, "-i", capture.data, f"--weighted-input=5,{capture.data}")
+    more = profile(coretrail, capture, "bolt", program, "-i", capture.data,
+                   f"--weighted-input=5,{capture.data}")
     assert read_bolt(more.stdout) == tuple({pair: 7 * count for pair, count in each.items()} for each in once)
 
 
 def test_output_is_the_same_for_any_number_of_jobs(coretrail, captured):
     capture = captured("system-wide")
-    assert len({coretrail(*capture.command("profile", "--format=counts", "-o", "-", "-j", jobs), binary=True).stdout
+    assert len({coretrail(*capture.command("profile", "--format=counts", "-o", "-", "-j", jobs),
+                          binary=True).stdout
                 for jobs in (1, 2, 7)}) == 1
 
 
 @pytest.mark.parametrize("arguments", [
-    "--format=elf -o out", "--format=bolt", "-o out", "--format=bolt -o -", "--format=counts -o out --shard=3/2",
-    "--format=counts -o out --shard=0/0", "--format=counts -o out --shard=1", "--format=counts -o out --shard=-1/2",
+    "--format=elf -o out", "--format=bolt", "-o out", "--format=bolt -o -",
+    "--format=counts -o out --shard=3/2",
+    "--format=counts -o out --shard=0/0", "--format=counts -o out --shard=1",
+    "--format=counts -o out --shard=-1/2",
     "--format=counts -o out --weighted-input=0,a", "--format=counts -o out --weighted-input=1.5,a"])
 def test_wrong_usage(coretrail, arguments, tmp_path):
     coretrail("profile", *arguments.split(), status=2, cwd=tmp_path)
@@ -176,26 +187,30 @@ def write_folder(coretrail, tmp_path, binaries, **options):
 
 
 def test_file_names_are_distinct_plain_and_private(coretrail, tmp_path):
-    paths = [b"/a/app", b"/b/app", b"/c/app", b"/d/app", b"../../up", b"..", b"/", b"-rf", b"a\x1b[2J\nb", b"x" * 4000]
+    paths = [b"/a/app", b"/b/app", b"/c/app", b"/d/app", b"../../up", b"..", b"/", b"-rf", b"a\x1b[2J\nb",
+             b"x" * 4000]
     ids = {b"/a/app": b"\1" * 20, b"/b/app": b"\2" * 20}
     write_folder(coretrail, tmp_path, [(path, ids.get(path, b"")) for path in paths])
     files = list((tmp_path / "out").iterdir())
     assert len(files) == len(paths) and f"app-{'01' * 20}.preagg" in [file.name for file in files]
     assert all(re.fullmatch(r"\w[ -~]*", file.name) for file in files)
     assert not any(file.stat().st_mode & 0o077 for file in [tmp_path / "out", *files])
-    result = coretrail("profile", "-i", tmp_path / "counts", "--format=bolt", "--binary=app", "-o", "-", status=1)
+    result = coretrail("profile", "-i", tmp_path / "counts", "--format=bolt", "--binary=app", "-o", "-",
+                       status=1)
     assert "several binaries" in result.stderr and "02" * 20 in result.stderr
 
 
 def test_a_fifo_in_the_folder_fails_and_leaves_nothing(coretrail, tmp_path):
     (tmp_path / "out").mkdir()
     os.mkfifo(tmp_path / "out" / "b.preagg")
-    assert "not a regular file" in write_folder(coretrail, tmp_path, [(b"/a", b""), (b"/b", b"")], status=1).stderr
+    assert "not a regular file" in write_folder(coretrail, tmp_path, [(b"/a", b""), (b"/b", b"")],
+                                                status=1).stderr
     assert os.listdir(tmp_path / "out") == ["b.preagg"]
 
 
 def test_an_empty_profile_fails_with_its_cause(coretrail, tmp_path):
     (tmp_path / "counts").write_bytes(counts_file([], missing=[b"/opt/server"]))
-    result = coretrail("profile", "-i", tmp_path / "counts", "--format=bolt", "-o", tmp_path / "out", status=1)
+    result = coretrail("profile", "-i", tmp_path / "counts", "--format=bolt", "-o", tmp_path / "out",
+                       status=1)
     assert "/opt/server" in result.stderr and "--buildid-dir" in result.stderr
     assert not (tmp_path / "out").exists()

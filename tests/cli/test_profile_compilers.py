@@ -14,7 +14,8 @@ PROGRAMS = Path(__file__).resolve().parent.parent / "programs"
 LANGUAGES = ["c", "cpp"]
 NAMES = {
     "c": {"drive": "drive", "common": "common", "rare": "rare"},
-    "cpp": {"drive": "_ZN5steps5driveEj", "common": "_ZNK5steps6Common5applyEj", "rare": "_ZNK5steps4Rare5applyEj"},
+    "cpp": {"drive": "_ZN5steps5driveEj", "common": "_ZNK5steps6Common5applyEj",
+            "rare": "_ZNK5steps4Rare5applyEj"},
 }
 
 
@@ -28,7 +29,8 @@ class Build:
 def compile_program(compiler, language, output, *flags):
     driver = {"gcc": ["aarch64-linux-gnu-gcc", "aarch64-linux-gnu-g++"], "clang": ["clang-19", "clang++-19"]}
     own = ["--target=aarch64-linux-gnu", "-fdebug-info-for-profiling"] if compiler == "clang" else []
-    return tool(driver[compiler][language == "cpp"], *own, "-O2", "-g", "-Wl,-q,--build-id=sha1", "-o", output,
+    return tool(driver[compiler][language == "cpp"], *own, "-O2", "-g", "-Wl,-q,--build-id=sha1", "-o",
+                output,
                 PROGRAMS / f"guided.{language}", *flags, cwd=output.parent)
 
 
@@ -65,7 +67,8 @@ def check_known_counts(language, entries, counts, calls):
             declared, pattern = number, f"{found[1] or ''}\\d*{found[2]}"
         if found := re.search(r"/\* runs (\d+)", line):
             assert max(count for chain, count in counts.items()
-                       if re.search(pattern, chain[-2]) and chain[-1] == number - declared) == int(found[1]), line
+                       if re.search(pattern,
+                                    chain[-2]) and chain[-1] == number - declared) == int(found[1]), line
             checked += 1
     assert checked == 7
 
@@ -116,7 +119,8 @@ def test_gcc_applies_the_profile(built, profile, run_emulated, language, flags, 
     build, rebuilt = built("gcc", language, *flags.split()), tmp_path / "rebuilt"
     afdo, dump = profile(build, "gcc"), tmp_path / "dump"
     check_known_counts(language, *read_gcc(afdo.read_bytes()))
-    compile_program("gcc", language, rebuilt, f"-fauto-profile={afdo}", f"-fdump-ipa-afdo-details-blocks={dump}")
+    compile_program("gcc", language, rebuilt, f"-fauto-profile={afdo}",
+                    f"-fdump-ipa-afdo-details-blocks={dump}")
     assert re.search(r"count:? 17500\b", dump.read_text())
     assert re.search(r"Indirect call -> direct call .*=> (common|apply)", dump.read_text())
     assert run_emulated(rebuilt).output == build.run.output
@@ -124,7 +128,8 @@ def test_gcc_applies_the_profile(built, profile, run_emulated, language, flags, 
 
 @pytest.mark.parametrize("compiler, language, flags", [("gcc", "c", ""), ("clang", "cpp", ""),
                                                        ("clang", "c", "-fuse-ld=lld-19")])
-def test_bolt_removes_taken_branches(built, profile, run_emulated, record, compiler, language, flags, tmp_path):
+def test_bolt_removes_taken_branches(built, profile, run_emulated, record, compiler, language, flags,
+                                     tmp_path):
     build, optimised = built(compiler, language, *flags.split()), tmp_path / "optimised"
     report = tool("llvm-bolt-19", build.program, "-pa", "-p", profile(build, "bolt"), "-o", optimised,
                   "-reorder-blocks=ext-tsp", "-reorder-functions=cdsort", "-split-functions")
@@ -136,7 +141,8 @@ def test_bolt_removes_taken_branches(built, profile, run_emulated, record, compi
 
 def test_create_gcov_reads_autofdo(built, profile, tmp_path):
     build, afdo = built("gcc", "c", "-no-pie", "-gdwarf-4"), tmp_path / "their.afdo"
-    tool("create_gcov", f"--binary={build.program}", "--profiler=text", f"--profile={profile(build, 'autofdo')}",
+    tool("create_gcov", f"--binary={build.program}", "--profiler=text",
+         f"--profile={profile(build, 'autofdo')}",
          f"--gcov={afdo}", "--gcov_version=2")
     assert "common:18000" in tool("dump_gcov", "--gcov_version=2", afdo)
 
@@ -171,7 +177,8 @@ def test_debug_information_may_be_elsewhere(coretrail, built, stripped, profile,
 def test_a_folder_has_each_binary_that_can_be_profiled(coretrail, built, profile, tmp_path):
     build, counts = built("clang", "c"), tmp_path / "counts"
     coretrail(*build.capture.command("profile", "--format=counts", "-o", counts))
-    command = ["--buildid-dir", build.capture.cache, "profile", "-i", counts, "--format=llvm", "-o", tmp_path / "out"]
+    command = ["--buildid-dir", build.capture.cache, "profile", "-i", counts, "--format=llvm", "-o",
+               tmp_path / "out"]
     coretrail(*command, "--strict", status=1)
     assert re.search(r"left out: \S*libc.so.6 has no debug information", coretrail(*command).stderr)
     assert {file.name: file.read_text() for file in (tmp_path / "out").iterdir()} == {
