@@ -2,10 +2,11 @@
 #include "analysis/source_counts.h"
 
 #include "base/text.h"
+#include "image/binaries.h"
 #include "image/source.h"
 #include "image/symbols.h"
 
-#include <gelf.h>
+enum { DEEPEST_INLINING = 1024 }; /* bounds the recursion here and in the writers */
 
 struct scope_entry {
     const struct ct_scope *scope;
@@ -22,6 +23,12 @@ struct builder {
     struct ct_table scopes; /* of scope_entry */
     CT_VEC(char) text;
 };
+
+static const struct ct_scope *scope_at(const struct builder *builder, uint64_t address, uint64_t *end)
+{
+    const struct ct_scope *scope = ct_source_scope(builder->source, address, end);
+    return scope && scope->depth <= DEEPEST_INLINING ? scope : NULL;
+}
 
 static const struct ct_scope *root_of(const struct ct_scope *scope)
 {
@@ -118,7 +125,7 @@ static bool find_functions(struct builder *builder)
         builder->result->instructions = ct_saturating_add(builder->result->instructions, instruction->count);
         if (instruction->address < end)
             continue;
-        const struct ct_scope *scope = ct_source_scope(builder->source, instruction->address, &end);
+        const struct ct_scope *scope = scope_at(builder, instruction->address, &end);
         if (!scope)
             continue;
         const struct ct_source_unit *unit = ct_source_unit_at(builder->source, instruction->address);
@@ -179,13 +186,13 @@ static bool count_unit(struct builder *builder, const struct ct_source_unit *uni
     bool root_ran = false;
     for (size_t i = 0; i < unit->span_count; i++) {
         const struct ct_scope_span *span = &unit->spans[i];
+        if (span->scope->depth > DEEPEST_INLINING)
+            continue;
         if (root_of(span->scope) != root) {
             root = root_of(span->scope);
             root_ran = ct_table_find(&builder->scopes, &root);
         }
-        /* Where the linker kept one of several copies of a function, each unit may still describe it. */
-        if (root_ran && ct_source_scope(builder->source, span->start, NULL) == span->scope &&
-            !count_span(builder, span))
+        if (root_ran && !count_span(builder, span))
             return false;
     }
     return true;
@@ -209,10 +216,10 @@ static bool is_listed(const struct builder *builder, const struct ct_count *edge
 static bool count_call(struct builder *builder, const struct ct_count *edge)
 {
     struct ct_source_counts *result = builder->result;
-    const struct ct_scope *callee = ct_source_scope(builder->source, edge->to, NULL);
+    const struct ct_scope *callee = scope_at(builder, edge->to, NULL);
     if (!callee || (callee = root_of(callee))->entry != edge->to)
         return true;
-    const struct ct_scope *from = ct_source_scope(builder->source, edge->from, NULL);
+    const struct ct_scope *from = scope_at(builder, edge->from, NULL);
     if (is_internal(builder, edge, from, callee))
         return true;
     uint32_t index = function_of(builder, callee), copies;
@@ -252,26 +259,18 @@ static bool count_all(struct builder *builder)
     return !ct_source_failed(builder->source) && ct_source_counts_link(builder->result);
 }
 
-static bool has_section(Elf *elf, const char *name)
+static bool has_pseudo_probes(struct ct_binary *binary)
 {
-    size_t names;
-    if (!elf || elf_getshdrstrndx(elf, &names) != 0)
-        return false;
-    GElf_Shdr header;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section)) && gelf_getshdr(section, &header);) {
-        const char *text = elf_strptr(elf, names, header.sh_name);
-        if (text && strcmp(text, name) == 0)
-            return true;
-    }
-    return false;
+    return ct_file_section(&ct_binary_located(binary)->file, ".pseudo_probe_desc", &(struct ct_section){0});
 }
 
+/* Looks in the file's own table, which is quicker than loading its symbols. */
 static bool is_flow_sensitive(struct ct_binary *binary)
 {
-    size_t count;
-    const struct ct_symbol *symbols = ct_binary_symbols(binary, &count);
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(symbols[i].raw_name, "__llvm_fs_discriminator__") == 0)
+    struct ct_elf_symbols symbols = ct_file_symbols(&ct_binary_located(binary)->file, SHT_SYMTAB);
+    struct ct_elf_symbol symbol;
+    for (size_t i = symbols.count; i-- > 0;)
+        if (ct_elf_symbol_at(&symbols, i, &symbol) && strcmp(symbol.name, "__llvm_fs_discriminator__") == 0)
             return true;
     return false;
 }
@@ -294,7 +293,7 @@ bool ct_source_counts_build(struct ct_source_counts *result, const struct ct_bin
             "%s has no debug information; build it with -g and record again, or name the unstripped "
             "file with --binary",
             counts->path);
-    if (has_section(ct_binary_elf(counts->binary), ".pseudo_probe_desc"))
+    if (has_pseudo_probes(counts->binary))
         return ct_fail(
             error, CT_ERROR_UNSUPPORTED,
             "%s was built with pseudo-probes, which replace source lines; write --format=llvm-ranges "
