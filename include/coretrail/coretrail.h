@@ -3,8 +3,10 @@
 #define CORETRAIL_CORETRAIL_H
 
 #include <coretrail/error.h>
+#include <coretrail/export.h>
 #include <coretrail/filter.h>
 #include <coretrail/profile.h>
+#include <coretrail/report.h>
 #include <coretrail/totals.h>
 #include <coretrail/trace.h>
 

@@ -1,0 +1,227 @@
+#include "analysis/frames.h"
+
+#include "analysis/functions.h"
+#include "base/text.h"
+#include "code/instruction.h"
+#include "image/source.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+struct own_address {
+    struct ct_binary *binary;
+    uint64_t address;
+};
+
+struct own_site {
+    struct own_address key;
+    struct ct_site site; /* in the binary's own addresses */
+};
+
+struct ct_frames *ct_frames_create(struct ct_frame_detail detail, const struct ct_filter *filter)
+{
+    struct ct_frames *frames = calloc(1, sizeof *frames);
+    if (!frames)
+        return NULL;
+    frames->detail = detail;
+    frames->filter = filter;
+    frames->all = CT_TABLE(struct ct_frame_key, struct ct_frame);
+    frames->sites = CT_TABLE(struct own_address, struct own_site);
+    return frames;
+}
+
+void ct_frames_destroy(struct ct_frames *frames)
+{
+    if (!frames)
+        return;
+    ct_names_clear(&frames->names);
+    ct_table_clear(&frames->all);
+    ct_table_clear(&frames->sites);
+    free(frames);
+}
+
+const char *ct_frames_text(struct ct_frames *frames, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text;
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        return NULL;
+    ct_make_printable(text);
+    const char *interned = ct_names_add(&frames->names, text, (size_t)length);
+    free(text);
+    return interned;
+}
+
+static const char *intern(struct ct_frames *frames, const char *printable)
+{
+    return ct_names_add(&frames->names, printable, strlen(printable));
+}
+
+const char *ct_frames_comm(struct ct_frames *frames, const struct ct_thread_view *thread)
+{
+    return thread->comm ? intern(frames, thread->comm) : ct_frames_text(frames, ":%d", thread->tid);
+}
+
+static uint32_t add_frame(struct ct_frames *frames, const struct ct_frame *frame)
+{
+    struct ct_frame *entry =
+        frame->key.name && frame->binary_name ? ct_table_add(&frames->all, frame, NULL) : NULL;
+    if (!entry)
+        return CT_NONE;
+    *entry = *frame;
+    return (uint32_t)ct_table_index(&frames->all, entry);
+}
+
+static uint32_t add_frame_at(struct ct_frames *frames, struct ct_frame *frame,
+                             const struct ct_location *location)
+{
+    bool known = frames->detail.lines && location && location->file && location->line;
+    frame->key.file = known ? ct_frames_text(frames, "%s", location->file) : NULL;
+    frame->key.line = known ? location->line : 0;
+    return known && !frame->key.file ? CT_NONE : add_frame(frames, frame);
+}
+
+/* Adds FRAME and what SCOPE shows to be inlined in it, and returns the innermost. */
+static uint32_t add_chain(struct ct_frames *frames, struct ct_frame frame, const struct ct_scope *scope,
+                          const struct ct_location *location)
+{
+    const struct ct_scope *chain[CT_INLINE_LIMIT];
+    size_t count = 0;
+    for (; scope && scope->caller; scope = scope->caller)
+        if (scope->depth < CT_INLINE_LIMIT && count < CT_LENGTH(chain))
+            chain[count++] = scope;
+    uint64_t address = frame.key.address;
+    frame.key.address = 0;
+    while (count-- > 0) {
+        frame.key.outer = add_frame_at(frames, &frame, &chain[count]->call);
+        if (frame.key.outer == CT_NONE)
+            return CT_NONE;
+        frame.key.name = intern(frames, ct_binary_demangle(frame.key.binary, chain[count]->linkage_name));
+        frame.depth++;
+    }
+    frame.key.address = address;
+    return add_frame_at(frames, &frame, location);
+}
+
+static struct ct_frame function_frame(struct ct_frames *frames, const struct ct_mapping *mapping,
+                                      const struct ct_function *function)
+{
+    struct ct_binary *binary = mapping->binary;
+    const char *name = function->symbol
+                           ? intern(frames, ct_symbol_name(binary, function->symbol))
+                           : ct_frames_text(frames, "%s+0x%" PRIx64, binary->name, function->entry);
+    const char *levels = binary->is_guest ? "ug" : ".k";
+    return (struct ct_frame){
+        .key = {.binary = binary, .entry = function->entry, .name = name, .outer = CT_NONE},
+        .function = name,
+        .binary_name = intern(frames, binary->name),
+        .level = levels[mapping->is_kernel],
+        .has_symbol = function->symbol != NULL,
+    };
+}
+
+static void narrow(struct ct_site *site, uint64_t start, uint64_t end)
+{
+    site->start = CT_MAX(site->start, start);
+    site->end = CT_MIN(site->end, end);
+}
+
+/* ADDRESS is the binary's own, and BIAS what SPACE adds to it. */
+static bool describe(struct ct_frames *frames, const struct ct_space *space, const struct ct_mapping *mapping,
+                     uint64_t address, uint64_t bias, struct ct_site *site)
+{
+    const struct ct_frame_detail *detail = &frames->detail;
+    struct ct_function function = ct_function_at(mapping->binary, address);
+    if (!function.symbol && (detail->bare_addresses || (!function.known && !detail->entry_addresses)))
+        function = (struct ct_function){.start = address, .end = address + 1, .entry = address};
+    *site = (struct ct_site){function.start, function.end,
+                             .is_entry = function.known && function.entry == address};
+    struct ct_frame frame = function_frame(frames, mapping, &function);
+    frame.excluded = !ct_filter_code(frames->filter, space, function.entry + bias);
+
+    struct ct_source *source = detail->inlines || detail->lines ? ct_binary_source(mapping->binary) : NULL;
+    const struct ct_line *line = source && detail->lines ? ct_source_line(source, address) : NULL;
+    bool has_line = line && line->location.line;
+    if (detail->addresses || (detail->addresses_without_lines && !has_line))
+        frame.key.address = address;
+    if (frame.key.address || (source && detail->lines && !line))
+        narrow(site, address, address + 1);
+    else if (line)
+        narrow(site, line->start, line->end);
+    const struct ct_scope *scope = NULL;
+    if (source && detail->inlines) {
+        uint64_t end = UINT64_MAX;
+        scope = ct_source_scope(source, address, &end);
+        narrow(site, address, CT_MAX(end, address + 1));
+    }
+    site->frame = add_chain(frames, frame, scope, line ? &line->location : NULL);
+    return site->frame != CT_NONE && !(source && ct_source_failed(source));
+}
+
+static bool find_mapped(struct ct_frames *frames, const struct ct_space *space,
+                        const struct ct_mapping *mapping, uint64_t address, struct ct_site *site)
+{
+    uint64_t own = ct_mapping_address(mapping, address);
+    bool added;
+    struct own_site *known =
+        ct_table_add(&frames->sites, &(struct own_address){mapping->binary, own}, &added);
+    if (!known || (added && !describe(frames, space, mapping, own, address - own, &known->site)))
+        return false;
+    *site = known->site;
+    site->start = address - CT_MIN(own - known->site.start, address - mapping->start);
+    site->end = address + CT_MIN(known->site.end - own, mapping->end - address);
+    return true;
+}
+
+static bool find_unmapped(struct ct_frames *frames, const struct ct_space *space, uint64_t address,
+                          struct ct_site *site)
+{
+    const char *name = ct_frames_text(frames, "0x%" PRIx64, address);
+    struct ct_frame frame = {
+        .key = {.entry = address, .address = address, .name = name, .outer = CT_NONE},
+        .function = name,
+        .binary_name = intern(frames, "[unknown]"),
+        .level = address >> 63 ? 'k' : '.',
+        .excluded = !ct_filter_code(frames->filter, space, address),
+    };
+    *site = (struct ct_site){address, address + 1, .frame = add_frame(frames, &frame)};
+    return site->frame != CT_NONE;
+}
+
+const struct ct_site *ct_frames_look_up(struct ct_frames *frames, const struct ct_space *space,
+                                        uint64_t address, struct ct_recent_site *recent)
+{
+    const struct ct_mapping *mapping = ct_space_find(space, address);
+    bool found = mapping ? find_mapped(frames, space, mapping, address, &recent->site)
+                         : find_unmapped(frames, space, address, &recent->site);
+    recent->space = found ? space : NULL;
+    recent->address = address;
+    return found ? &recent->site : NULL;
+}
+
+static unsigned instruction_size(const struct ct_mapping *mapping, uint8_t isa, uint64_t address)
+{
+    size_t available;
+    const uint8_t *code =
+        mapping && address < mapping->end ? ct_mapping_code(mapping, address, &available) : NULL;
+    struct ct_instruction instruction;
+    return code && ct_instruction_decode(isa, code, available, address, &instruction) ? instruction.size : 2;
+}
+
+uint64_t ct_step_instructions(const struct ct_space *space, uint8_t isa, uint64_t *address, uint64_t end)
+{
+    uint64_t count = 0, left = end - *address;
+    if (isa == CT_ISA_A64 || isa == CT_ISA_A32) {
+        count = (left + 3) / 4;
+        *address += 4 * count;
+        return count;
+    }
+    const struct ct_mapping *mapping = ct_space_find(space, *address);
+    for (uint64_t start = *address; *address - start < left; count++)
+        *address += instruction_size(mapping, isa, *address);
+    return count;
+}
