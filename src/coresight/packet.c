@@ -309,6 +309,11 @@ void ct_packet_read(const struct ct_packet_format *format, struct ct_packet_hist
         packet->size = 1;
 }
 
+bool ct_packets_agree(const struct ct_packet *a, const struct ct_packet *b)
+{
+    return !memcmp(a, b, offsetof(struct ct_packet, at_target) + sizeof a->at_target);
+}
+
 size_t ct_find_async(const uint8_t *bytes, size_t size)
 {
     static const uint8_t async[CT_ASYNC_SIZE] = {[CT_ASYNC_SIZE - 1] = 0x80};

@@ -73,6 +73,8 @@ struct ct_packet {
     bool at_target; /* an exception's address is also the target of the branch before it */
 };
 
+bool ct_packets_agree(const struct ct_packet *a, const struct ct_packet *b);
+
 /* What a trace unit's registers say about its packets. */
 struct ct_packet_format {
     uint8_t kinds[256]; /* by header */

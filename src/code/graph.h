@@ -1,0 +1,146 @@
+/* The code that has been seen to run, as blocks, and the steps through them that the trace has asked for. It
+ * is built lazily by one thread. Steps and ranges never move, so other threads may read those handed to them.
+ */
+#ifndef CT_CODE_GRAPH_H
+#define CT_CODE_GRAPH_H
+
+#include "base/table.h"
+#include "code/scan.h"
+
+#include <stdatomic.h>
+
+/* Blocks and tokens are numbered from 1. */
+struct ct_block {
+    struct ct_location at;
+    /* In a graph that keeps runs, the target of the latest taken branch, which makes each way into a block a
+     * block of its own. Otherwise 0. */
+    uint64_t run_start;
+    /* The key ends here. */
+    struct ct_scan scan;
+    uint32_t next[2]; /* after an N and an E atom; 0 until needed */
+    bool scanned;
+};
+
+/* What a step does not say, but counting runs and edges needs. */
+struct ct_step_ends {
+    const struct ct_space *space;
+    uint64_t run_start; /* of its first range */
+    uint64_t target;    /* of its last range, if that is a taken branch */
+};
+
+enum ct_outcome {
+    CT_GOES_ON = 0,
+    CT_NEEDS_TARGET = 1 << 0,     /* it ends in a taken indirect branch */
+    CT_LEAVES_EXCEPTION = 1 << 1, /* which is an exception return */
+    CT_NO_CODE = 1 << 2,          /* at the block that it leads to */
+    CT_MISMATCH = 1 << 3,         /* the code cannot have done this; there is no step */
+    CT_SUSPECT = 1 << 4,          /* the same, in a lenient graph, which walks on */
+};
+
+/* The remembered answer to one question about a block. `from` is 0 in a free slot. */
+struct ct_link {
+    uint32_t from, question;
+    uint64_t argument;
+    uint32_t to;    /* the block that execution gets to, or 0 */
+    uint32_t token; /* 0 if nothing ran */
+    uint32_t instructions;
+    uint16_t taken;
+    uint8_t atoms_used; /* an indirect branch or a fault stops it early */
+    uint8_t outcome;
+};
+
+/* Lower questions are atoms, as packets hold them. */
+enum ct_question {
+    CT_ASK_UNTIL = 1 << 25,   /* straight on to the address in the argument */
+    CT_ASK_THROUGH,           /* the same past untaken branches, and then the branch there is taken */
+    CT_ASK_TARGET,            /* `from` is a token, whose indirect branch went to the argument */
+    CT_ASK_COUNTED = 2 << 25, /* plus how many instructions run before the argument's address is next */
+    CT_ASK_RANGE = 3 << 25,   /* the argument is the second half of a ct_range that is known to have run */
+    CT_ASK_FREELY = 4 << 25,  /* from here on, for ct_graph_add() */
+};
+
+struct ct_graph_options {
+    bool lenient, keeps_runs;
+};
+
+struct ct_graph {
+    struct ct_link *links;
+    size_t link_count;
+    unsigned link_shift; /* 64 less the bits of a slot's index */
+    struct ct_table blocks;
+    struct ct_step *steps;
+    struct ct_step_ends *ends; /* by token, if it keeps runs */
+    struct ct_range *ranges;
+    uint32_t step_count, range_count;
+    struct ct_graph_options options;
+    bool full;   /* ask it nothing new after the present packet: make another */
+    bool failed; /* memory ran out, and answers since have been mismatches */
+    atomic_uint references;
+};
+
+struct ct_graph *ct_graph_create(struct ct_graph_options options);
+void ct_graph_release(struct ct_graph *graph);
+
+static inline struct ct_graph *ct_graph_retain(struct ct_graph *graph)
+{
+    atomic_fetch_add(&graph->references, 1);
+    return graph;
+}
+
+/* The block that starts a run AT; 0 when memory runs out. */
+uint32_t ct_graph_enter(struct ct_graph *graph, const struct ct_location *at);
+
+/* Valid until the graph is next asked something. */
+static inline struct ct_block *ct_graph_block(const struct ct_graph *graph, uint32_t block)
+{
+    return (struct ct_block *)graph->blocks.entries + (block - 1);
+}
+
+/* The slot where a link most likely is. */
+static inline struct ct_link *ct_link_home(struct ct_link *links, unsigned shift, uint32_t from,
+                                           uint32_t question, uint64_t argument)
+{
+    uint64_t hash = (argument << 17 ^ question) * 0x9e3779b97f4a7c15ULL + from * 0xd6e8feb86659fd93ULL;
+    return &links[hash >> shift];
+}
+
+static inline bool ct_link_is(const struct ct_link *link, uint32_t from, uint32_t question, uint64_t argument)
+{
+    return !((link->from ^ from) | (link->question ^ question) | (link->argument ^ argument));
+}
+
+/* Links are valid until the graph is next asked something. NULL if there is none yet. */
+const struct ct_link *ct_graph_find(struct ct_graph *graph, uint32_t from, uint32_t question,
+                                    uint64_t argument);
+const struct ct_link *ct_graph_add(struct ct_graph *graph, const struct ct_link *link);
+
+/* Works out the answer. For CT_ASK_TARGET, ct_graph_jump() does. */
+const struct ct_link *ct_graph_answer(struct ct_graph *graph, uint32_t from, uint32_t question,
+                                      uint64_t argument);
+
+static inline const struct ct_link *ct_graph_ask(struct ct_graph *graph, uint32_t from, uint32_t question,
+                                                 uint64_t argument)
+{
+    const struct ct_link *link = ct_link_home(graph->links, graph->link_shift, from, question, argument);
+    return ct_link_is(link, from, question, argument) ? link
+                                                      : ct_graph_answer(graph, from, question, argument);
+}
+
+/* Where TOKEN's indirect branch went. The link's token is the same step, but knows its target. */
+const struct ct_link *ct_graph_jump(struct ct_graph *graph, uint32_t token, const struct ct_location *target);
+
+/* Follows the atoms of up to eight packets from LINK's `from`, and fills in its answer without remembering
+ * it. If they end in a taken indirect branch, that goes to TARGET unless it is NULL. */
+void ct_graph_follow(struct ct_graph *graph, const uint32_t *packets, size_t packet_count,
+                     const struct ct_location *target, struct ct_link *link);
+
+/* For walks: appends RANGE to the step that LINK is building, or ends that step. */
+void ct_graph_extend(struct ct_graph *graph, const struct ct_range *range);
+void ct_graph_finish(struct ct_graph *graph, uint64_t target, struct ct_link *link);
+
+/* The block AT, in a run that began at RUN_START; 0 when memory runs out. */
+uint32_t ct_graph_continue(struct ct_graph *graph, const struct ct_location *at, uint64_t run_start);
+
+enum { CT_MAX_STEP_RANGES = 1 << 15 };
+
+#endif

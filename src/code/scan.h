@@ -1,0 +1,41 @@
+/* Reading straight-line code up to the next instruction that the trace marks, a waypoint. */
+#ifndef CT_CODE_SCAN_H
+#define CT_CODE_SCAN_H
+
+#include "code/place.h"
+#include "code/range.h"
+
+enum ct_scan_rules {
+    CT_BARRIERS_ARE_WAYPOINTS = 1 << 0,
+    CT_WAITS_ARE_WAYPOINTS = 1 << 1,
+    CT_UNDEFINED_RUNS = 1 << 2, /* pass undefined opcodes, which cannot really have run */
+};
+
+/* It has no padding, so it can be part of a key. */
+struct ct_location {
+    const struct ct_space *space;
+    uint64_t address;
+    uint32_t isa, rules;
+};
+
+enum ct_scan_end {
+    CT_AT_WAYPOINT, /* which is the range's last instruction */
+    CT_AT_LIMIT,
+    CT_AT_NO_CODE,
+    CT_AT_UNDEFINED,
+};
+
+struct ct_scan {
+    struct ct_range range; /* may be empty */
+    uint64_t target;       /* of a direct branch */
+    uint8_t target_isa;
+    uint8_t end;
+    bool may_be_skipped; /* the waypoint can have an N atom */
+};
+
+enum { CT_SCAN_MAX_INSTRUCTIONS = UINT16_MAX / 4 };
+
+/* Also stops after MAX_INSTRUCTIONS, and once it has covered MAX_SIZE bytes. */
+struct ct_scan ct_scan(const struct ct_location *from, uint64_t max_size, unsigned max_instructions);
+
+#endif

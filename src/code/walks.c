@@ -1,0 +1,206 @@
+/* Answers the graph's questions by walking its blocks. */
+#include "code/graph.h"
+
+#include "base/vec.h"
+
+#include <string.h>
+
+static const struct ct_block *scanned_block(struct ct_graph *graph, uint32_t number)
+{
+    struct ct_block *block = ct_graph_block(graph, number);
+    if (!block->scanned) {
+        block->scan = ct_scan(&block->at, UINT64_MAX, CT_SCAN_MAX_INSTRUCTIONS);
+        block->scanned = true;
+    }
+    return block;
+}
+
+/* The block at ADDRESS in the same code as block NUMBER: after a branch, or else in the same run. */
+static uint32_t move_on(struct ct_graph *graph, uint32_t number, uint64_t address, uint8_t isa, bool branched)
+{
+    const struct ct_block *block = ct_graph_block(graph, number);
+    struct ct_location at = {block->at.space, address, isa, block->at.rules};
+    return ct_graph_continue(graph, &at, branched ? address : block->run_start);
+}
+
+static uint32_t successor(struct ct_graph *graph, uint32_t number, bool taken)
+{
+    const struct ct_block *block = ct_graph_block(graph, number);
+    const struct ct_scan *scan = &block->scan;
+    if (block->next[taken])
+        return block->next[taken];
+    uint32_t next = move_on(graph, number, taken ? scan->target : ct_range_end(&scan->range),
+                            taken ? scan->target_isa : scan->range.isa, taken);
+    return ct_graph_block(graph, number)->next[taken] = next;
+}
+
+static void disagree(const struct ct_graph *graph, struct ct_link *link)
+{
+    link->outcome |= graph->options.lenient ? CT_SUSPECT : CT_MISMATCH;
+}
+
+static uint8_t branch_outcome(uint8_t flags)
+{
+    if (!(flags & CT_IS_TAKEN) || !(flags & CT_IS_INDIRECT))
+        return CT_GOES_ON;
+    return CT_NEEDS_TARGET | (flags & CT_IS_EXCEPTION_RETURN ? CT_LEAVES_EXCEPTION : 0);
+}
+
+/* Runs the block that LINK has got to, and its waypoint if it has one. */
+static void run_block(struct ct_graph *graph, struct ct_link *link, bool executed, bool continues)
+{
+    const struct ct_scan *scan = &scanned_block(graph, link->to)->scan;
+    struct ct_range range = scan->range;
+    range.continues = continues || scan->end == CT_AT_LIMIT;
+    if (scan->end == CT_AT_NO_CODE) {
+        link->outcome |= CT_NO_CODE;
+    } else if (scan->end == CT_AT_UNDEFINED) {
+        link->outcome |= CT_MISMATCH;
+    } else if (scan->end == CT_AT_WAYPOINT && !executed) {
+        range.flags |= CT_IS_SKIPPED;
+        if (!scan->may_be_skipped)
+            disagree(graph, link);
+    } else if (range.flags & CT_IS_BRANCH) {
+        range.flags |= CT_IS_TAKEN;
+    }
+    if (!range.instructions)
+        return;
+    ct_graph_extend(graph, &range);
+    link->outcome |= branch_outcome(range.flags);
+    link->to = link->outcome & CT_NEEDS_TARGET ? 0 : successor(graph, link->to, range.flags & CT_IS_TAKEN);
+}
+
+static bool can_go_on(const struct ct_graph *graph, const struct ct_link *link)
+{
+    return link->to && !(link->outcome & ~CT_SUSPECT) &&
+           graph->steps[graph->step_count].range_count < CT_MAX_STEP_RANGES;
+}
+
+static void finish(struct ct_graph *graph, struct ct_link *link)
+{
+    ct_graph_finish(graph, link->to ? ct_graph_block(graph, link->to)->at.address : 0, link);
+}
+
+/* Stops short of a block that the atom does not fit, so that the good ones before it are kept. */
+static bool fits(const struct ct_graph *graph, const struct ct_scan *scan, bool executed)
+{
+    return scan->end != CT_AT_UNDEFINED &&
+           (scan->end != CT_AT_WAYPOINT || executed || scan->may_be_skipped || graph->options.lenient);
+}
+
+/* False if it stops early. */
+static bool follow_packet(struct ct_graph *graph, uint32_t atoms, struct ct_link *link)
+{
+    for (; atoms > 1; atoms >>= 1) {
+        if (!can_go_on(graph, link))
+            return false;
+        const struct ct_scan *scan = &scanned_block(graph, link->to)->scan;
+        if (link->atoms_used && !fits(graph, scan, atoms & 1))
+            return false;
+        bool too_long = scan->end == CT_AT_LIMIT;
+        run_block(graph, link, atoms & 1, false);
+        if (too_long)
+            return false;
+        link->atoms_used++;
+    }
+    return true;
+}
+
+void ct_graph_follow(struct ct_graph *graph, const uint32_t *packets, size_t packet_count,
+                     const struct ct_location *target, struct ct_link *link)
+{
+    link->to = link->from;
+    size_t done = 0;
+    while (done < packet_count && follow_packet(graph, packets[done], link))
+        done++;
+    if (target && done == packet_count && link->outcome & CT_NEEDS_TARGET)
+        link->to = ct_graph_enter(graph, target);
+    finish(graph, link);
+}
+
+static void walk_through(struct ct_graph *graph, struct ct_link *link)
+{
+    for (bool arrived = false; !arrived;) {
+        if (!can_go_on(graph, link)) {
+            link->outcome |= CT_MISMATCH;
+            return;
+        }
+        const struct ct_scan *scan = &scanned_block(graph, link->to)->scan;
+        arrived = ct_range_end(&scan->range) > link->argument;
+        if (arrived && (scan->end != CT_AT_WAYPOINT || ct_range_last(&scan->range) != link->argument))
+            link->outcome |= CT_MISMATCH;
+        run_block(graph, link, arrived, !arrived);
+    }
+}
+
+static void walk_until(struct ct_graph *graph, struct ct_link *link)
+{
+    struct ct_location at = ct_graph_block(graph, link->from)->at;
+    while (at.address < link->argument && can_go_on(graph, link)) {
+        struct ct_scan scan = ct_scan(&at, link->argument - at.address, CT_SCAN_MAX_INSTRUCTIONS);
+        at.address = ct_range_end(&scan.range);
+        scan.range.continues = at.address < link->argument && scan.end != CT_AT_NO_CODE;
+        if (scan.end == CT_AT_WAYPOINT)
+            disagree(graph, link); /* it would have had an atom */
+        if (scan.end == CT_AT_NO_CODE)
+            link->outcome |= CT_NO_CODE;
+        if (scan.end == CT_AT_UNDEFINED)
+            link->outcome |= CT_MISMATCH;
+        if (scan.range.instructions)
+            ct_graph_extend(graph, &scan.range);
+    }
+    if (at.address != link->argument && !(link->outcome & CT_NO_CODE))
+        link->outcome |= CT_MISMATCH;
+    link->to = ct_graph_enter(graph, &at);
+}
+
+/* Only a straight line, or one that ends at a branch, leaves no doubt about the path. */
+static void walk_counted(struct ct_graph *graph, struct ct_link *link)
+{
+    struct ct_location at = ct_graph_block(graph, link->from)->at;
+    unsigned count = link->question - CT_ASK_COUNTED;
+    at.rules &= CT_UNDEFINED_RUNS;
+    struct ct_range range = ct_scan(&at, UINT64_MAX, CT_MIN(count, CT_SCAN_MAX_INSTRUCTIONS)).range;
+    bool straight = ct_range_end(&range) == link->argument;
+    if (range.instructions != count || (!straight && !(range.flags & CT_IS_BRANCH))) {
+        link->outcome = CT_MISMATCH;
+        return;
+    }
+    if (!straight)
+        range.flags |= CT_IS_TAKEN;
+    ct_graph_extend(graph, &range);
+    link->to = 0;
+}
+
+static void take_range(struct ct_graph *graph, struct ct_link *link)
+{
+    struct ct_range range = {.start = ct_graph_block(graph, link->from)->at.address};
+    _Static_assert(sizeof range == sizeof range.start + sizeof link->argument, "the argument is the rest");
+    memcpy((char *)&range + sizeof range.start, &link->argument, sizeof link->argument);
+    ct_graph_extend(graph, &range);
+    link->outcome = range.flags & CT_IS_TAKEN ? CT_NEEDS_TARGET : CT_GOES_ON;
+    link->to = link->outcome ? 0 : move_on(graph, link->from, ct_range_end(&range), range.isa, false);
+}
+
+const struct ct_link *ct_graph_answer(struct ct_graph *graph, uint32_t from, uint32_t question,
+                                      uint64_t argument)
+{
+    const struct ct_link *known = ct_graph_find(graph, from, question, argument);
+    if (known)
+        return known;
+    struct ct_link link = {from, question, argument, .to = from};
+    if (question < CT_ASK_UNTIL) {
+        ct_graph_follow(graph, &question, 1, NULL, &link);
+        return ct_graph_add(graph, &link);
+    }
+    if (question == CT_ASK_UNTIL)
+        walk_until(graph, &link);
+    else if (question == CT_ASK_THROUGH)
+        walk_through(graph, &link);
+    else if (question == CT_ASK_RANGE)
+        take_range(graph, &link);
+    else
+        walk_counted(graph, &link);
+    finish(graph, &link);
+    return ct_graph_add(graph, &link);
+}

@@ -1,0 +1,305 @@
+#include "coresight/flow.h"
+
+/* An M-profile exception that follows another directly has this in place of a return address. */
+#define TAIL_CHAIN 0xfffffffeU
+
+struct ct_location ct_flow_location(const struct ct_flow *flow, uint64_t address)
+{
+    struct ct_location at = {flow->recorder->place.space, address & ~1ULL, CT_ISA_A64, flow->rules->scan};
+    if (!(flow->state->core.context.information & CT_CONTEXT_AARCH64)) {
+        at.address = (uint32_t)at.address;
+        at.isa = address & 1 ? CT_ISA_T32 : CT_ISA_A32;
+    }
+    return at;
+}
+
+static uint64_t plain_address(const struct ct_flow *flow, uint64_t address)
+{
+    return ct_flow_location(flow, address).address;
+}
+
+bool ct_flow_enter(const struct ct_flow *flow)
+{
+    struct ct_recorder *recorder = flow->recorder;
+    if (recorder->block && recorder->located && !(*recorder->graph)->full)
+        return true;
+    struct ct_location at = ct_flow_location(flow, flow->state->address);
+    return ct_recorder_go_to(recorder, at.address, at.isa, at.rules);
+}
+
+static bool is_lenient(const struct ct_flow *flow)
+{
+    return flow->recorder->settings->graph.lenient;
+}
+
+static void move_to(const struct ct_flow *flow, uint64_t address)
+{
+    flow->state->address = address;
+    flow->state->position = CT_POSITION_KNOWN;
+    flow->recorder->block = 0;
+}
+
+void ct_flow_lose(const struct ct_flow *flow, bool forget_context)
+{
+    flow->state->position = CT_POSITION_LOST;
+    flow->state->return_count = 0;
+    flow->recorder->block = 0;
+    flow->recorder->awaits_target = false;
+    if (forget_context)
+        flow->state->core.has_context = false;
+}
+
+/* The trace unit's return stack goes on changing while we are lost, so ours is emptied. */
+static void lose_to_gap(const struct ct_flow *flow, enum ct_gap_cause cause)
+{
+    uint8_t return_count = flow->state->return_count;
+    ct_note_gap(flow->recorder, cause, plain_address(flow, flow->state->address));
+    ct_flow_lose(flow, false);
+    if (is_lenient(flow))
+        flow->state->return_count = return_count;
+}
+
+void ct_flow_address(const struct ct_flow *flow, uint64_t address)
+{
+    struct ct_flow_state *state = flow->state;
+    state->returns_paused = false;
+    if (state->position == CT_POSITION_KNOWN && address == state->address)
+        return;
+    /* Branch broadcast exists for code that differs from its image, so there the trace wins. */
+    if (state->position == CT_POSITION_KNOWN && state->core.has_context && !flow->rules->branch_broadcast &&
+        plain_address(flow, address) != plain_address(flow, state->address))
+        lose_to_gap(flow, CT_GAP_MISMATCH);
+    move_to(flow, address);
+}
+
+static void push_returns(const struct ct_flow *flow, uint32_t token)
+{
+    struct ct_flow_state *state = flow->state;
+    const struct ct_graph *graph = *flow->recorder->graph;
+    const struct ct_step *step = &graph->steps[token];
+    if (!step->calls_and_returns || state->returns_paused)
+        return;
+    for (uint32_t i = 0; i < step->range_count; i++) {
+        const struct ct_range *range = &graph->ranges[step->first_range + i];
+        if (!(range->flags & CT_IS_CALL) || !(range->flags & CT_IS_TAKEN))
+            continue;
+        state->returns[state->next_return++ % CT_RETURN_STACK_SIZE] =
+            ct_range_end(range) | (range->isa == CT_ISA_T32);
+        state->return_count = (uint8_t)CT_MIN(state->return_count + 1, CT_RETURN_STACK_SIZE);
+    }
+}
+
+/* More execution has been traced, so no address is coming. False if the position is not known. */
+static bool settle_position(const struct ct_flow *flow)
+{
+    struct ct_flow_state *state = flow->state;
+    if (state->position == CT_POSITION_AWAITED && state->return_count) {
+        state->return_count--;
+        move_to(flow, state->returns[--state->next_return % CT_RETURN_STACK_SIZE]);
+    } else if (state->position == CT_POSITION_AWAITED) {
+        lose_to_gap(flow, CT_GAP_MISMATCH);
+    }
+    return state->position != CT_POSITION_LOST && state->core.has_context;
+}
+
+static void note_trouble(const struct ct_flow *flow, unsigned outcome)
+{
+    if (outcome & CT_SUSPECT)
+        ct_note_gap(flow->recorder, CT_GAP_MISMATCH, plain_address(flow, flow->state->address));
+    if (outcome & (CT_MISMATCH | CT_NO_CODE))
+        lose_to_gap(flow, outcome & CT_MISMATCH ? CT_GAP_MISMATCH : CT_GAP_NO_CODE);
+    else if (outcome & CT_LEAVES_EXCEPTION && !flow->rules->marks_exception_returns)
+        ct_note_mark(flow->recorder, (struct ct_mark){.kind = CT_MARK_EXCEPTION_RETURN});
+}
+
+/* Asks the graph about the present block, and goes where the answer leads. */
+static const struct ct_link *advance(const struct ct_flow *flow, uint32_t question, uint64_t argument)
+{
+    struct ct_recorder *recorder = flow->recorder;
+    struct ct_flow_state *state = flow->state;
+    if (!ct_flow_enter(flow))
+        return NULL;
+    const struct ct_link *link = ct_graph_ask(*recorder->graph, recorder->block, question, argument);
+    ct_note_link(recorder, link);
+    if (flow->rules->return_stack)
+        push_returns(flow, link->token);
+    state->position = link->to ? CT_POSITION_KNOWN : CT_POSITION_AWAITED;
+    if (link->to && !(link->outcome & CT_MISMATCH))
+        state->address = ct_packet_address(&ct_graph_block(*recorder->graph, link->to)->at);
+    return link;
+}
+
+void ct_flow_atoms(const struct ct_flow *flow, uint32_t atoms)
+{
+    while (atoms > CT_NO_ATOMS && settle_position(flow)) {
+        const struct ct_link *link = advance(flow, atoms, 0);
+        if (!link)
+            return;
+        atoms >>= link->atoms_used;
+        if (link->outcome & ~CT_NEEDS_TARGET)
+            note_trouble(flow, link->outcome);
+    }
+}
+
+/* The source address says that a branch was taken even if the way to it is in doubt. */
+static void follow_source_address(const struct ct_flow *flow, uint64_t address)
+{
+    const struct ct_link *link = NULL;
+    if (settle_position(flow) && (link = advance(flow, CT_ASK_THROUGH, plain_address(flow, address))))
+        note_trouble(flow, link->outcome);
+    if (link && !(link->outcome & CT_MISMATCH))
+        return;
+    move_to(flow, address);
+    ct_flow_atoms(flow, 0x3);
+}
+
+static void follow_q(const struct ct_flow *flow, const struct ct_packet *q)
+{
+    const struct ct_link *link = NULL;
+    if (settle_position(flow) && q->count && q->count <= CT_SCAN_MAX_INSTRUCTIONS)
+        link = advance(flow, CT_ASK_COUNTED + q->count, plain_address(flow, q->value));
+    if (!link || link->outcome & CT_MISMATCH)
+        lose_to_gap(flow, CT_GAP_UNTRACED);
+    if (q->has_context)
+        ct_note_context(flow->recorder, &q->context);
+    move_to(flow, q->value);
+}
+
+static enum ct_exception_kind exception_kind(const struct ct_flow_rules *rules, unsigned type)
+{
+    if (rules->m_profile) {
+        enum { RESET = 1, NMI = 2, SVC = 11, PENDSV = 14, LAZY_FP = 25, LOCKUP = 26 };
+        if (type == RESET || type == SVC)
+            return type == RESET ? CT_EXCEPTION_RESET : CT_EXCEPTION_CALL;
+        bool interrupts = type == NMI || (type >= PENDSV && type != LAZY_FP && type != LOCKUP);
+        return interrupts ? CT_EXCEPTION_INTERRUPT : CT_EXCEPTION_FAULT;
+    }
+    enum { RESET, DEBUG_HALT, CALL, TRAP, SYSTEM_ERROR, BREAKPOINT = 6, WATCHPOINT, IRQ = 14, FIQ };
+    switch (type) {
+    case RESET:
+        return CT_EXCEPTION_RESET;
+    case CALL:
+        return CT_EXCEPTION_CALL;
+    case DEBUG_HALT:
+    case SYSTEM_ERROR:
+    case BREAKPOINT:
+    case WATCHPOINT:
+    case IRQ:
+    case FIQ:
+        return CT_EXCEPTION_INTERRUPT;
+    default:
+        return CT_EXCEPTION_FAULT;
+    }
+}
+
+/* The instructions up to an exception's return address ran, though no atom covers them. */
+static void run_up_to(const struct ct_flow *flow, uint64_t address)
+{
+    struct ct_flow_state *state = flow->state;
+    if (!settle_position(flow))
+        return;
+    uint64_t from = plain_address(flow, state->address), to = plain_address(flow, address);
+    if (from == to || (from > to && state->position == CT_POSITION_LEFT))
+        return;
+    const struct ct_link *link = advance(flow, CT_ASK_UNTIL, to);
+    if (link)
+        note_trouble(flow, link->outcome);
+}
+
+static void follow_exception(const struct ct_flow *flow, const struct ct_packet *exception)
+{
+    struct ct_flow_state *state = flow->state;
+    bool returns = exception->has_address && !(flow->rules->m_profile && exception->value >= TAIL_CHAIN);
+    if (exception->has_context)
+        ct_note_context(flow->recorder, &exception->context);
+    if (returns && exception->at_target)
+        ct_flow_address(flow, exception->value);
+    if (returns)
+        run_up_to(flow, exception->value);
+    struct ct_location at = ct_flow_location(flow, returns ? exception->value : state->address);
+    ct_note_mark(flow->recorder,
+                 (struct ct_mark){.kind = CT_MARK_EXCEPTION,
+                                  .detail = (uint8_t)(exception->kind == CT_PACKET_TRANSACTION_FAILURE
+                                                          ? CT_EXCEPTION_TRANSACTION_FAILURE
+                                                          : exception_kind(flow->rules, exception->count)),
+                                  .isa = (uint8_t)at.isa,
+                                  .has_return_address = returns,
+                                  .value = returns ? at.address : 0,
+                                  .number = (uint16_t)exception->count});
+    state->position = returns && state->position != CT_POSITION_LOST ? CT_POSITION_LEFT : CT_POSITION_LOST;
+}
+
+void ct_flow_element(const struct ct_flow *flow, const struct ct_packet *element)
+{
+    struct ct_recorder *recorder = flow->recorder;
+    switch (element->kind) {
+    case CT_PACKET_ATOMS:
+        ct_flow_atoms(flow, element->atoms);
+        break;
+    case CT_PACKET_ADDRESS:
+    case CT_PACKET_CONTEXT:
+        if (element->has_context)
+            ct_note_context(recorder, &element->context);
+        if (element->has_address)
+            ct_flow_address(flow, element->value);
+        break;
+    case CT_PACKET_SOURCE_ADDRESS:
+        follow_source_address(flow, element->value);
+        break;
+    case CT_PACKET_Q:
+        follow_q(flow, element);
+        break;
+    case CT_PACKET_EXCEPTION:
+    case CT_PACKET_RESET:
+    case CT_PACKET_TRANSACTION_FAILURE:
+        follow_exception(flow, element);
+        break;
+    case CT_PACKET_TRACE_INFO:
+        flow->state->return_count = 0;
+        flow->state->returns_paused = true;
+        if (flow->state->position == CT_POSITION_AWAITED)
+            flow->state->position = CT_POSITION_LOST;
+        ct_note_cut(recorder);
+        break;
+    case CT_PACKET_TRACE_ON:
+        ct_note_trace_on(recorder);
+        ct_flow_lose(flow, false);
+        break;
+    case CT_PACKET_TIMESTAMP:
+        ct_note_timestamp(recorder, element->value);
+        break;
+    case CT_PACKET_TIMESTAMP_MARKER:
+        ct_note_time_marker(recorder);
+        break;
+    case CT_PACKET_CYCLE_COUNT:
+        ct_note_cycles(recorder, element->value);
+        break;
+    case CT_PACKET_EXCEPTION_RETURN:
+        ct_note_mark(recorder, (struct ct_mark){.kind = CT_MARK_EXCEPTION_RETURN});
+        break;
+    case CT_PACKET_INSTRUMENTATION:
+        ct_note_mark(recorder, (struct ct_mark){.kind = CT_MARK_INSTRUMENTATION, .value = element->value});
+        break;
+    default:
+        break;
+    }
+}
+
+static bool cores_agree(const struct ct_core_state *a, const struct ct_core_state *b)
+{
+    return a->timestamp == b->timestamp && !memcmp(&a->context, &b->context, sizeof a->context) &&
+           a->has_context == b->has_context && a->has_timestamp == b->has_timestamp &&
+           a->started == b->started && a->starts_anew == b->starts_anew;
+}
+
+bool ct_flow_states_agree(const struct ct_flow_state *a, const struct ct_flow_state *b)
+{
+    if (!cores_agree(&a->core, &b->core) || a->address != b->address || a->position != b->position ||
+        a->return_count != b->return_count || a->returns_paused != b->returns_paused)
+        return false;
+    for (unsigned age = 1; age <= a->return_count; age++)
+        if (a->returns[(a->next_return - age) % CT_RETURN_STACK_SIZE] !=
+            b->returns[(b->next_return - age) % CT_RETURN_STACK_SIZE])
+            return false;
+    return true;
+}
