@@ -3,6 +3,7 @@
 #define CORETRAIL_SELECTION_H
 
 #include <coretrail/filter.h>
+#include <stdbool.h>
 
 enum ct_weight {
     CT_WEIGHT_INSTRUCTIONS, /* for samples, their periods */
