@@ -1,5 +1,6 @@
 #include "image/disassemble.h"
 
+#include "base/cursor.h"
 #include "base/vec.h"
 #include "image/dynamic.h"
 
@@ -104,22 +105,29 @@ static void *create_decoder(void *library, const struct target *target)
     return decoder;
 }
 
-static bool has_relative_operand(enum ct_syntax syntax, const char *text)
+static bool is_riscv_branch(const char *text)
 {
-    static const char *const riscv_branches[] = {"j ", "jal ", "beq", "bne", "blt", "bge", "ble", "bgt"};
-    for (size_t i = 0; syntax == CT_SYNTAX_RISCV && i < CT_LENGTH(riscv_branches); i++)
-        if (strncmp(text, riscv_branches[i], strlen(riscv_branches[i])) == 0)
+    static const char *const mnemonics[] = {"j ", "jal ", "beq", "bne", "blt", "bge", "ble", "bgt"};
+    for (size_t i = 0; i < CT_LENGTH(mnemonics); i++)
+        if (strncmp(text, mnemonics[i], strlen(mnemonics[i])) == 0)
             return true;
-    return syntax == CT_SYNTAX_A64 && strncmp(text, "adr", 3) == 0 && !strchr(text, '[') && strchr(text, '#');
+    return false;
 }
 
-/* LLVM leaves these as distances. */
-static void make_operand_absolute(char *text, uint64_t address)
+/* LLVM gives no address for ADR, ADRP and RISC-V's branches. */
+static void make_operand_absolute(enum ct_syntax syntax, const uint8_t *code, uint64_t address, char *text)
 {
-    char *operand = strrchr(text, ' ') + 1;
-    uint64_t base = strncmp(text, "adrp", 4) == 0 ? address & ~UINT64_C(0xfff) : address;
-    uint64_t target = base + (uint64_t)strtoll(operand + (*operand == '#'), NULL, 0);
-    snprintf(operand, (size_t)(text + CT_DISASSEMBLY_SIZE - operand), "0x%" PRIx64, target);
+    char *space = strrchr(text, ' ');
+    uint64_t word = space && syntax == CT_SYNTAX_A64 ? ct_load(code, 4) : 0, target;
+    if ((word & 0x1f000000) == 0x10000000) {
+        uint64_t sign = 1 << 20, distance = (((word >> 3 & 0x1ffffc) | (word >> 29 & 3)) ^ sign) - sign;
+        target = word >> 31 ? ((address >> 12) + distance) << 12 : address + distance;
+    } else if (space && syntax == CT_SYNTAX_RISCV && is_riscv_branch(text)) {
+        target = address + (uint64_t)strtoll(space, NULL, 0);
+    } else {
+        return;
+    }
+    snprintf(space, (size_t)(text + CT_DISASSEMBLY_SIZE - space), " 0x%" PRIx64, target);
 }
 
 size_t ct_disassemble(struct ct_disassembler *disassembler, enum ct_syntax syntax, const uint8_t *code,
@@ -140,7 +148,6 @@ size_t ct_disassemble(struct ct_disassembler *disassembler, enum ct_syntax synta
         out = mempcpy(out, word, strlen(word));
     }
     *out = '\0';
-    if (strchr(text, ' ') && has_relative_operand(syntax, text))
-        make_operand_absolute(text, address);
+    make_operand_absolute(syntax, code, address, text);
     return size;
 }

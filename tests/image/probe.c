@@ -19,7 +19,7 @@ static void print_symbol(struct ct_binary *binary, uint64_t address)
         printf("[unknown]");
 }
 
-/* Innermost first, each frame as "NAME FILE LINE DISCRIMINATOR DECLARATION_LINE;". */
+/* Innermost first, each frame as name, file, line, discriminator and declaration line. */
 static void print_source(struct ct_binary *binary, uint64_t address)
 {
     struct ct_source *source = ct_binary_source(binary);
@@ -27,14 +27,16 @@ static void print_source(struct ct_binary *binary, uint64_t address)
     if (!line)
         return;
     struct ct_location location = line->location;
-    for (const struct ct_scope *scope = ct_source_scope(source, address, NULL); scope; scope = scope->caller) {
-        printf("%s %s %u %u %u;", scope->linkage_name, location.file ? location.file : "?", location.line,
+    for (const struct ct_scope *scope = ct_source_scope(source, address, NULL); scope;
+         scope = scope->caller) {
+        printf("%s\t%s\t%u\t%u\t%u;", scope->linkage_name, location.file ? location.file : "?", location.line,
                location.discriminator, scope->declared.line);
         location = scope->call;
     }
 }
 
-static void print_disassembly(struct ct_disassembler *disassembler, struct ct_binary *binary, uint64_t address)
+static void print_disassembly(struct ct_disassembler *disassembler, struct ct_binary *binary,
+                              uint64_t address)
 {
     uint16_t machine = ct_binary_machine(binary);
     const struct ct_symbol *symbol = ct_binary_symbol(binary, address);

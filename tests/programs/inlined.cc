@@ -6,10 +6,13 @@
 #include <string>
 #include <vector>
 
-namespace shop {
+namespace shop
+{
 
 struct Item {
-    __attribute__((noinline)) Item(int number) : name(std::to_string(number)), price(number * 7 % 11) {}
+    __attribute__((noinline)) Item(int number) : name(std::to_string(number)), price(number * 7 % 11)
+    {
+    }
     virtual ~Item() = default;
     std::string name;
     int price;
