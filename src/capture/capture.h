@@ -57,6 +57,8 @@ struct ct_capture {
     bool has_time_conversion;
     bool has_samples;
     bool has_aux_samples;
+    const char *other_trace; /* the name of a kind of trace that it holds and that is not decoded, or NULL */
+    /* These paths, and those of the images, may lead into an archive: see capture/bundle.h. */
     const char *bundled_binaries; /* a build-id cache that came with the capture, or NULL */
     const char *kcore_dir;        /* or NULL */
     CT_VEC(struct ct_event) events;
@@ -77,6 +79,12 @@ void ct_capture_close(struct ct_capture *capture);
 bool ct_fragment_read(const struct ct_capture *capture, const struct ct_fragment *fragment, uint64_t offset,
                       void *bytes, size_t size, struct ct_error *error);
 
+/* The stream that decodes the AUX payload of SAMPLE, or -1 if its CPU has no trace unit. Frames are told from
+ * raw trace by their bytes, and end with the payload: *SKIP is how many bytes come before the first whole
+ * one. Any thread may call it. */
+int32_t ct_capture_sample_stream(const struct ct_capture *capture, const struct ct_sample *sample,
+                                 size_t *skip);
+
 /* A trace timestamp as perf time, by TIME_CONV; unchanged if the capture has none. Any thread may call it. */
 uint64_t ct_capture_time(const struct ct_capture *capture, uint64_t timestamp);
 
@@ -86,9 +94,12 @@ struct ct_record {
     uint16_t size;        /* header included */
     const uint8_t *bytes; /* header included, 8-byte aligned, valid until the next record is read */
     uint64_t file_offset;
-    uint64_t time; /* 0 if it has none */
-    /* Its place in the capture's history: its time if the capture's records have times, or else its position
-     * in the file. A record without a time among timed ones takes that of the record before it. */
+    uint64_t payload_size;     /* of the bytes that follow an AUXTRACE or TRACING_DATA record */
+    uint64_t payload_location; /* private to the capture */
+    uint64_t time;             /* 0 if it has none */
+    /* Its place in the capture's history: its time if the capture's records have times, or else its number
+     * in the file, from 1. A record without a time among timed ones takes that of the record before it, but
+     * one that perf made up to describe what already existed has moment 0. */
     uint64_t moment;
     int32_t pid, tid, cpu;        /* of its sample or sample ID; -1 if unknown */
     const struct ct_event *event; /* NULL if unknown */

@@ -13,15 +13,6 @@
 
 enum { MAX_UNPACKED_SIZE = 1 << 30 };
 
-int ct_open_regular(const char *path)
-{
-    struct stat status;
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
-        return -1;
-    /* The path may have become a FIFO since. */
-    return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-}
-
 FILE *ct_open_text(const char *path)
 {
     int fd = ct_open_regular(path);

@@ -2,13 +2,13 @@
 #ifndef CT_IMAGE_FILE_H
 #define CT_IMAGE_FILE_H
 
+#include "capture/bundle.h"
 #include "image/binary.h"
 
 #include <gelf.h>
 #include <stdio.h>
 
-/* A descriptor for PATH if it is a regular file, or else -1. A FIFO or device is never opened. */
-int ct_open_regular(const char *path);
+/* Like ct_open_regular. */
 FILE *ct_open_text(const char *path);
 
 /* It holds no descriptor, so any number can be open. A zeroed one is closed. */

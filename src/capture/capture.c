@@ -1,0 +1,238 @@
+#include "capture/bundle.h"
+#include "capture/container.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+const char *ct_container_text(struct ct_container_state *self, const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        return NULL;
+    const char *kept = ct_names_add(&self->names, text, (size_t)length);
+    free(text);
+    return kept;
+}
+
+const char *ct_container_path(struct ct_container_state *self, const char *name)
+{
+    return name[0] == '/' ? ct_container_text(self, "%s", name)
+                          : ct_container_text(self, "%s/%s", self->folder, name);
+}
+
+bool ct_container_open_member(struct ct_container_state *self, const char *name, struct ct_span *span,
+                              struct ct_error *error)
+{
+    const char *path = ct_container_path(self, name);
+    name = ct_container_text(self, "%s", name);
+    if (!path || !name)
+        return ct_fail_memory(error);
+    CT_EACH (member, self->members) {
+        *span = member->span;
+        if (member->name == name)
+            return true;
+    }
+    return ct_store_add_file(&self->store, path, span, error) &&
+           (CT_PUSH(self->members, (struct ct_member){name, *span}) || ct_fail_memory(error));
+}
+
+struct ct_stream *ct_container_add_stream(struct ct_container_state *self, enum ct_framing framing)
+{
+    struct ct_trace_layout *layout = &self->capture.layout;
+    if (!CT_PUSH(layout->streams, (struct ct_stream){.framing = framing, .raw_unit = CT_NO_UNIT}))
+        return NULL;
+    struct ct_stream *stream = &layout->streams.items[layout->streams.count - 1];
+    for (size_t id = 0; id < CT_TRACE_IDS; id++)
+        stream->unit_by_id[id] = CT_NO_UNIT;
+    return stream;
+}
+
+bool ct_container_add_fragment(struct ct_container_state *self, struct ct_fragment fragment)
+{
+    fragment.first_extent = (uint32_t)self->extents.count;
+    return CT_PUSH(self->capture.layout.fragments, fragment);
+}
+
+bool ct_container_extend_fragment(struct ct_container_state *self, struct ct_span extent)
+{
+    struct ct_trace_layout *layout = &self->capture.layout;
+    struct ct_fragment *fragment = &layout->fragments.items[layout->fragments.count - 1];
+    if (fragment->size == 0)
+        fragment->file_offset = ct_location_offset(extent.location);
+    fragment->size += extent.size;
+    layout->trace_bytes += extent.size;
+    return CT_PUSH(self->extents, extent);
+}
+
+static bool has_member(const struct ct_container_state *self, const char *name)
+{
+    char path[PATH_MAX];
+    return snprintf(path, sizeof path, "%s/%s", self->folder, name) < PATH_MAX && ct_file_exists(path);
+}
+
+static bool read_folder(struct ct_container_state *self, const char *folder, struct ct_error *error)
+{
+    self->folder = folder;
+    if (has_member(self, "snapshot.ini"))
+        return ct_read_snapshot(self, error);
+    const char *name = has_member(self, "data") ? "data" : "perf.data";
+    if (!has_member(self, name))
+        return ct_fail(error, CT_ERROR_FORMAT,
+                       "%s holds no capture: it has no snapshot.ini, perf.data or data; name one with -i",
+                       folder);
+    self->capture.bundled_binaries = folder;
+    if (has_member(self, "kcore_dir/kallsyms") &&
+        !(self->capture.kcore_dir = ct_container_path(self, "kcore_dir")))
+        return ct_fail_memory(error);
+    struct ct_span span;
+    return ct_container_open_member(self, name, &span, error) && ct_read_perf(self, span, error);
+}
+
+/* IS_NAMED says that the capture's path leads to SPAN's bytes again. */
+static bool read_file(struct ct_container_state *self, struct ct_span span, bool is_named,
+                      const struct ct_open_options *options, struct ct_error *error)
+{
+    const char *path = self->capture.path;
+    uint8_t start[CT_BUNDLE_BLOCK];
+    size_t size = CT_MIN(span.size, sizeof start);
+    if (!ct_store_read(&self->store, span.location, start, size, error))
+        return false;
+    bool is_bundle = !ct_is_perf_data(start, size) && ct_is_bundle(start, size);
+    if (is_bundle && !is_named)
+        return ct_fail(error, CT_ERROR_UNSUPPORTED,
+                       "%s is an archive; save it as a file and name that with -i", path);
+    if (is_bundle)
+        return read_folder(self, path, error);
+    if (!CT_PUSH(self->members, (struct ct_member){"perf.data", span}))
+        return ct_fail_memory(error);
+    return options->raw ? ct_read_raw(self, span, options->raw, error) : ct_read_perf(self, span, error);
+}
+
+static bool read_path(struct ct_container_state *self, const char *path,
+                      const struct ct_open_options *options, struct ct_error *error)
+{
+    bool is_standard_input = strcmp(path, "-") == 0;
+    if (is_standard_input && isatty(STDIN_FILENO))
+        return ct_fail(error, CT_ERROR_USAGE,
+                       "standard input is a terminal; pipe a recording in, or name one with -i");
+    struct stat status = {0};
+    if (!is_standard_input && stat(path, &status) != 0)
+        return ct_fail_errno(error, "cannot read %s", path);
+    if (S_ISDIR(status.st_mode) && options->raw)
+        return ct_fail(error, CT_ERROR_USAGE, "%s is a folder, but a bare trace buffer is one file", path);
+    if (S_ISDIR(status.st_mode))
+        return read_folder(self, self->capture.path, error);
+
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
+    if (strcmp(basename(copy), "snapshot.ini") == 0) {
+        const char *folder = ct_container_text(self, "%s", dirname(copy));
+        return folder ? read_folder(self, folder, error) : ct_fail_memory(error);
+    }
+    int fd = is_standard_input ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                               : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (fd < 0)
+        return ct_fail_errno(error, "cannot read %s", self->capture.path);
+    struct ct_span span;
+    return ct_store_add_input(&self->store, fd, options->raw ? NULL : ct_is_perf_data, &span, error) &&
+           read_file(self, span, S_ISREG(status.st_mode), options, error);
+}
+
+static struct ct_container_state *start_capture(const char *path, struct ct_notices *notices,
+                                                struct ct_error *error)
+{
+    struct ct_container_state *self = calloc(1, sizeof *self);
+    if (self && (self->capture.path = ct_container_text(self, "%s", path))) {
+        self->notices = notices;
+        return self;
+    }
+    ct_capture_close((struct ct_capture *)self);
+    ct_fail_memory(error);
+    return NULL;
+}
+
+static struct ct_capture *finish_capture(struct ct_container_state *self, bool done)
+{
+    if (!done) {
+        ct_capture_close((struct ct_capture *)self);
+        return NULL;
+    }
+    struct ct_capture *capture = &self->capture;
+    capture->origins = (struct ct_origins){self->store.files.items, self->store.files.count};
+    if (capture->other_trace)
+        ct_notice(self->notices, CT_NOTICE_REMARK, "%s holds %s trace, which coretrail does not decode",
+                  capture->path, capture->other_trace);
+    return capture;
+}
+
+struct ct_capture *ct_capture_open(const char *path, const struct ct_open_options *options,
+                                   struct ct_notices *notices, struct ct_error *error)
+{
+    struct ct_container_state *self =
+        start_capture(strcmp(path, "-") ? path : "standard input", notices, error);
+    return finish_capture(self, self && read_path(self, path, options, error));
+}
+
+struct ct_capture *ct_capture_open_memory(const void *bytes, size_t size,
+                                          const struct ct_open_options *options, struct ct_notices *notices,
+                                          struct ct_error *error)
+{
+    struct ct_container_state *self = start_capture("the input", notices, error);
+    struct ct_span span;
+    return finish_capture(self, self && ct_store_add_memory(&self->store, bytes, size, &span, error) &&
+                                    read_file(self, span, false, options, error));
+}
+
+void ct_capture_close(struct ct_capture *capture)
+{
+    struct ct_container_state *self = (struct ct_container_state *)capture;
+    if (!self)
+        return;
+    ct_perf_file_clear(self);
+    free(capture->images.items);
+    free(capture->layout.units.items);
+    free(capture->layout.streams.items);
+    free(capture->layout.fragments.items);
+    free(self->members.items);
+    free(self->extents.items);
+    ct_names_clear(&self->names);
+    ct_store_clear(&self->store);
+    free(self);
+}
+
+bool ct_fragment_read(const struct ct_capture *capture, const struct ct_fragment *fragment, uint64_t offset,
+                      void *bytes, size_t size, struct ct_error *error)
+{
+    const struct ct_container_state *self = ct_container_of(capture);
+    if (offset > fragment->size || size > fragment->size - offset)
+        return ct_fail(error, CT_ERROR_USAGE, "cannot read past the end of a trace buffer");
+    for (const struct ct_span *extent = &self->extents.items[fragment->first_extent]; size > 0; extent++) {
+        uint64_t skip = CT_MIN(offset, extent->size);
+        size_t part = CT_MIN(size, extent->size - skip);
+        if (!ct_store_read(&self->store, extent->location + skip, bytes, part, error))
+            return false;
+        offset -= skip;
+        bytes = (uint8_t *)bytes + part;
+        size -= part;
+    }
+    return true;
+}
+
+uint64_t ct_capture_time(const struct ct_capture *capture, uint64_t timestamp)
+{
+    if (!capture->has_time_conversion)
+        return timestamp;
+    const struct ct_time_conversion *clock = &ct_container_of(capture)->perf.time_conversion;
+    uint64_t cycles = clock->cycles + ((timestamp - clock->cycles) & clock->mask);
+    uint64_t whole = cycles >> clock->shift, rest = cycles - (whole << clock->shift);
+    return clock->zero + whole * clock->multiplier + (rest * clock->multiplier >> clock->shift);
+}

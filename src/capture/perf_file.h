@@ -1,0 +1,124 @@
+/* Reading perf.data: its header, its events and an index of its records. */
+#ifndef CT_CAPTURE_PERF_FILE_H
+#define CT_CAPTURE_PERF_FILE_H
+
+#include "base/cursor.h"
+#include "base/table.h"
+#include "capture/capture.h"
+#include "capture/store.h"
+
+struct ct_container_state;
+
+enum {
+    CT_SIMPLEPERF_FEATURE_FIRST = 128,
+    CT_SIMPLEPERF_FEATURE_META_INFO = 129,
+    CT_SIMPLEPERF_RECORD_FIRST = 32768,
+    CT_SIMPLEPERF_RECORD_EVENT_ID = 32774,
+};
+
+/* Neighbouring records whose moments never go backwards. Merging the runs sorts a file of any size. */
+struct ct_run {
+    uint64_t start, end; /* locations */
+    uint64_t moment;     /* of its first record */
+};
+
+typedef CT_VEC(struct ct_run) ct_runs;
+
+struct ct_time_conversion {
+    uint64_t shift, multiplier, zero, cycles, mask;
+};
+
+/* The streams for the payloads of one CPU's samples. */
+struct ct_sample_streams {
+    int32_t cpu, raw, framed;
+};
+
+struct ct_perf_file {
+    bool is_pipe;
+    bool is_incomplete; /* it ends before its header says, or the header was never finished */
+    struct ct_perf_file_header header;
+    struct ct_span data;
+    struct ct_span features[CT_PERF_FEATURE_BITS]; /* the location is 0 for one that is absent */
+    struct ct_table event_by_id;
+    size_t id_count;
+    ct_runs runs, side_band_runs; /* in the file's order */
+    uint64_t record_count;
+    struct ct_time_conversion time_conversion;
+    uint64_t metadata_version;
+    bool is_snapshot_mode;
+    struct ct_table sample_streams;
+};
+
+bool ct_is_perf_data(const uint8_t *bytes, size_t size);
+bool ct_read_perf(struct ct_container_state *self, struct ct_span file, struct ct_error *error);
+void ct_perf_file_clear(struct ct_container_state *self);
+
+/* Reads all records once, for the index and the trace layout. */
+bool ct_perf_scan(struct ct_container_state *self, const ct_spans *data, struct ct_error *error);
+
+/* A feature section with a NUL after it. One that is absent is empty. */
+struct ct_feature {
+    uint8_t *bytes; /* free() it */
+    struct ct_cursor cursor;
+};
+
+bool ct_perf_feature(const struct ct_capture *capture, unsigned number, struct ct_feature *feature,
+                     struct ct_error *error);
+
+/* A string as the feature sections hold them; "" if it is malformed. */
+const char *ct_take_string(struct ct_cursor *cursor);
+
+/* These return false only on failure. A malformed entry is passed over. */
+bool ct_perf_add_event(struct ct_container_state *self, const void *attr, size_t attr_size,
+                       struct ct_cursor ids, struct ct_error *error);
+bool ct_perf_add_event_id(struct ct_container_state *self, uint64_t id, uint64_t event,
+                          struct ct_error *error);
+bool ct_perf_rename_event(struct ct_container_state *self, uint64_t id, const char *name,
+                          struct ct_error *error);
+bool ct_perf_name_events(struct ct_container_state *self, struct ct_error *error);
+bool ct_perf_add_build_id(struct ct_container_state *self, uint16_t misc, struct ct_cursor body,
+                          struct ct_error *error);
+
+const struct ct_event *ct_perf_event_by_id(const struct ct_capture *capture, uint64_t id);
+
+/* Reads one record at a time from anywhere in the store. */
+struct ct_record_reader {
+    const struct ct_capture *capture;
+    struct ct_block_cache *cache;
+    struct ct_record record;
+    uint64_t next; /* the location after the record and its payload */
+    bool payload_is_cut;
+    uint64_t buffer[(UINT16_MAX + 1) / 8 + 1];
+};
+
+enum ct_record_outcome { CT_RECORD_READ, CT_RECORD_CUT_SHORT, CT_RECORD_DAMAGED, CT_RECORD_FAILED };
+
+struct ct_record_reader *ct_record_reader_create(const struct ct_capture *capture, size_t cache_slots);
+void ct_record_reader_destroy(struct ct_record_reader *reader);
+
+/* Reads the record at LOCATION, which follows one with PREVIOUS_MOMENT. A payload is cut at END. A NUL
+ * follows the record's bytes. */
+enum ct_record_outcome ct_record_read(struct ct_record_reader *reader, uint64_t location, uint64_t end,
+                                      uint64_t previous_moment, struct ct_error *error);
+
+static inline struct ct_cursor ct_record_body(const struct ct_record *record)
+{
+    size_t header = sizeof(struct ct_perf_record_header);
+    return ct_cursor_over(record->bytes + header, record->size - header);
+}
+
+bool ct_is_side_band(uint32_t record_type);
+
+/* Fills in the record's event, time, thread and CPU. */
+void ct_record_identify(const struct ct_capture *capture, struct ct_record *record);
+
+/* Where the parts of a sample that inject replaces start and end, as offsets in its record. One that is
+ * absent is empty, at the place where it would be. */
+struct ct_sample_parts {
+    size_t callchain, callchain_end, branches, branches_end, aux;
+};
+
+bool ct_record_sample_parts(const struct ct_record *record, struct ct_sample *sample,
+                            struct ct_sample_parts *parts);
+
+#endif

@@ -1,0 +1,186 @@
+/* Reading records one at a time, and putting them in order by merging the runs that the scan found. */
+#include "capture/container.h"
+
+enum { MERGE_CACHE_SLOTS = 1024 };
+
+struct ct_record_reader *ct_record_reader_create(const struct ct_capture *capture, size_t cache_slots)
+{
+    struct ct_record_reader *reader = malloc(sizeof *reader);
+    if (!reader)
+        return NULL;
+    reader->capture = capture;
+    reader->cache = ct_block_cache_create(&ct_container_of(capture)->store, cache_slots);
+    if (reader->cache)
+        return reader;
+    free(reader);
+    return NULL;
+}
+
+void ct_record_reader_destroy(struct ct_record_reader *reader)
+{
+    if (reader)
+        free(reader->cache);
+    free(reader);
+}
+
+static uint64_t moment_of(const struct ct_capture *capture, const struct ct_record *record, uint64_t previous)
+{
+    if (!capture->moments_are_times)
+        return previous + 1;
+    bool is_made_up = ct_is_side_band(record->type) && record->event &&
+                      record->event->attr.sample_type & CT_PERF_SAMPLE_TIME;
+    return record->time || is_made_up ? record->time : previous;
+}
+
+enum ct_record_outcome ct_record_read(struct ct_record_reader *reader, uint64_t location, uint64_t end,
+                                      uint64_t previous_moment, struct ct_error *error)
+{
+    struct ct_perf_record_header header;
+    uint8_t *bytes = (uint8_t *)reader->buffer;
+    if (end - location < sizeof header)
+        return CT_RECORD_CUT_SHORT;
+    if (!ct_block_cache_read(reader->cache, location, bytes, sizeof header, error))
+        return CT_RECORD_FAILED;
+    memcpy(&header, bytes, sizeof header);
+    if (header.size < sizeof header || header.type == 0 || header.type > UINT16_MAX)
+        return CT_RECORD_DAMAGED;
+    if (header.size > end - location)
+        return CT_RECORD_CUT_SHORT;
+    if (!ct_block_cache_read(reader->cache, location + sizeof header, bytes + sizeof header,
+                             header.size - sizeof header, error))
+        return CT_RECORD_FAILED;
+    bytes[header.size] = 0;
+
+    struct ct_record *record = &reader->record;
+    *record = (struct ct_record){header.type,
+                                 header.misc,
+                                 header.size,
+                                 bytes,
+                                 .file_offset = ct_location_offset(location),
+                                 .payload_location = location + header.size};
+    struct ct_cursor body = ct_record_body(record);
+    uint64_t payload = header.type == CT_PERF_RECORD_AUXTRACE              ? ct_take_u64(&body)
+                       : header.type == CT_PERF_RECORD_HEADER_TRACING_DATA ? ct_take_u32(&body)
+                                                                           : 0;
+    record->payload_size = CT_MIN(payload, end - record->payload_location);
+    reader->payload_is_cut = record->payload_size < payload;
+    reader->next = record->payload_location + record->payload_size;
+    ct_record_identify(reader->capture, record);
+    record->moment = moment_of(reader->capture, record, previous_moment);
+    return CT_RECORD_READ;
+}
+
+/* The next record of a run. */
+struct place {
+    uint64_t moment, location;
+    size_t run;
+};
+
+struct ct_records {
+    struct ct_record_reader *reader;
+    enum ct_record_selection selection;
+    const struct ct_run *runs;
+    CT_VEC(struct place) heap; /* the runs that are waiting, earliest first */
+    struct place current;
+    bool has_current;
+};
+
+static bool comes_before(const struct ct_records *records, const struct place *a, const struct place *b)
+{
+    if (a->moment != b->moment && records->selection != CT_RECORDS_IN_FILE_ORDER)
+        return a->moment < b->moment;
+    return a->run < b->run;
+}
+
+/* Puts PLACE into the heap's hole at INDEX, or below it. */
+static void sift_down(struct ct_records *records, size_t index, struct place place)
+{
+    struct place *heap = records->heap.items;
+    for (size_t child; (child = 2 * index + 1) < records->heap.count; index = child) {
+        child += child + 1 < records->heap.count && comes_before(records, &heap[child + 1], &heap[child]);
+        if (!comes_before(records, &heap[child], &place))
+            break;
+        heap[index] = heap[child];
+    }
+    heap[index] = place;
+}
+
+struct ct_records *ct_records_open(const struct ct_capture *capture, enum ct_record_selection selection,
+                                   struct ct_error *error)
+{
+    const struct ct_perf_file *perf = &ct_container_of(capture)->perf;
+    const ct_runs *runs = selection == CT_RECORDS_SIDE_BAND ? &perf->side_band_runs : &perf->runs;
+    size_t slots = 1;
+    while (selection != CT_RECORDS_IN_FILE_ORDER && slots < MERGE_CACHE_SLOTS && slots < 16 * runs->count)
+        slots *= 2;
+    struct ct_records *records = calloc(1, sizeof *records);
+    if (!records || !(records->reader = ct_record_reader_create(capture, slots)) ||
+        !CT_RESERVE(records->heap, runs->count)) {
+        ct_records_close(records);
+        ct_fail_memory(error);
+        return NULL;
+    }
+    records->selection = selection;
+    records->runs = runs->items;
+    records->heap.count = runs->count;
+    for (size_t i = runs->count; i--;)
+        sift_down(records, i, (struct place){runs->items[i].moment, runs->items[i].start, i});
+    return records;
+}
+
+static bool read_at(struct ct_records *records, uint64_t location, struct ct_error *error)
+{
+    struct place *current = &records->current;
+    enum ct_record_outcome outcome =
+        ct_record_read(records->reader, location, records->runs[current->run].end, current->moment, error);
+    current->location = location;
+    return outcome == CT_RECORD_READ ||
+           (outcome != CT_RECORD_FAILED &&
+            ct_fail(error, CT_ERROR_SYSTEM,
+                    "the capture changed while it was being read; run again when nothing writes to it"));
+}
+
+/* Steps to the next selected record of the current run, if it has one. */
+static bool advance(struct ct_records *records, struct ct_error *error)
+{
+    struct ct_record_reader *reader = records->reader;
+    while ((records->has_current = reader->next < records->runs[records->current.run].end)) {
+        if (!read_at(records, reader->next, error))
+            return false;
+        records->current.moment = reader->record.moment;
+        if (records->selection != CT_RECORDS_SIDE_BAND || ct_is_side_band(reader->record.type))
+            break;
+    }
+    return true;
+}
+
+const struct ct_record *ct_records_next(struct ct_records *records, struct ct_error *error)
+{
+    struct ct_record *record = &records->reader->record;
+    struct place *heap = records->heap.items;
+    if (records->has_current && !advance(records, error))
+        return NULL;
+    if (records->has_current && (records->heap.count == 0 || comes_before(records, &records->current, heap)))
+        return record;
+    if (records->heap.count == 0) {
+        error->status = CT_OK;
+        return NULL;
+    }
+    struct place earliest = heap[0];
+    sift_down(records, 0, records->has_current ? records->current : heap[--records->heap.count]);
+    records->current = earliest;
+    records->has_current = true;
+    if (!read_at(records, earliest.location, error))
+        return NULL;
+    record->moment = earliest.moment;
+    return record;
+}
+
+void ct_records_close(struct ct_records *records)
+{
+    if (!records)
+        return;
+    ct_record_reader_destroy(records->reader);
+    free(records->heap.items);
+    free(records);
+}
