@@ -9,7 +9,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from cli.pictures import HOSTILE, NESTED, SHOWN, counts, folded, functions
+from pictures import HOSTILE, NESTED, SHOWN, counts, folded, functions
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By

@@ -4,7 +4,7 @@ import subprocess
 from collections import Counter
 
 import pytest
-from cli.pictures import NESTED, counts, event_count, executions, folded, functions, rows
+from pictures import NESTED, counts, event_count, executions, folded, functions, rows
 
 
 @pytest.fixture(scope="module")
