@@ -39,9 +39,9 @@ target_include_directories(coretrail_objects PUBLIC include PRIVATE src)
 target_compile_definitions(coretrail_objects PRIVATE CT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(coretrail_objects PUBLIC PkgConfig::LIBRARIES Threads::Threads ${CMAKE_DL_LIBS} m)
 
+# For the program and the tests, which reach internal symbols. The installed libraries are in packaging/.
 add_library(coretrail_static STATIC)
 target_link_libraries(coretrail_static PUBLIC coretrail_objects)
-set_target_properties(coretrail_static PROPERTIES OUTPUT_NAME coretrail)
 
 # Each area's generated sources and extra libraries.
 file(GLOB area_settings CONFIGURE_DEPENDS src/*/*.cmake)
@@ -51,6 +51,8 @@ endforeach()
 
 add_executable(coretrail ${cli_sources})
 target_link_libraries(coretrail PRIVATE coretrail_static)
+
+add_subdirectory(packaging)
 
 if(CORETRAIL_TESTS)
     enable_testing()

@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 PYTHON ?= /usr/bin/python3
 
-.PHONY: all configure test install clean
+.PHONY: all configure test-build test installable install deb aarch64 test-aarch64 clean
 
 all: configure
 	@cmake --build $(BUILD) -j $(JOBS) --target coretrail -- --no-print-directory
@@ -13,12 +13,38 @@ configure:
 	@tools/install-packages build
 	@test -f $(BUILD)/Makefile || cmake -S . -B $(BUILD) -G 'Unix Makefiles' $(CMAKE_FLAGS)
 
-test:
+test-build:
 	@tools/install-packages build test
 	@cmake -S . -B $(BUILD) -G 'Unix Makefiles' -DCORETRAIL_TESTS=ON $(CMAKE_FLAGS)
 	@cmake --build $(BUILD) -j $(JOBS) -- --no-print-directory
+
+test: test-build
 	cd $(BUILD) && ctest -j $(JOBS) --output-on-failure
 	CORETRAIL_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -n $(JOBS) $(PYTEST_FLAGS)
+
+installable: configure
+	@cmake --build $(BUILD) -j $(JOBS) --target installable -- --no-print-directory
+
+# CMake reads DESTDIR from the environment.
+install: installable
+	cmake --install $(BUILD) --prefix '$(PREFIX)'
+
+deb: installable
+	@tools/install-packages deb
+	cd $(BUILD) && cpack -G DEB
+
+aarch64:
+	@tools/install-packages build aarch64
+	@test -d $(BUILD)/aarch64/root || tools/unpack-arm64 $(BUILD)/aarch64/root
+	@cmake -S . -B $(BUILD)/aarch64 -G 'Unix Makefiles' -DCMAKE_TOOLCHAIN_FILE=$(CURDIR)/packaging/aarch64.cmake \
+		-DCMAKE_SYSROOT=$(abspath $(BUILD))/aarch64/root -DCORETRAIL_TESTS=ON $(CMAKE_FLAGS)
+	@cmake --build $(BUILD)/aarch64 -j $(JOBS) -- --no-print-directory
+
+# The tools that make test inputs are the host's; the program under test is emulated.
+test-aarch64: aarch64 test-build
+	cd $(BUILD)/aarch64 && ctest -j $(JOBS) --output-on-failure
+	CORETRAIL_BUILD=$(abspath $(BUILD)) CORETRAIL_PROGRAM=$(abspath $(BUILD))/aarch64/emulated/coretrail \
+		$(PYTHON) -m pytest -n $(JOBS) $(PYTEST_FLAGS)
 
 clean:
 	rm -rf $(BUILD)

@@ -36,7 +36,7 @@ def build():
 
 @pytest.fixture(scope="session")
 def coretrail(build, tmp_path_factory):
-    return Program(build / "coretrail", tmp_path_factory.mktemp("home"))
+    return Program(os.environ.get("CORETRAIL_PROGRAM", build / "coretrail"), tmp_path_factory.mktemp("home"))
 
 
 @pytest.fixture(scope="session")

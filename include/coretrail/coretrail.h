@@ -7,6 +7,8 @@
 #include <coretrail/filter.h>
 #include <coretrail/profile.h>
 #include <coretrail/report.h>
+#include <coretrail/samples.h>
+#include <coretrail/script.h>
 #include <coretrail/totals.h>
 #include <coretrail/trace.h>
 

@@ -4,24 +4,10 @@
 
 #include "capture/perf_layout.h"
 
+#include <coretrail/samples.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-
-/* What kind of branch a sample is. The values are those of perf's dlfilter interface. */
-enum ct_branch_flags {
-    CT_FLAG_BRANCH = 1 << 0,
-    CT_FLAG_CALL = 1 << 1,
-    CT_FLAG_RETURN = 1 << 2,
-    CT_FLAG_CONDITIONAL = 1 << 3,
-    CT_FLAG_SYSCALLRET = 1 << 4,
-    CT_FLAG_ASYNC = 1 << 5,
-    CT_FLAG_INTERRUPT = 1 << 6,
-    CT_FLAG_TX_ABORT = 1 << 7,
-    CT_FLAG_TRACE_BEGIN = 1 << 8,
-    CT_FLAG_TRACE_END = 1 << 9,
-    CT_FLAG_NOT_TAKEN = 1 << 16,
-};
 
 struct ct_event;
 struct ct_record;

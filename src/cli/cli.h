@@ -12,6 +12,8 @@ struct cli_list {
     size_t count;
 };
 
+void cli_append(struct cli_list *list, const char *item);
+
 /* Set exactly one target; a command's targets are static variables. A table ends with {0}. */
 struct cli_option {
     const char *name;  /* without dashes */
@@ -31,6 +33,8 @@ struct cli_option {
 
     const char *const *choices; /* ends with NULL; with `text` or `optional` it only guides completion */
     bool *given;                /* optional: set when the option appears */
+    int (*then)(void);          /* optional: called each time, once the value is stored; returns a status */
+    bool detached; /* an `optional` value may also be the next word, unless that starts with "-" */
     bool required;
 };
 

@@ -42,8 +42,6 @@ int cli_settle_shared(const struct cli_command *command);
 /* Parses up to the NULL that ends the arguments or, with no COMMAND, up to the first operand. */
 int cli_parse(const struct cli_command *command, char ***arguments);
 
-void cli_append(struct cli_list *list, const char *item);
-
 /* "-i, --input FILE", and the option's help with its choices. */
 void cli_spell_option(const struct cli_entry *entry, char *text, size_t size);
 void cli_describe_option(const struct cli_option *option, char *text, size_t size);
@@ -51,6 +49,8 @@ void cli_describe_option(const struct cli_option *option, char *text, size_t siz
 /* With no COMMAND, the program's own. */
 void cli_print_help(const struct cli_command *command);
 void cli_print_manual(const struct cli_command *command);
+void cli_print_bash_completion(void);
+void cli_print_zsh_completion(void);
 extern const struct cli_command cli_program;
 
 bool cli_show_progress(void *context, uint64_t done, uint64_t total);

@@ -44,6 +44,30 @@ static int print_version(void)
     return CLI_DONE;
 }
 
+/* "help [--man] [COMMAND]" and "help --list|--bash|--zsh". The build runs these to make the installed files.
+ */
+static int help(char **arguments)
+{
+    const char *form = *arguments && **arguments == '-' ? *arguments++ : "--help";
+    const struct cli_command *command = *arguments ? cli_find_command(*arguments) : NULL;
+    if (*arguments && !command)
+        return cli_usage("unknown command '%s'", *arguments);
+    if (strcmp(form, "--help") == 0)
+        cli_print_help(command);
+    else if (strcmp(form, "--man") == 0)
+        cli_print_manual(command);
+    else if (strcmp(form, "--bash") == 0)
+        cli_print_bash_completion();
+    else if (strcmp(form, "--zsh") == 0)
+        cli_print_zsh_completion();
+    else if (strcmp(form, "--list") == 0)
+        for (command = cli_commands; command; command = command->next)
+            puts(command->name);
+    else
+        return cli_usage("help takes --man, --bash, --zsh or --list, not %s", form);
+    return CLI_DONE;
+}
+
 static int run(char **arguments)
 {
     int status = cli_parse(NULL, &arguments);
@@ -55,6 +79,8 @@ static int run(char **arguments)
         cli_print_help(NULL);
         return cli_wants_help ? CLI_DONE : CLI_USAGE;
     }
+    if (strcmp(*arguments, "help") == 0)
+        return help(arguments + 1);
     cli_current = cli_find_command(*arguments);
     if (!cli_current && strcmp(*arguments, "record") == 0)
         return cli_usage("coretrail does not record; use Linux perf: perf record -e cs_etm//u PROGRAM");

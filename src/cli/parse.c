@@ -53,6 +53,25 @@ static int store_choice(const struct cli_option *option, const char *value)
     return cli_usage("--%s cannot be '%s'. %s", option->name, value, description);
 }
 
+static int store_value(const struct cli_option *option, const char *value, bool negated)
+{
+    if (option->flag && value)
+        return cli_usage("--%s takes no value", option->name);
+    if (option->flag)
+        *option->flag = !negated;
+    else if (option->optional)
+        *option->optional = value ? value : "";
+    else if (!value)
+        return cli_usage("--%s needs a value", option->name);
+    else if (option->text)
+        *option->text = value;
+    else if (option->list)
+        cli_append(option->list, value);
+    else
+        return (option->choice ? store_choice : option->real ? store_real : store_number)(option, value);
+    return CLI_DONE;
+}
+
 /* VALUE is what was attached to the option, or NULL. */
 static int store(struct parser *parser, struct cli_entry *entry, const char *value, bool negated)
 {
@@ -60,25 +79,11 @@ static int store(struct parser *parser, struct cli_entry *entry, const char *val
     entry->seen = true;
     if (option->given)
         *option->given = true;
-    if (option->flag) {
-        *option->flag = !negated;
-        return value ? cli_usage("--%s takes no value", option->name) : CLI_DONE;
-    }
-    if (option->optional) {
-        *option->optional = value ? value : "";
-        return CLI_DONE;
-    }
-    if (!value && !*parser->next)
-        return cli_usage("--%s needs a value", option->name);
-    if (!value)
+    const char *next = *parser->next;
+    if (!value && !option->flag && next && (!option->optional || (option->detached && *next != '-')))
         value = *parser->next++;
-    if (option->text)
-        *option->text = value;
-    else if (option->list)
-        cli_append(option->list, value);
-    else
-        return (option->choice ? store_choice : option->real ? store_real : store_number)(option, value);
-    return CLI_DONE;
+    int status = store_value(option, value, negated);
+    return status == CLI_DONE && option->then && !negated ? option->then() : status;
 }
 
 static int refuse(const struct parser *parser, const char *flag, size_t length)
@@ -144,7 +149,9 @@ static int parse_letters(struct parser *parser, const char *letters)
             return refuse(parser, (char[]){'-', *letters}, 2);
         if (!entry->option->flag)
             return store(parser, entry, letters[1] ? letters + 1 : NULL, false);
-        store(parser, entry, NULL, false);
+        int status = store(parser, entry, NULL, false);
+        if (status != CLI_DONE)
+            return status;
     }
     return CLI_DONE;
 }
