@@ -25,7 +25,7 @@ struct ct_script_options {
     unsigned max_blocks; /* of brstackinsn; all by default */
     unsigned dso_width;  /* pads the names of binaries */
 
-    bool header, header_only;
+    bool header, header_only, show_info;
     bool show_mmap_events, show_task_events, show_switch_events, show_lost_events;
 };
 

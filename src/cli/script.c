@@ -93,6 +93,7 @@ static const struct cli_option script_options[] = {
     {"full-source-path", 0, NULL, "Print srcline with its folder", .flag = &options.full_source_path},
     {"header", 0, NULL, "Print the capture's header first", .flag = &options.header},
     {"header-only", 0, NULL, "Print nothing but the header", .flag = &options.header_only},
+    {"show-info", 'I', NULL, "Add the machine's topology to the header", .flag = &options.show_info},
     {"show-mmap-events", 0, NULL, "Print mappings", .flag = &options.show_mmap_events},
     {"show-task-events", 0, NULL, "Print forks, exits and changes of name",
      .flag = &options.show_task_events},
@@ -118,7 +119,7 @@ static struct cli_command script_command = {
     .options = script_options,
     .examples = examples,
     .lacking =
-        "-a --all-cpus -d --debug-mode -D --dump-raw-trace -g --gen-script -I --show-info -L --Latency -l "
+        "-a --all-cpus -d --debug-mode -D --dump-raw-trace -g --gen-script -L --Latency -l "
         "--list "
         "-s --script -v --verbose --addr-range --addr2line --demangle-kernel --dlarg "
         "--dump-unsorted-raw-trace "

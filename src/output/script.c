@@ -1,6 +1,8 @@
 /* Sets script up, and prints the lines that are not samples. */
 #include "output/script.h"
 
+#include "output/record_text.h"
+
 #include <inttypes.h>
 
 enum { DEFAULT_MAX_STACK = 127, SOFTWARE_DUMMY = 9 };
@@ -30,6 +32,37 @@ static bool write_gap(void *context, const struct ct_slice *gap, struct ct_error
                   gap->time % 1000000000);
     ct_writef(script->out, " cpu %d pid %d tid %d ip %#" PRIx64 " code %d: %s\n", place->cpu, place->pid,
               place->tid, gap->gap.address, (int)gap->gap.cause + 1, ct_gap_cause_name(gap->gap.cause));
+    return ct_script_may_go_on(script, error);
+}
+
+static bool shows(const struct ct_script_options *options, uint32_t record_type)
+{
+    switch (record_type) {
+    case CT_PERF_RECORD_MMAP:
+    case CT_PERF_RECORD_MMAP2:
+        return options->show_mmap_events;
+    case CT_PERF_RECORD_COMM:
+    case CT_PERF_RECORD_FORK:
+    case CT_PERF_RECORD_EXIT:
+        return options->show_task_events;
+    case CT_PERF_RECORD_SWITCH:
+    case CT_PERF_RECORD_SWITCH_CPU_WIDE:
+        return options->show_switch_events;
+    case CT_PERF_RECORD_LOST:
+        return options->show_lost_events;
+    default:
+        return false;
+    }
+}
+
+/* As in perf, the only filter for records is the CPU's. */
+static bool write_record(void *context, const struct ct_record *record, struct ct_error *error)
+{
+    struct ct_script *script = context;
+    if (shows(script->options, record->type) && ct_filter_cpu(script->filter, record->cpu)) {
+        ct_script_write_record_head(script, record);
+        ct_write_record_text(script->out, record);
+    }
     return ct_script_may_go_on(script, error);
 }
 
@@ -79,6 +112,7 @@ static bool write_samples(struct ct_script *script, struct ct_error *error)
     struct ct_sample_sink sink = {
         .context = script,
         .wants_depths = script->choice.classes[CT_CLASS_HARDWARE].shown & CT_FIELD_CALLINDENT,
+        .record = write_record,
         .sample = ct_script_write_sample,
         .branches = ct_script_write_branches,
         .gap = write_gap,
@@ -93,7 +127,12 @@ static bool write_all(struct ct_script *script, struct ct_error *error)
     script->out = ct_writer_open(script->options->output, script->trace->capture->origins, error);
     if (!script->out)
         return false;
-    bool done = write_samples(script, error) && ct_trace_accept_losses(script->trace, error);
+    const struct ct_script_options *options = script->options;
+    bool has_header = options->header || options->header_only;
+    bool done = (!has_header ||
+                 ct_write_header_text(script->out, script->trace->capture, options->show_info, error)) &&
+                (options->header_only || write_samples(script, error)) &&
+                ct_trace_accept_losses(script->trace, error);
     return ct_writer_close(script->out, done, error);
 }
 
