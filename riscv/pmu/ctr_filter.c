@@ -78,13 +78,16 @@ void ct_ctr_filter_fit(struct ct_ctr_filter *filter, uint64_t control, struct ct
         filter->type_flags[type] = types >> type & 1 ? flags_of_type(type) : -1;
 }
 
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
+
 static inline uint64_t cycles_flags(unsigned long data)
 {
-    uint32_t field = (uint32_t)data >> CT_CTR_DATA_CYCLES_SHIFT, one = 1 << CT_CTR_MANTISSA_BITS;
+    unsigned long field = data >> CT_CTR_DATA_CYCLES_SHIFT, one = 1 << CT_CTR_MANTISSA_BITS;
     /* With an exponent of 0 or 1 the field equals the count. */
-    if (__builtin_expect(field < 2 * one, 1))
+    if (!RARELY(field >= 2 * one))
         return ct_branch_cycles_flags(field);
-    return ct_branch_cycles_flags((one + field % one) << (field / one - 1));
+    unsigned long mantissa = field % one, exponent = field / one % 16;
+    return ct_branch_cycles_flags(exponent ? (one + mantissa) << (exponent - 1) : mantissa);
 }
 
 static inline bool holds(struct ct_address_range range, uintptr_t address)
@@ -92,32 +95,48 @@ static inline bool holds(struct ct_address_range range, uintptr_t address)
     return address - range.start < range.size;
 }
 
+/* Completes an entry that is mispredicted, or that the sieve holds back. False to drop it. */
+static inline bool finish_unusual(const struct ct_ctr_filter *filter, unsigned long type,
+                                  struct ct_branch_entry *entry)
+{
+    bool partial = filter->partial_types >> type & 1;
+    bool hidden = filter->hides_a_mode && !holds(filter->visible, (uintptr_t)entry->from);
+    if (!partial && (hidden || filter->type_flags[type] < 0))
+        return false;
+    entry->flags = (uint64_t)flags_of_type(type) | (entry->to & filter->mispredicted);
+    entry->to &= ~(uint64_t)CT_CTR_TARGET_MISPREDICTED;
+    if (hidden)
+        entry->from = 0;
+    if (partial && !holds(filter->visible, (uintptr_t)entry->to))
+        entry->to = 0;
+    return true;
+}
+
 /* Most of the overflow handler's time. It is expanded for each value of HIDES_A_MODE. */
-static inline __attribute__((always_inline)) size_t copy_records(const struct ct_ctr_filter *restrict filter,
+static inline __attribute__((always_inline)) size_t copy_records(const struct ct_ctr_filter *filter,
                                                                  bool hides_a_mode, unsigned depth,
-                                                                 struct ct_branch_entry *restrict first)
+                                                                 struct ct_branch_entry *first)
 {
     struct ct_branch_entry *out = first;
-    for (unsigned long entry = CT_CTR_NEWEST; entry != CT_CTR_NEWEST + (unsigned long)depth; entry++) {
-        ct_csr_write(CT_CSR_SISELECT, entry);
-        unsigned long source = ct_csr_read(CT_CSR_SIREG);
-        if (!(source & CT_CTR_SOURCE_VALID))
-            break;
-        source -= CT_CTR_SOURCE_VALID;
+    struct ct_address_range visible = filter->visible;
+    unsigned long cycles_valid = filter->cycles_valid, end = CT_CTR_NEWEST + (unsigned long)depth;
+#pragma GCC unroll 2
+    for (unsigned long selected = CT_CTR_NEWEST; selected != end; selected++) {
+        ct_csr_write(CT_CSR_SISELECT, selected);
+        unsigned long source = ct_csr_read(CT_CSR_SIREG) ^ CT_CTR_SOURCE_VALID;
         unsigned long target = ct_csr_read(CT_CSR_SIREG2), data = ct_csr_read(CT_CSR_SIREG3);
         unsigned long type = data & CT_CTR_DATA_TYPE;
-        long type_flags = filter->type_flags[type];
-        if (__builtin_expect(type_flags < 0 || (hides_a_mode && !holds(filter->visible, source)), 0)) {
-            if (!hides_a_mode || !(filter->partial_types >> type & 1))
+        struct ct_branch_entry entry = {source, target, (uint64_t)filter->type_flags[type]};
+        /* One test for an invalid record, a misprediction and an unwanted type: each sets a bit 0. */
+        if (RARELY((entry.from | entry.to | entry.flags) & 1 || (hides_a_mode && !holds(visible, source)))) {
+            if (source & CT_CTR_SOURCE_VALID)
+                break;
+            if (!finish_unusual(filter, type, &entry))
                 continue;
-            source = holds(filter->visible, source) ? source : 0;
-            target = holds(filter->visible, target) ? target : 0;
-            type_flags = flags_of_type(type);
         }
-        uint64_t flags = (unsigned long)type_flags | (target & filter->mispredicted);
-        if (data & filter->cycles_valid)
-            flags |= cycles_flags(data);
-        *out++ = (struct ct_branch_entry){source, target & ~(unsigned long)CT_CTR_TARGET_MISPREDICTED, flags};
+        if (__builtin_expect(!!(data & cycles_valid), 1))
+            entry.flags |= cycles_flags(data);
+        *out++ = entry;
     }
     return (size_t)(out - first);
 }

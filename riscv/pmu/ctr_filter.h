@@ -12,16 +12,16 @@ struct ct_address_range {
 };
 
 struct ct_ctr_filter {
+    /* Set by ct_ctr_filter_fit. */
+    int32_t type_flags[CT_CTR_TYPES]; /* a branch entry's; -1 for a type that is unwanted or partial */
+    bool hides_a_mode;
+    struct ct_address_range visible; /* only with hides_a_mode */
+    unsigned partial_types;          /* kept, with 0 for an end that is not visible */
+
     struct ct_ctr_filter *next; /* on the same hart */
     uint64_t control;           /* sctrctl, if this were the only filter */
     unsigned long mispredicted; /* CT_CTR_TARGET_MISPREDICTED, or 0 if the event declines it */
     unsigned long cycles_valid; /* CT_CTR_DATA_CYCLES_VALID, or 0 likewise */
-
-    /* Set by ct_ctr_filter_fit. */
-    bool hides_a_mode;
-    struct ct_address_range visible;  /* only with hides_a_mode */
-    unsigned partial_types;           /* kept, with 0 for an end that is not visible */
-    int32_t type_flags[CT_CTR_TYPES]; /* negative for a type that is unwanted or partial */
 };
 
 /* BRANCH_FILTER is a set of CT_PERF_SAMPLE_BRANCH_ bits. */

@@ -42,8 +42,10 @@ void ct_perf_buffer_sample(void *context, const struct ct_pmu_sample *sample)
 {
     struct ct_perf_buffer *buffer = context;
     size_t event = ((uintptr_t)sample->config - (uintptr_t)buffer->file->configs) / sizeof *sample->config;
-    if (event >= buffer->file->event_count)
+    if (event >= buffer->file->event_count) {
+        buffer->saw_foreign_event = true;
         return;
+    }
     const struct ct_perf_attr *attr = &buffer->file->attrs[event];
     struct ct_perf_sample record = {
         .origin = origin(buffer, event, sample->task),
@@ -78,6 +80,8 @@ void ct_perf_buffer_drain(struct ct_perf_buffer *buffer)
 void ct_perf_buffer_finish(struct ct_perf_buffer *buffer)
 {
     ct_perf_buffer_drain(buffer);
+    if (buffer->saw_foreign_event)
+        ct_perf_file_fail(buffer->file, CT_PMU_FOREIGN_EVENT);
     for (size_t event = 0; event < buffer->file->event_count; event++) {
         uint8_t record[LOSS_RECORD_SIZE];
         struct ct_perf_sample_id id = origin(buffer, event, NULL);

@@ -9,13 +9,14 @@
 struct ct_perf_buffer {
     struct ct_perf_file *file;
     uint8_t *bytes;
-    size_t capacity; /* a sample takes 56 bytes and 24 a branch; leave room for two at least */
+    size_t capacity; /* a sample takes up to 72 bytes and 24 a branch; leave room for three */
     int32_t cpu;
     uint64_t (*nanoseconds)(void);
 
     /* Records never straddle the end. If head < tail, they lie in [tail, end) and [0, head). */
     size_t head, tail, end;
     uint64_t lost[CT_PERF_FILE_EVENTS_MAX]; /* samples of each event, not yet recorded as lost */
+    bool saw_foreign_event;
 };
 
 /* A ct_pmu_callback whose context is the buffer. A sample that does not fit is dropped whole and counted. */

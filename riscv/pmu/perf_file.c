@@ -3,7 +3,7 @@
 /* A name, and the other fields of the largest record that has one. */
 enum { NAMED_RECORD_MAX = CT_PERF_FILE_NAME_MAX + 1 + 104 };
 
-static void fail(struct ct_perf_file *file, enum ct_pmu_status status)
+void ct_perf_file_fail(struct ct_perf_file *file, enum ct_pmu_status status)
 {
     if (!file->status)
         file->status = status;
@@ -12,7 +12,7 @@ static void fail(struct ct_perf_file *file, enum ct_pmu_status status)
 static void write_at(struct ct_perf_file *file, uint64_t offset, const void *bytes, size_t size)
 {
     if (!file->status && size && !file->write(file->context, offset, bytes, size))
-        fail(file, CT_PMU_WRITE_FAILED);
+        ct_perf_file_fail(file, CT_PMU_WRITE_FAILED);
 }
 
 void ct_perf_file_append(struct ct_perf_file *file, const void *bytes, size_t size)
@@ -72,7 +72,7 @@ static struct ct_perf_sample_id origin(const struct ct_pmu_task *task, uint64_t 
 static void append_encoded(struct ct_perf_file *file, const void *record, size_t size)
 {
     if (!size)
-        fail(file, CT_PMU_TOO_LARGE);
+        ct_perf_file_fail(file, CT_PMU_TOO_LARGE);
     ct_perf_file_append(file, record, size);
 }
 

@@ -34,6 +34,9 @@ void ct_perf_file_map(struct ct_perf_file *file, const struct ct_pmu_task *task,
 /* Appends whole, encoded records. */
 void ct_perf_file_append(struct ct_perf_file *file, const void *bytes, size_t size);
 
+/* Keeps the first cause. */
+void ct_perf_file_fail(struct ct_perf_file *file, enum ct_pmu_status status);
+
 /* Until this succeeds the file has no magic number, so no reader takes part of one for the whole. */
 enum ct_pmu_status ct_perf_file_end(struct ct_perf_file *file, uint32_t hart_count);
 

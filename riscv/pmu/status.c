@@ -23,6 +23,8 @@ static const char *const texts[] = {
     [CT_PMU_FIRMWARE_ERROR] =
         "the firmware did not start the counter; check that nothing else programs the PMU",
     [CT_PMU_TOO_LARGE] = "a perf.data holds 1 to 8 events, and names of up to 255 bytes",
+    [CT_PMU_FOREIGN_EVENT] =
+        "an event is not the file's; point its config into the array that began the file",
     [CT_PMU_WRITE_FAILED] = "the write callback failed, so the perf.data is incomplete; check its storage",
 };
 

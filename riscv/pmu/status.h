@@ -20,6 +20,7 @@ enum ct_pmu_status {
     CT_PMU_BAD_STATE,
     CT_PMU_FIRMWARE_ERROR,
     CT_PMU_TOO_LARGE,
+    CT_PMU_FOREIGN_EVENT,
     CT_PMU_WRITE_FAILED,
 };
 
