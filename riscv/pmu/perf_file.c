@@ -3,6 +3,9 @@
 /* A name, and the other fields of the largest record that has one. */
 enum { NAMED_RECORD_MAX = CT_PERF_FILE_NAME_MAX + 1 + 104 };
 
+/* perf refuses attributes that are longer than its own, so they end where Linux 4.1's did. */
+enum { ATTR_SIZE = offsetof(struct ct_perf_attr, aux_sample_size) };
+
 void ct_perf_file_fail(struct ct_perf_file *file, enum ct_pmu_status status)
 {
     if (!file->status)
@@ -25,7 +28,7 @@ static struct ct_perf_attr describe(const struct ct_pmu_config *config)
 {
     struct ct_perf_attr attr = {
         .type = config->type,
-        .size = sizeof attr,
+        .size = ATTR_SIZE,
         .config = config->config,
         .sample_period = config->period,
         .sample_type = CT_PERF_SAMPLE_IDENTIFIER | CT_PERF_SAMPLE_IP | CT_PERF_SAMPLE_TID |
@@ -50,12 +53,12 @@ enum ct_pmu_status ct_perf_file_begin(struct ct_perf_file *file, ct_perf_file_ca
     ct_perf_file_append(file, header, sizeof *header);
     for (size_t i = 0; i < event_count; i++)
         ct_perf_file_append(file, &(uint64_t){ct_perf_file_event_id(i)}, sizeof(uint64_t));
-    header->attr_size = sizeof *file->attrs + sizeof(struct ct_perf_section);
+    header->attr_size = ATTR_SIZE + sizeof(struct ct_perf_section);
     header->attrs = (struct ct_perf_section){file->size, event_count * header->attr_size};
     for (size_t i = 0; i < event_count; i++) {
         struct ct_perf_section ids = {sizeof *header + i * sizeof(uint64_t), sizeof(uint64_t)};
         file->attrs[i] = describe(&configs[i]);
-        ct_perf_file_append(file, &file->attrs[i], sizeof *file->attrs);
+        ct_perf_file_append(file, &file->attrs[i], ATTR_SIZE);
         ct_perf_file_append(file, &ids, sizeof ids);
         header->features[0] |= configs[i].branch_filter ? 1 << CT_PERF_FEATURE_BRANCH_STACK : 0;
     }
