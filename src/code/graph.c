@@ -7,9 +7,9 @@
 /* These bound a graph's memory. Pages that are never used cost nothing. */
 enum {
     FIRST_LINK_BITS = 10,
-    MAX_LINKS = 1 << 18,
+    MAX_LINKS = CT_MAX_STEPS,
     MAX_BLOCKS = 1 << 18,
-    MAX_STEPS = MAX_LINKS,
+
     MAX_RANGES = 1 << 20,
     SPARE = 16, /* links and steps that one packet may add to a full graph */
 };
@@ -30,8 +30,8 @@ struct ct_graph *ct_graph_create(struct ct_graph_options options)
         .links = allocate_links(FIRST_LINK_BITS),
         .link_shift = 64 - FIRST_LINK_BITS,
         .blocks = {.key_size = offsetof(struct ct_block, scan), .entry_size = sizeof(struct ct_block)},
-        .steps = malloc(MAX_STEPS * sizeof *graph->steps),
-        .ends = options.keeps_runs ? malloc(MAX_STEPS * sizeof *graph->ends) : NULL,
+        .steps = malloc(CT_MAX_STEPS * sizeof *graph->steps),
+        .ends = options.keeps_runs ? malloc(CT_MAX_STEPS * sizeof *graph->ends) : NULL,
         .ranges = malloc((MAX_RANGES + 2 * CT_MAX_STEP_RANGES) * sizeof *graph->ranges),
         .step_count = 1,
         .options = options,

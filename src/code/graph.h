@@ -141,6 +141,6 @@ void ct_graph_finish(struct ct_graph *graph, uint64_t target, struct ct_link *li
 /* The block AT, in a run that began at RUN_START; 0 when memory runs out. */
 uint32_t ct_graph_continue(struct ct_graph *graph, const struct ct_location *at, uint64_t run_start);
 
-enum { CT_MAX_STEP_RANGES = 1 << 15 };
+enum { CT_MAX_STEPS = 1 << 18, CT_MAX_STEP_RANGES = 1 << 15 };
 
 #endif

@@ -49,8 +49,9 @@ bool ct_etm4_copy(struct ct_etm4_state *to, const struct ct_etm4_state *from)
 
 bool ct_etm4_states_agree(const struct ct_etm4_state *a, const struct ct_etm4_state *b)
 {
-    return a->sync == b->sync && !memcmp(&a->history, &b->history, sizeof a->history) &&
-           ct_packets_agree(&a->held, &b->held) && ct_speculations_agree(&a->speculation, &b->speculation) &&
+    return a->sync == b->sync && a->discarded == b->discarded &&
+           !memcmp(&a->history, &b->history, sizeof a->history) && ct_packets_agree(&a->held, &b->held) &&
+           ct_speculations_agree(&a->speculation, &b->speculation) &&
            ct_flow_states_agree(&a->flow, &b->flow);
 }
 
@@ -162,7 +163,7 @@ static bool take_packet(const struct ct_etm4 *decoder, const struct ct_flow *flo
         return true;
     case CT_PACKET_DISCARD:
         ct_etm4_interrupt(decoder);
-        ct_note_trace_on(decoder->recorder);
+        state->discarded = true;
         return true;
     case CT_PACKET_INCOMPLETE:
         decoder->recorder->track->undecoded_bytes += packet->size;
@@ -188,24 +189,18 @@ static bool take_early_packet(const struct ct_etm4 *decoder, const struct ct_flo
     if (packet->kind != CT_PACKET_TRACE_INFO)
         return packet->kind != CT_PACKET_BAD;
     decoder->state->sync = CT_IN_SYNC;
+    if (decoder->state->discarded)
+        ct_note_trace_on(decoder->recorder);
+    decoder->state->discarded = false;
     struct ct_packet unseen = {.kind = CT_PACKET_IGNORE};
     return submit(decoder, flow, &unseen, packet->count) && submit(decoder, flow, packet, 0);
-}
-
-/* Sinks pad with zeros, or with Ignore packets. */
-static size_t count_unpadded(const uint8_t *bytes, size_t size)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < size; i++)
-        count += bytes[i] != 0x00 && bytes[i] != 0x70;
-    return count;
 }
 
 static size_t seek_async(const struct ct_etm4 *decoder, size_t at, size_t stop)
 {
     size_t span = CT_MIN(decoder->size, stop + CT_ASYNC_SIZE - 1) - at;
     size_t found = CT_MIN(at + ct_find_async(decoder->bytes + at, span), stop);
-    decoder->recorder->track->undecoded_bytes += count_unpadded(decoder->bytes + at, found - at);
+    decoder->recorder->track->undecoded_bytes += ct_count_unpadded(decoder->bytes + at, found - at);
     if (found < stop)
         decoder->state->sync = CT_SEEKING_TRACE_INFO;
     return found;

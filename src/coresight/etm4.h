@@ -17,6 +17,7 @@ bool ct_etm4_configure(struct ct_etm4_config *config, const struct ct_trace_unit
 /* Everything that crosses from one stretch of bytes to the next. A zeroed one is reset. */
 struct ct_etm4_state {
     enum { CT_SEEKING_ASYNC, CT_SEEKING_TRACE_INFO, CT_IN_SYNC } sync;
+    bool discarded; /* the trace unit stopped, which is a discontinuity once it goes on */
     struct ct_packet_history history;
     struct ct_packet held; /* an exception or a Q that waits for its address; else CT_PACKET_BAD */
     struct ct_speculation speculation;

@@ -320,3 +320,11 @@ size_t ct_find_async(const uint8_t *bytes, size_t size)
     const uint8_t *found = memmem(bytes, size, async, sizeof async);
     return found ? (size_t)(found - bytes) : size;
 }
+
+size_t ct_count_unpadded(const uint8_t *bytes, size_t size)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < size; i++)
+        count += bytes[i] != 0x00 && bytes[i] != 0x70;
+    return count;
+}

@@ -99,6 +99,9 @@ void ct_packet_read(const struct ct_packet_format *format, struct ct_packet_hist
 /* The offset of the first whole A-sync in BYTES, or SIZE. */
 size_t ct_find_async(const uint8_t *bytes, size_t size);
 
+/* How many of the bytes are not padding, for which sinks use zeros or Ignore packets. */
+size_t ct_count_unpadded(const uint8_t *bytes, size_t size);
+
 /* How an address is packed, as masks, so that all forms unpack without a branch. */
 struct ct_address_form {
     uint64_t kept;  /* the bits that come from history */

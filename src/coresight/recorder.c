@@ -163,6 +163,13 @@ void ct_note_time_marker(struct ct_recorder *recorder)
         push_mark(recorder, (struct ct_mark){.kind = CT_MARK_TIME_MARKER});
 }
 
+void ct_note_end(struct ct_recorder *recorder)
+{
+    if (!recorder->core->started)
+        ct_recorder_locate(recorder);
+    push_mark(recorder, (struct ct_mark){.kind = CT_MARK_BUFFER_END});
+}
+
 void ct_note_cut(struct ct_recorder *recorder)
 {
     const struct ct_track *track = recorder->track;

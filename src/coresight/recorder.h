@@ -50,6 +50,9 @@ void ct_note_cycles(struct ct_recorder *recorder, uint64_t cycles);
 void ct_note_trace_on(struct ct_recorder *recorder);
 void ct_note_gap(struct ct_recorder *recorder, enum ct_gap_cause cause, uint64_t address);
 
+/* Ends the fragment. */
+void ct_note_end(struct ct_recorder *recorder);
+
 /* Ends the present run of tokens, so that a reader can skip it by its totals. */
 void ct_note_cut(struct ct_recorder *recorder);
 

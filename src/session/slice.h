@@ -34,6 +34,7 @@ struct ct_slice {
             uint64_t instructions;
             const struct ct_step *steps;
             const struct ct_range *ranges;
+            struct ct_graph *graph; /* that holds both; it may differ from one slice to the next */
         };
         struct {
             enum ct_exception_kind kind;
@@ -64,7 +65,11 @@ struct ct_session_options {
     bool time_from_trace; /* order by timestamps even if they are not perf's clock, as --itrace=T asks */
     bool lenient;         /* walk on where trace and code disagree */
     bool cycles;          /* give CT_SLICE_CYCLES */
-    bool may_be_empty;    /* getting no instruction at all is not an error */
+    bool fine_times;      /* interpolate a time for every step, not every few dozen; it is slower */
+    bool keeps_runs;      /* give slices a `graph` whose steps know their ends */
+    unsigned shard,
+        shard_count;   /* decode only that share of the fragments or samples, if the count is not 0 */
+    bool may_be_empty; /* getting no instruction at all is not an error */
 };
 
 struct ct_session;
@@ -89,5 +94,10 @@ bool ct_session_load_sample(struct ct_session *session, const struct ct_sample *
 bool ct_session_finish(struct ct_session *session, struct ct_error *error);
 
 void ct_session_close(struct ct_session *session);
+
+/* Passes VISIT the slices of all the capture's fragments, or of all its AUX samples' payloads. */
+typedef bool ct_slice_visitor(void *context, const struct ct_slice *slice, struct ct_error *error);
+bool ct_each_slice(struct ct_trace *trace, const struct ct_session_options *options, ct_slice_visitor *visit,
+                   void *context, struct ct_error *error);
 
 #endif
