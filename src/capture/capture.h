@@ -30,6 +30,7 @@ struct ct_recorded_binary {
     struct ct_build_id build_id;
     int32_t pid;
     uint8_t cpumode;
+    uint64_t text_offset; /* of a module's .text from where the module was loaded; 0 if it was not recorded */
 };
 
 /* Code that a snapshot or a bare buffer comes with. */

@@ -65,6 +65,9 @@ struct ct_feature {
 bool ct_perf_feature(const struct ct_capture *capture, unsigned number, struct ct_feature *feature,
                      struct ct_error *error);
 
+/* Adds what simpleperf knows to the table of build IDs. */
+bool ct_read_module_offsets(struct ct_container_state *self, struct ct_error *error);
+
 /* A string as the feature sections hold them; "" if it is malformed. */
 const char *ct_take_string(struct ct_cursor *cursor);
 

@@ -307,8 +307,8 @@ bool ct_read_perf(struct ct_container_state *self, struct ct_span file, struct c
 
     ct_spans data = {0};
     bool done = read_machine(self, error) && read_build_ids(self, error) &&
-                find_data_files(self, &data, error) && ct_perf_scan(self, &data, error) &&
-                ct_perf_name_events(self, error);
+                ct_read_module_offsets(self, error) && find_data_files(self, &data, error) &&
+                ct_perf_scan(self, &data, error) && ct_perf_name_events(self, error);
     free(data.items);
     return done;
 }

@@ -12,6 +12,7 @@ struct ct_binary_state {
     /* For the kernel, a symbol and its address in the recording, or 0. For a module, where it was loaded. */
     const char *anchor_symbol;
     uint64_t anchor;
+    uint64_t text_offset;    /* as in ct_recorded_binary */
     uint64_t generated_size; /* of a function that the kernel made itself, such as a BPF program */
 
     struct ct_once located;

@@ -21,7 +21,7 @@ struct id_key {
 
 struct recorded_id {
     struct id_key key;
-    const struct ct_build_id *id;
+    const struct ct_recorded_binary *binary; /* NULL if the header does not list the path */
 };
 
 struct replay {
@@ -67,7 +67,7 @@ static bool index_build_ids(struct replay *replay)
         struct recorded_id *entry = recorded_id(replay, path, is_guest);
         if (!entry)
             return false;
-        entry->id = &binary->build_id;
+        entry->binary = binary;
     }
     return true;
 }
@@ -76,13 +76,15 @@ static struct ct_binary_state *add_binary(struct replay *replay, const char *pat
                                           const struct ct_build_id *id, enum ct_binary_kind kind,
                                           bool is_guest)
 {
-    if (!id || !id->size) {
-        const struct recorded_id *entry = recorded_id(replay, path, is_guest);
-        if (!entry)
-            return NULL;
-        id = entry->id;
-    }
-    return ct_binaries_add_kind(replay->machine->binaries, path, id, kind, is_guest);
+    const struct recorded_id *entry = recorded_id(replay, path, is_guest);
+    if (!entry)
+        return NULL;
+    struct ct_binary_state *state =
+        ct_binaries_add_kind(replay->machine->binaries, path,
+                             id->size || !entry->binary ? id : &entry->binary->build_id, kind, is_guest);
+    if (state && entry->binary)
+        state->text_offset = entry->binary->text_offset;
+    return state;
 }
 
 static struct ct_mapping mapping_of(struct ct_binary_state *state, uint64_t start, uint64_t size)

@@ -61,6 +61,8 @@ static bool place_in_order(struct ct_binary_state *state)
         return false;
     for (struct ct_section section = {0}; ct_file_next_section(&state->file, &section);) {
         uint64_t address = UNPLACED, alignment = CT_MAX(section.header.sh_addralign, 1);
+        if (state->text_offset && strcmp(section.name, ".text") == 0)
+            next = state->text_offset;
         if (is_resident_code(&section) && next != UNPLACED) {
             bool is_known = strcmp(section.name, ".plt") != 0 &&
                             strcmp(section.name, ".text.ftrace_trampoline") != 0 &&
