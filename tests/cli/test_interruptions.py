@@ -1,0 +1,115 @@
+"""A full disk, a closed pipe, Ctrl-C and a shrinking input leave no partial output and cause no crash."""
+import os
+import resource
+import shutil
+import signal
+import stat
+import subprocess
+from pathlib import Path
+
+import pytest
+from tracegen.capture import Capture
+
+WRITERS = ["script --itrace=b", "inject --itrace=i100il16", "profile --format=bolt --binary workload",
+           "profile --format=counts", "export --format=svg", "archive"]
+PRINTERS = ["script --itrace=b", "inject --itrace=i100il16 -o -", "dump", "dump --ranges", "stat", "info", "report",
+            "buildid-list", "script --help"]
+
+
+@pytest.fixture
+def own_capture(captured, tmp_path):
+    """A copy that may be changed, and whose text is far more than a pipe holds."""
+    original = captured(repeat=20, record_bytes=1 << 14)
+    folder = tmp_path / "capture"
+    folder.mkdir()
+    shutil.copy(original.data, folder)
+    return Capture(folder, Path(shutil.copytree(original.cache, folder / "debug")))
+
+
+@pytest.fixture
+def out(tmp_path):
+    (tmp_path / "out").mkdir()
+    return tmp_path / "out" / "result"
+
+
+def start(coretrail, arguments, **options):
+    return subprocess.Popen([coretrail.path, *arguments], env=coretrail.environment,
+                            **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options})
+
+
+@pytest.mark.parametrize("command", WRITERS)
+def test_no_room_leaves_the_old_file(coretrail, captured, out, command):
+    out.write_text("old")
+    result = coretrail(*captured().command(*command.split(), "-o", out), status=1,
+                       preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)))
+    assert "File too large" in result.stderr
+    assert list(out.parent.iterdir()) == [out] and out.read_text() == "old"
+
+
+@pytest.mark.parametrize("command", PRINTERS)
+def test_full_standard_output(coretrail, captured, command):
+    with open("/dev/full", "w") as full, start(coretrail, captured().command(*command.split()), stdout=full) as process:
+        assert process.stderr.read().count(b"No space left") == 1
+    assert process.returncode == 1
+
+
+@pytest.mark.parametrize("command", PRINTERS)
+def test_closed_pipe_ends_quietly(coretrail, captured, command):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with start(coretrail, captured().command(*command.split()), stdout=writer) as process:
+        os.close(writer)
+        assert process.stderr.read() == b""
+    assert process.returncode == 0
+
+
+def has_file_open_in(process, folder):
+    try:
+        return any(os.readlink(link).startswith(f"{folder}/") for link in Path(f"/proc/{process.pid}/fd").iterdir())
+    except FileNotFoundError:
+        return False
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_leaves_nothing(coretrail, own_capture, out, number):
+    arguments = own_capture.command("script", "--itrace=i1il1024", "-F", "ip", "-o", out)
+    with start(coretrail, arguments, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+        while not has_file_open_in(process, out.parent):
+            assert process.poll() is None
+        process.send_signal(number)
+    assert process.returncode == -number and not list(out.parent.iterdir())
+
+
+def test_shrinking_input(coretrail, own_capture):
+    arguments = own_capture.command("script", "--itrace=b", "-j1")
+    with start(coretrail, arguments) as process:
+        process.stdout.read(1)
+        os.truncate(own_capture.data, 4096)
+        messages = process.communicate()[1]
+    assert process.returncode == 1 and b"shrank" in messages
+
+
+def test_shrinking_binary(coretrail, own_capture):
+    with start(coretrail, own_capture.command("script", "--insn-trace", "-j1")) as process:
+        process.stdout.read(1)
+        for binary in own_capture.cache.rglob("elf"):
+            os.truncate(binary, 0)
+        messages = process.communicate()[1]
+    assert process.returncode == 1 and b"shrank" in messages
+
+
+@pytest.mark.parametrize("command", WRITERS)
+def test_output_is_no_more_readable_than_the_capture(coretrail, own_capture, out, command):
+    for mode in 0o644, 0o640, 0o600:
+        own_capture.data.chmod(mode)
+        coretrail(*own_capture.command(*command.replace("i100il", "i9999il").replace("ce=b", "ce=i9999").split(), "-o", out),
+                  umask=0o022)
+        assert stat.S_IMODE(out.stat().st_mode) == mode
+
+
+@pytest.mark.parametrize("command", WRITERS)
+def test_output_never_replaces_the_input(coretrail, own_capture, out, command):
+    before = own_capture.data.read_bytes()
+    out.symlink_to(own_capture.data)
+    assert "is an input" in coretrail(*own_capture.command(*command.split(), "-o", out), status=2).stderr
+    assert own_capture.data.read_bytes() == before
