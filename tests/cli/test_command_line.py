@@ -31,7 +31,8 @@ def test_version(coretrail, tmp_path):
 
 @pytest.mark.parametrize("spelling", [
     "--itrace=b --fields ip -G", "--itr=b --fields=ip --hide", "--itrace=b -GFip", "--itrace=b -fG -F ip --",
-    "--itrace=i5 -F comm --ns --no-ns --itrace=b -F ip -j1", "--itrace=b -F ip --demangle --inline --jobs 0x2"])
+    "--itrace=i5 -F comm --ns --no-ns --itrace=b -F ip -j1",
+    "--itrace=b -F ip --demangle --inline --jobs 0x2"])
 def test_spellings_agree(coretrail, captured, spelling):
     capture = captured()
     expected = coretrail(*capture.command("script", "--itrace=b", "-F", "ip")).stdout
@@ -100,7 +101,8 @@ def test_every_perf_script_option_is_taken_or_refused_by_name(coretrail, perf, t
 def test_man_pages_hold_every_option(coretrail, commands):
     for command in [None, *commands]:
         page = coretrail("help", "--man", *filter(None, [command])).stdout
-        result = subprocess.run(["groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=500n"], input=page, text=True,
+        result = subprocess.run(["groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=500n"], input=page,
+                                text=True,
                                 capture_output=True, check=True)
         assert not result.stderr and "EXAMPLES" in result.stdout
         for word in options_in_help(coretrail, command) if command else commands:
@@ -108,8 +110,10 @@ def test_man_pages_hold_every_option(coretrail, commands):
 
 
 @pytest.mark.parametrize("words, expected", [
-    ("scr", "script"), ("--buildid-dir stat scr", "script"), ("script --call-", "--call-trace --call-ret-trace"),
-    ("stat --raw-framing t", "tpiu"), ("script --insn-trace =", "raw disasm"), ("export --format = sv", "svg"),
+    ("scr", "script"), ("--buildid-dir stat scr", "script"),
+    ("script --call-", "--call-trace --call-ret-trace"),
+    ("stat --raw-framing t", "tpiu"), ("script --insn-trace =", "raw disasm"),
+    ("export --format = sv", "svg"),
     ("script -i s", "")])
 def test_bash_completion(coretrail, words, expected):
     script = coretrail("help", "--bash").stdout + 'COMP_WORDS=(coretrail "$@"); COMP_CWORD=$#; _coretrail\n'

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from cli.profiles import tool
+from profiles import tool
 
 LLVM = Path("/usr/lib/llvm-19/bin")
 ROUNDS = 20000
@@ -56,7 +56,8 @@ def calls_in_stacks(coretrail, capture):
 
 
 def test_llvm_profgen(coretrail, capture, program, sampled, run_with_perf, tmp_path):
-    run_with_perf("llvm-profgen", f"--binary={program}", f"--perfdata={sampled}", "--format=text", "--output=out")
+    run_with_perf("llvm-profgen", f"--binary={program}", f"--perfdata={sampled}", "--format=text",
+                  "--output=out")
     entries = re.findall(r"^(often|seldom):\d+:(\d+)$", (tmp_path / "out").read_text(), re.M)
     assert {name: int(count) for name, count in entries} == calls_in_stacks(coretrail, capture)
 

@@ -43,8 +43,10 @@ def check_tree(prefix, capture):
     totals = json.loads(run(program, *capture.command("stat", "--json"), cwd="/"))
     assert totals["instructions"] == sum(capture.instructions().values())
     pages = {page.name for page in (prefix / "share/man/man1").iterdir()}
-    assert pages == {"coretrail.1", *(f"coretrail-{name}.1" for name in run(program, "help", "--list").split())}
-    assert (prefix / "share/bash-completion/completions/coretrail").read_text() == run(program, "help", "--bash")
+    assert pages == \
+        {"coretrail.1", *(f"coretrail-{name}.1" for name in run(program, "help", "--list").split())}
+    assert (prefix / "share/bash-completion/completions/coretrail").read_text() == \
+        run(program, "help", "--bash")
     assert next(prefix.glob("share/zsh/*/_coretrail")).read_text() == run(program, "help", "--zsh")
 
 
@@ -62,7 +64,8 @@ def test_deb(build, captured, tmp_path):
     assert (tmp_path / "root/usr/share/zsh/vendor-completions/_coretrail").exists()
 
 
-@pytest.mark.parametrize("library, option", [("libcoretrail.so", "--dynamic"), ("libcoretrail.a", "--extern-only")])
+@pytest.mark.parametrize("library, option",
+                         [("libcoretrail.so", "--dynamic"), ("libcoretrail.a", "--extern-only")])
 def test_only_the_public_functions_are_exported(prefix, libraries, library, option):
     headers = "".join(header.read_text() for header in (prefix / "include/coretrail").iterdir())
     declared = set(re.findall(r"^CT_API [^(;]*?(ct_\w+)\(", headers, re.M))
@@ -73,8 +76,10 @@ def test_only_the_public_functions_are_exported(prefix, libraries, library, opti
 @pytest.mark.parametrize("language, standard", [("c", "c99"), ("c++", "c++11")])
 def test_one_header_declares_everything(prefix, language, standard):
     headers = prefix / "include/coretrail"
-    included = run("clang-19", "-x", language, f"-std={standard}", "-Wall", "-Wextra", "-Werror", "-fsyntax-only",
-                   "-I", prefix / "include", "-MMD", "-MF", "-", "-", input=b"#include <coretrail/coretrail.h>\n")
+    included = run("clang-19", "-x", language, f"-std={standard}", "-Wall", "-Wextra", "-Werror",
+                   "-fsyntax-only",
+                   "-I", prefix / "include", "-MMD", "-MF", "-", "-",
+                   input=b"#include <coretrail/coretrail.h>\n")
     assert set(re.findall(r"coretrail/(\w+\.h)", included)) == {header.name for header in headers.iterdir()}
 
 
@@ -99,7 +104,8 @@ def test_example_for_perf_data(examples, captured, workload, run_emulated):
     capture = captured()
     lines = run(examples / "calls", capture.data, capture.cache).splitlines()
     assert len(lines) == sum(capture.calls().values())
-    address = int(re.search(r"(\w+) t compare\n", run("nm", workload))[1], 16) + run_emulated(workload).bias(workload)
+    address = int(re.search(r"(\w+) t compare\n", run("nm", workload))[1],
+                  16) + run_emulated(workload).bias(workload)
     assert Counter(line.split()[-1] for line in lines)["compare"] == \
         sum(count for (_, _, target), count in capture.calls().items() if target == address) > 0
 
@@ -108,7 +114,8 @@ def test_example_for_a_raw_buffer(examples, assemble):
     capture = assemble("code app\n    function main\n        nop\n        b main\n"
                        "trace\n    start main\n    atoms E\n")
     main = capture.labels["main"]
-    long_address = struct.pack("<4BI", main >> 2 & 0x7f, main >> 9 & 0x7f, main >> 16 & 0xff, main >> 24 & 0xff,
+    long_address = struct.pack("<4BI", main >> 2 & 0x7f, main >> 9 & 0x7f, main >> 16 & 0xff,
+                               main >> 24 & 0xff,
                                main >> 32)
     # A-sync, Trace Info, Trace On, the address with an AArch64 EL0 context, and two taken atoms.
     trace = bytes(11) + b"\x80\x01\x00\x04\x85" + long_address + b"\x30\xf7\xf7"

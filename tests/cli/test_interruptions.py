@@ -12,7 +12,8 @@ from tracegen.capture import Capture
 
 WRITERS = ["script --itrace=b", "inject --itrace=i100il16", "profile --format=bolt --binary workload",
            "profile --format=counts", "export --format=svg", "archive"]
-PRINTERS = ["script --itrace=b", "inject --itrace=i100il16 -o -", "dump", "dump --ranges", "stat", "info", "report",
+PRINTERS = ["script --itrace=b", "inject --itrace=i100il16 -o -", "dump", "dump --ranges", "stat", "info",
+            "report",
             "buildid-list", "script --help"]
 
 
@@ -48,7 +49,8 @@ def test_no_room_leaves_the_old_file(coretrail, captured, out, command):
 
 @pytest.mark.parametrize("command", PRINTERS)
 def test_full_standard_output(coretrail, captured, command):
-    with open("/dev/full", "w") as full, start(coretrail, captured().command(*command.split()), stdout=full) as process:
+    with open("/dev/full", "w") as full, start(coretrail, captured().command(*command.split()),
+                                               stdout=full) as process:
         assert process.stderr.read().count(b"No space left") == 1
     assert process.returncode == 1
 
@@ -65,7 +67,8 @@ def test_closed_pipe_ends_quietly(coretrail, captured, command):
 
 def has_file_open_in(process, folder):
     try:
-        return any(os.readlink(link).startswith(f"{folder}/") for link in Path(f"/proc/{process.pid}/fd").iterdir())
+        return any(os.readlink(link).startswith(f"{folder}/")
+                   for link in Path(f"/proc/{process.pid}/fd").iterdir())
     except FileNotFoundError:
         return False
 
@@ -73,7 +76,8 @@ def has_file_open_in(process, folder):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_leaves_nothing(coretrail, own_capture, out, number):
     arguments = own_capture.command("script", "--itrace=i1il1024", "-F", "ip", "-o", out)
-    with start(coretrail, arguments, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+    with start(coretrail, arguments,
+               preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
         while not has_file_open_in(process, out.parent):
             assert process.poll() is None
         process.send_signal(number)

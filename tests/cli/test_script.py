@@ -41,7 +41,8 @@ def calls(assemble):
 
 @pytest.fixture(scope="module")
 def script(coretrail):
-    return lambda capture, *arguments, **options: coretrail(*capture.command("script", *arguments), **options).stdout
+    return lambda capture, *arguments, **options: coretrail(*capture.command("script", *arguments),
+                                                            **options).stdout
 
 
 def assert_same(ours, theirs):
@@ -56,7 +57,8 @@ def test_default_layout(script, calls):
     first, outer = calls.labels["first"], calls.labels["outer"]
     line = script(calls, "--itrace=b").splitlines()[1]
     path = re.search(r"\((.*?)\)", line)[1]
-    assert line == (f"             app     100 [000]          1 branches:u:  {first:16x} main+0x4 ({path}) => "
+    assert line == \
+        (f"             app     100 [000]          1 branches:u:  {first:16x} main+0x4 ({path}) => "
                     f"{outer:16x} outer+0x0 ({path})")
 
 
@@ -82,7 +84,8 @@ def test_brstackinsn_lists_what_ran(script, captured):
     checked = 0
     for number, listing in enumerate(listings[:len(ran) // 5000], 1):
         addresses = [address.lstrip("0") for address in re.findall(r"^\t?([0-9a-f]{16})\t", listing, re.M)]
-        jumps = [at for at, line in enumerate(re.findall(r"^\t?[0-9a-f]{16}\t.*", listing, re.M)) if "#" in line]
+        jumps = [at for at, line in enumerate(re.findall(r"^\t?[0-9a-f]{16}\t.*", listing, re.M))
+                 if "#" in line]
         if len(jumps) == 8:
             window = " ".join(ran[max(0, number * 5000 - 2000):number * 5000 + 1])
             checked += " ".join(addresses[:jumps[-1] + 1]) in window
@@ -124,14 +127,16 @@ def test_inlined_functions_appear_in_chains(script, cross_compile, run_emulated,
 
 
 @pytest.mark.parametrize("options, column, wanted", [
-    ("--cpu 0,2-3", 3, {"[000]", "[002]", "[003]"}), ("--pid {pid}", 1, {"{pid}"}), ("--tid {tid}", 2, {"{tid}"}),
+    ("--cpu 0,2-3", 3, {"[000]", "[002]", "[003]"}), ("--pid {pid}", 1, {"{pid}"}),
+    ("--tid {tid}", 2, {"{tid}"}),
     ("-c other,workload", 0, {"workload"}), ("-S compare,fibonacci", 6, {"compare", "fibonacci"}),
     ("-S file://{names}", 6, {"compare", "dispatch"}), ("--dsos workload", 7, {"({path})"}),
     ("--dsos {path}", 7, {"({path})"})])
 @pytest.mark.parametrize("itrace", ["c", "i50i"])
 def test_filters(script, captured, tmp_path, itrace, options, column, wanted):
     def rows(*arguments):
-        text = script(captured("system-wide"), f"--itrace={itrace}", "-F", "comm,pid,tid,cpu,time,ip,sym,dso", *arguments)
+        text = script(captured("system-wide"), f"--itrace={itrace}", "-F",
+                      "comm,pid,tid,cpu,time,ip,sym,dso", *arguments)
         return [line.replace("/", " ", 1).split() for line in text.splitlines()]
     everything = rows()
     (tmp_path / "names").write_text("compare\r\ndispatch")
@@ -150,7 +155,8 @@ def test_times(script, captured):
     everything = times()
     a, b, c = (everything[len(everything) * quarter // 4] for quarter in (1, 2, 3))
     spans = ",{}.{:09} {}.{:09},{}.{:09}".format(*divmod(a, 10**9), *divmod(b, 10**9), *divmod(c, 10**9))
-    assert times("--time", spans) == [time for time in everything if time <= a or b <= time <= c] != everything
+    assert times("--time", spans) == \
+        [time for time in everything if time <= a or b <= time <= c] != everything
     assert times("--reltime") == [time - everything[0] for time in everything]
     assert times("--deltatime") == [0] + [later - time for time, later in zip(everything, everything[1:])]
 
@@ -188,7 +194,8 @@ def test_more_text_than_the_cache_holds(script, assemble):
     capture = assemble(f"code app\n    function {name}\n    top: nops 1999\n    b top\n"
                        "trace\n    start top\n    atoms E E\n")
     lines = Counter(script(capture, "--itrace=i1i", "-F", "ip,sym,symoff").splitlines())
-    assert lines == {f" {capture.labels['top'] + offset:16x} {name}+{offset:#x}": 2 for offset in range(0, 8000, 4)}
+    assert lines == \
+        {f" {capture.labels['top'] + offset:16x} {name}+{offset:#x}": 2 for offset in range(0, 8000, 4)}
 
 
 def test_branches_are_what_ran(script, captured):
@@ -197,7 +204,8 @@ def test_branches_are_what_ran(script, captured):
 
 
 @pytest.mark.parametrize("options", [
-    "", "--itrace=b", "--itrace=i1000i -F comm,tid,ip,sym,dso", "--itrace=i100ib", "--itrace=r -F +pid,+addr,+dsoff",
+    "", "--itrace=b", "--itrace=i1000i -F comm,tid,ip,sym,dso", "--itrace=i100ib",
+    "--itrace=r -F +pid,+addr,+dsoff",
     "--itrace=c -F hw:comm,event,flags,ip,insn,insnlen", "--itrace=i1i -F +insn,-event,-period -S compare"])
 def test_trace_prints_as_in_perf(script, perf, captured, options):
     def without_stops(text):
@@ -209,7 +217,8 @@ def test_trace_prints_as_in_perf(script, perf, captured, options):
 
 
 @pytest.mark.parametrize("options", [
-    "", "-G --ns", "--max-stack 2 -F +pid", "-F ip,brstack", "-G -F brstacksym,dso", "--dsos workload -G -F +srcline",
+    "", "-G --ns", "--max-stack 2 -F +pid", "-F ip,brstack", "-G -F brstacksym,dso",
+    "--dsos workload -G -F +srcline",
     "--show-mmap-events --show-task-events", "-G -F pid,ip --show-task-events --show-mmap-events -C 1"])
 def test_injected_samples_print_as_in_perf(coretrail, perf, captured, tmp_path, options):
     capture = captured("system-wide")
