@@ -42,7 +42,7 @@ static struct cli_command report_command = {
              .given = &children_given},
             {"call-graph", 'g', "HOW",
              "Show call graphs: none, or any of caller, callee and a least percentage",
-             .optional = &options.call_graph},
+             .optional = &options.call_graph, .detached = true},
             {"branch-stack", 'b', NULL, "Count taken branches by source and target", .flag = &branch_stack,
              .given = &branch_stack_given},
             {"branch-history", 0, NULL, "Show the branches that led to each sample",
