@@ -1,5 +1,6 @@
 """A full disk, a closed pipe, Ctrl-C and a shrinking input leave no partial output and cause no crash."""
 import os
+import re
 import resource
 import shutil
 import signal
@@ -104,10 +105,10 @@ def test_shrinking_binary(coretrail, own_capture):
 
 @pytest.mark.parametrize("command", WRITERS)
 def test_output_is_no_more_readable_than_the_capture(coretrail, own_capture, out, command):
+    brief = re.sub(r"--itrace=\S+", "--itrace=i9999", command).split()
     for mode in 0o644, 0o640, 0o600:
         own_capture.data.chmod(mode)
-        coretrail(*own_capture.command(*command.replace("i100il", "i9999il").replace("ce=b", "ce=i9999").split(), "-o", out),
-                  umask=0o022)
+        coretrail(*own_capture.command(*brief, "-o", out), umask=0o022)
         assert stat.S_IMODE(out.stat().st_mode) == mode
 
 

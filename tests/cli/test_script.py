@@ -229,7 +229,8 @@ def test_injected_samples_print_as_in_perf(coretrail, perf, captured, tmp_path, 
 
 @pytest.mark.parametrize("options", [
     "-G -F pid,tid,ip", "-F -sym,-symoff", "-G -F comm,time,period,event,brstack --ns",
-    "-G -F comm,pid,tid,time,ip,dso --show-mmap-events --show-task-events --show-switch-events --show-lost-events"])
+    "-G -F comm,pid,tid,time,ip,dso --show-mmap-events --show-task-events "
+    "--show-switch-events --show-lost-events"])
 @pytest.mark.parametrize("name", RECORDINGS)
 def test_recordings_print_as_in_perf(coretrail, perf, corpus, tmp_path, name, options):
     # With an empty --symfs, perf cannot take this machine's binaries for the recorded ones.
