@@ -50,3 +50,4 @@ clean:
 	rm -rf $(BUILD)
 
 -include riscv/ctr.mk
+include tools/tools.mk

@@ -1,4 +1,5 @@
 """Fixtures that every test may use."""
+import contextlib
 import functools
 import os
 import shutil
@@ -21,12 +22,20 @@ class Program:
         # A private HOME keeps the user's build-id cache and perf settings out of the tests.
         self.environment = {**os.environ, "HOME": str(home), "DEBUGINFOD_URLS": ""}
 
-    def __call__(self, *arguments, status=0, env=None, binary=False, **options):
+    def __call__(self, *arguments, status=0, env=None, binary=False, stdout=subprocess.PIPE, **options):
         decoding = {} if binary else {"text": True, "errors": "surrogateescape"}
-        result = subprocess.run([self.path, *map(str, arguments)], capture_output=True, timeout=600,
-                                env={**self.environment, **(env or {})}, **decoding, **options)
+        result = subprocess.run([self.path, *map(str, arguments)], stdout=stdout, stderr=subprocess.PIPE,
+                                timeout=600, env={**self.environment, **(env or {})}, **decoding, **options)
         assert status is None or result.returncode == status, result.stderr
         return result
+
+    @contextlib.contextmanager
+    def stream(self, *arguments):
+        """The lines of an output that is too large to hold."""
+        with subprocess.Popen([self.path, *map(str, arguments)], stdout=subprocess.PIPE, text=True,
+                              env=self.environment) as process:
+            yield process.stdout
+        assert process.returncode == 0
 
 
 @pytest.fixture(scope="session")
@@ -67,7 +76,7 @@ def emulated(corpus):
 
 @pytest.fixture(scope="session")
 def cross_compile(tmp_path_factory):
-    """cross_compile(SOURCE, *FLAGS) is an AArch64 program, built with -O2 -g unless the flags say otherwise."""
+    """cross_compile(SOURCE, *FLAGS) is an AArch64 program, built with -O2 -g and then the flags."""
     @functools.cache
     def compile_once(source, *flags):
         source = ROOT / source
@@ -102,7 +111,7 @@ def workload(cross_compile):
 
 @pytest.fixture(scope="session")
 def captured(workload, run_emulated, record):
-    """captured(SHAPE, **CHANGES) is a Capture of the workload: on several CPUs, two processes and four threads."""
+    """captured(SHAPE, **CHANGES) is a Capture of the workload: four threads where it has several CPUs."""
     def capture(shape="thread-ete", **changes):
         runs = [run_emulated(workload)]
         if emulator.SHAPES[shape].cpus > 1:

@@ -14,7 +14,11 @@ def test_trace(name, assemble, coretrail):
     capture = assemble(SOURCES[name].read_text())
     assert capture.expectations
     for expected in capture.expectations:
-        result = coretrail(*capture.command(*expected.arguments), status=expected.status, cwd=capture.folder)
+        command = capture.command(*expected.arguments)
+        result = coretrail(*command, status=expected.status, cwd=capture.folder)
+        in_pieces = coretrail(*command, status=expected.status, cwd=capture.folder,
+                              env={"CORETRAIL_PIECE_BYTES": "16"})
+        assert in_pieces.stdout == result.stdout
         lines = plain_lines(result.stdout, expected.drop_zero)
         if expected.exact:
             assert lines == expected.lines, expected.arguments

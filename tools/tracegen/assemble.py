@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Optional
 
 from . import frames, perfdata
-from .capture import Capture
+from .capture import Capture, plain_lines
 from .code import link
 from .elf import Elf, Segment
 from .packets import PacketAssembler, split_words
@@ -154,7 +154,8 @@ class _Assembler:
     def do_map(self, _: list[str], name: str, at: str = "", size: str = "", **where: str) -> None:
         binary, origin = self.binaries[name], self._origin(**where)
         pages = binary.code.pages()
-        address, length = self.evaluate(at) if at else pages.address, self.evaluate(size) if size else pages.size
+        address = self.evaluate(at) if at else pages.address
+        length = self.evaluate(size) if size else pages.size
         if binary.kind == "kernel":
             self.writer.mmap(origin, f"{binary.path}_text", address, length, address, perfdata.KERNEL)
         elif binary.kind == "module":
@@ -202,18 +203,20 @@ class _Assembler:
         self.tid = int(tid)
         following = dataclasses.replace(previous, pid=self.pids[self.tid], tid=self.tid)
         for origin, other, misc in ((previous, following, perfdata.SWITCH_OUT), (following, previous, 0)):
-            self.writer.record(perfdata.SWITCH_CPU_WIDE, struct.pack("<ii", other.pid, other.tid), misc, origin)
+            self.writer.record(perfdata.SWITCH_CPU_WIDE, struct.pack("<ii", other.pid, other.tid), misc,
+                               origin)
 
     def do_killed(self, _: list[str], cut: str = "0") -> None:
         self.ending = int(cut)
 
     def expect(self, directive: Directive) -> None:
-        lines = [" ".join(re.sub(r"\{([\w+-]+)\}", lambda found: f"{self.evaluate(found[1]):x}", line).split())
-                 for line in directive.body]
-        if directive.name == "branches":
-            self.expectations.append(Expectation(["script", "--itrace=b", *directive.words], lines, drop_zero=True))
-        else:
-            self.expectations.append(Expectation(directive.words, lines, exact=directive.name == "expect"))
+        def hexadecimal(found: re.Match[str]) -> str:
+            return f"{self.evaluate(found[1]):x}"
+
+        lines = plain_lines(re.sub(r"\{([\w+-]+)\}", hexadecimal, "\n".join(directive.body)))
+        branches = directive.name == "branches"
+        arguments = ["script", "--itrace=b"] * branches + directive.words
+        self.expectations.append(Expectation(arguments, lines, directive.name != "contains", branches))
 
     def do_fails(self, _: list[str]) -> None:
         self.expectations[-1].status = 1
@@ -226,7 +229,8 @@ class _Assembler:
             frame_sync = b"\xff\xff\xff\x7f" * self.tpiu
             trace = b"".join(frame_sync + self.trace[at:at + 32] for at in range(0, len(self.trace), 32))
             buffer_format = "coresight" if self.recording.framed else "source_data"
-            write_snapshot(self.folder, self.recording.unit, self.core, self.recording.cpus, self.dumps, trace,
+            write_snapshot(self.folder, self.recording.unit, self.core, self.recording.cpus, self.dumps,
+                           trace,
                            "dstream_coresight" if self.tpiu else buffer_format)
         else:
             if self.ending is None:
@@ -239,7 +243,8 @@ class _Assembler:
 def assemble(text: str, folder: Path) -> Assembled:
     directives = parse(text)
     folder.mkdir(parents=True, exist_ok=True)
-    assembler = _Assembler(folder, _settings(directives.pop(0).words) if directives[0].name == "record" else {})
+    assembler = _Assembler(folder, _settings(directives.pop(0).words)
+                           if directives[0].name == "record" else {})
     for directive in directives:
         if directive.name in ("expect", "contains", "branches"):
             assembler.expect(directive)

@@ -2,7 +2,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Iterable, NamedTuple
 
 
 class Sample(NamedTuple):
@@ -80,10 +80,10 @@ class Capture:
         return stacks
 
 
-def branch_counts(script_output: str) -> Counter[tuple[int, int, int]]:
+def branch_counts(output: str | Iterable[str]) -> Counter[tuple[int, int, int]]:
     """Counts `script --itrace=b -F tid,ip,addr` as `Capture.edges` does, without trace starts and ends."""
     counts: Counter[tuple[int, int, int]] = Counter()
-    for line, count in Counter(script_output.splitlines()).items():
+    for line, count in Counter(output.splitlines() if isinstance(output, str) else output).items():
         if "=>" in line:
             tid, source, _, target = line.split()
             if int(source, 16) and int(target, 16):

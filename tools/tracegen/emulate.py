@@ -102,10 +102,10 @@ def run_program(build: Path, folder: Path, command: Sequence[object], stdin: byt
     program = Path(str(command[0])).resolve()
     emulator = "qemu-arm" if Elf(program).machine == EM_ARM else "qemu-aarch64"
     plugin = f"{build.resolve()}/tools/libqemu_plugin.so,folder={folder}"
-    # No environment and a fixed seed make a run repeatable.
+    # A fixed environment and seed make a run repeatable.
     result = subprocess.run([shutil.which(emulator) or emulator, "-L", SYSROOT, "-seed", "1", "-0",
                              program.name, "-plugin", plugin, str(program), *map(str, command[1:])],
-                            input=stdin, stdout=subprocess.PIPE, env={}, check=True)
+                            input=stdin, stdout=subprocess.PIPE, env={"LC_ALL": "C"}, check=True)
     return Run(folder, program.name, result.stdout)
 
 

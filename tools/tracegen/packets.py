@@ -100,7 +100,8 @@ class PacketAssembler:
                 b"".join(_variable(value) for value in (int(depth), threshold) if value))
 
     def packet_sync(self, expression: str, *words: str, depth: str = "0", **context: str) -> bytes:
-        return _FIXED["async"] + self.packet_info(depth=depth) + self.packet_enter(expression, *words, **context)
+        return _FIXED["async"] + self.packet_info(depth=depth) + self.packet_enter(expression, *words,
+                                                                                   **context)
 
     def packet_start(self, expression: str, *words: str, **context: str) -> bytes:
         return (_FIXED["async"] + self.packet_info() + _FIXED["on"] +
@@ -111,7 +112,8 @@ class PacketAssembler:
         address, thumb = self.evaluate(expression), "t32" in words
         narrow = bool({"a32", "t32", "long32"} & set(words))
         self.history = [(address, thumb), *self.history[:2]]
-        return (bytes([(0x82 if narrow else 0x85) + thumb]) + _long_address(address, thumb, 4 if narrow else 8) +
+        return (bytes([(0x82 if narrow else 0x85) + thumb]) + _long_address(address, thumb, 4
+                                                                            if narrow else 8) +
                 self._context(words, **context))
 
     def packet_context(self, *words: str, **context: str) -> bytes:

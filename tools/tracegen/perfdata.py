@@ -92,7 +92,8 @@ def _metadata(recording: Recording) -> bytes:
         values = list(recording.unit.registers(trace_id(cpu) if version == 2 else 0x10 + 2 * cpu).values())
         virtual_timestamps = [1] if version == 2 or recording.extra_parameters else []
         values += virtual_timestamps + [0xabcd] * recording.extra_parameters
-        words += [recording.magic or recording.unit.magic(), cpu, *([len(values)] if version else []), *values]
+        words += [recording.magic or recording.unit.magic(), cpu, *([len(values)] if version else []),
+                  *values]
     return struct.pack(f"<{len(words)}Q", *words)
 
 
@@ -160,11 +161,13 @@ class PerfWriter:
         self.file.write(_record(kind, misc, body))
 
     def comm(self, origin: Origin, name: str, is_exec: bool = True) -> None:
-        self.record(COMM, struct.pack("<ii", origin.pid, origin.tid) + _name(name), is_exec * COMM_EXEC, origin)
+        self.record(COMM, struct.pack("<ii", origin.pid, origin.tid) + _name(name), is_exec * COMM_EXEC,
+                    origin)
 
     def task(self, kind: int, origin: Origin, parent: int) -> None:
         """A FORK or an EXIT."""
-        self.record(kind, struct.pack("<iiiiQ", origin.pid, parent, origin.tid, parent, origin.time), 0, origin)
+        self.record(kind, struct.pack("<iiiiQ", origin.pid, parent, origin.tid, parent, origin.time), 0,
+                    origin)
 
     def mmap(self, origin: Origin, path: str, address: int, size: int, offset: int, mode: int = USER) -> None:
         if mode == KERNEL:
@@ -198,7 +201,7 @@ class PerfWriter:
         return self.buffers.setdefault(origin.tid, len(self.buffers))
 
     def aux(self, origin: Origin, size: int, flags: int = 0) -> None:
-        """Says that `size` bytes were written at the head of the buffer. In snapshot mode it names their end."""
+        """Says that `size` bytes were written at the buffer's head. Snapshot mode names their end."""
         offset = self.heads.get(self._buffer(origin), 0)
         if self.recording.snapshot:
             offset, flags = offset + size, flags | AUX_OVERWRITE

@@ -26,7 +26,8 @@ def write_snapshot(folder: Path, unit: Unit, core: str, cpus: Sequence[int], dum
     for index, dump in enumerate(dumps):
         (folder / f"memory{index}.bin").write_bytes(dump.data)
         memory[f"dump{index}"] = {"file": f"memory{index}.bin", "address": hex(dump.address),
-                                  "length": hex(len(dump.data)), **({"space": dump.space} if dump.space else {})}
+                                  "length": hex(len(dump.data)),
+                                  **({"space": dump.space} if dump.space else {})}
     for cpu in cpus:
         _write_ini(folder / f"cpu{cpu}.ini",
                    {"device": {"name": f"cpu{cpu}", "class": "core", "type": core}, "regs": {}, **memory})

@@ -1,0 +1,99 @@
+"""The benchmark's captures. Each is generated on first use and kept."""
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Optional
+
+from tracegen.capture import Capture
+from tracegen.emulate import SHAPES, Run, Shape, run_program, write_capture
+
+ROOT = Path(__file__).resolve().parent.parent
+_GCC = ["aarch64-linux-gnu-gcc", "-O2", "-g"]
+_BARE = ["-ffreestanding", "-nostdlib", "-static", "examples/demo/start.S"]
+# How each is compiled, and its arguments.
+PROGRAMS: dict[str, tuple[list[str], list[str]]] = {
+    "large": (["aarch64-linux-gnu-g++", "-O2", "-g", "-static-libstdc++", "bench/programs/large.cpp"], []),
+    "interpreter": ([*_GCC, "bench/programs/interpreter.c"], []),
+    "loop": ([*_GCC, "bench/programs/loop.c"], []),
+    "short": ([*_GCC, "tests/programs/workload.c"], ["0"]),
+    "threads": ([*_GCC, "tests/programs/workload.c"], ["100", "3"]),
+    "tiny": ([*_GCC, *_BARE, "-DROUNDS=1", "-DLIMIT=200", "bench/programs/loop.c"], []),
+    "thumb": (["clang-19", "--target=thumbv7a-linux-gnueabihf", "-mthumb", "-O2", "-fuse-ld=lld",
+               "-Wl,--build-id",
+               *_BARE, "bench/programs/interpreter.c"], []),
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    programs: list[str]
+    shape: Shape
+    trace_bytes: int = 0  # the runs are repeated to reach this size
+
+
+_THREAD, _WIDE = SHAPES["thread-ete"], SHAPES["system-wide"]
+_SAMPLED = SHAPES["sampled"].but(sample_period=10_000)
+_SPARSE = SHAPES["paused"].but(sample_period=1000, window=900, window_every=100)
+RECIPES = {
+    "c++": Recipe(["large"], _THREAD),
+    "interpreter": Recipe(["interpreter"], _THREAD),
+    "loop": Recipe(["loop"], SHAPES["thread-etmv4"]),
+    "processes": Recipe(["short"], _WIDE.but(copies=300)),
+    "system-wide": Recipe(["large", "threads"], _WIDE),
+    "small": Recipe(["short"], SHAPES["thread-etmv4"].but(repeat=7)),
+    "t32": Recipe(["thumb"], _THREAD),
+    "multi-source": Recipe(["threads"], SHAPES["shared-sink"].but(copies=3)),
+    "speculative": Recipe(["large"], SHAPES["speculative"]),
+    "cycle-counted": Recipe(["large"], SHAPES["cycles"]),
+    "return-stack": Recipe(["large"], SHAPES["retstack"]),
+    "sampled": Recipe(["large"], _SAMPLED),
+    "120 MB": Recipe(["large"], _THREAD, 120 * 10 ** 6),
+    "1.2 GB": Recipe(["large"], _THREAD, 1200 * 10 ** 6),
+    "30,000 samples": Recipe(["interpreter"], _SPARSE),
+    "300,000 samples": Recipe(["interpreter"], _SPARSE.but(repeat=10)),
+    "1,000 processes": Recipe(["tiny"], _WIDE.but(copies=1000, cpus=26, record_bytes=70)),
+    "10,000 processes": Recipe(["tiny"], _WIDE.but(copies=10_000, cpus=256, record_bytes=70)),
+}
+
+
+class Inputs:
+    def __init__(self, build: Path, folder: Path, corpus: Path) -> None:
+        self.build, self.folder, self.corpus = build, folder, corpus
+
+    def binary(self, program: str) -> Path:
+        path = self.folder / "programs" / program
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            subprocess.run([*PROGRAMS[program][0], "-o", path], cwd=ROOT, check=True)
+        return path
+
+    def _run(self, program: str) -> Run:
+        folder = self.folder / "runs" / program
+        if not (folder / "complete").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            run_program(self.build, folder, [self.binary(program), *PROGRAMS[program][1]])
+            (folder / "complete").touch()
+        return Run(folder, program)
+
+    def _generate(self, name: str) -> Capture:
+        folder = self.folder / "captures" / name.replace(" ", "-").replace(",", "")
+        recipe, stamp = RECIPES[name], folder / "recipe"
+        if not stamp.exists() or stamp.read_text() != repr(recipe):
+            print(f"generating {name}", file=sys.stderr)
+            stamp.unlink(missing_ok=True)
+            runs = [self._run(program) for program in recipe.programs]
+            once = write_capture(self.build, folder, runs, recipe.shape)
+            if recipe.trace_bytes:
+                repeat = round(recipe.trace_bytes / once.data.stat().st_size)
+                write_capture(self.build, folder, runs, recipe.shape.but(repeat=repeat))
+            stamp.write_text(repr(recipe))
+        return Capture(folder, folder / "debug")
+
+    def get(self, name: str) -> Optional[Capture]:
+        """A name with a slash is a folder of the reference captures, which may be absent."""
+        if "/" not in name:
+            return self._generate(name)
+        folder = self.corpus / name
+        return Capture(folder, folder.parent / "debug") if folder.is_dir() else None

@@ -1,0 +1,243 @@
+"""Times coretrail beside perf and libopencsd, and prints each ratio with its floor. See docs/testing.md."""
+import argparse
+import functools
+import json
+import os
+import platform
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Callable, Iterator, Mapping
+
+from inputs import RECIPES, ROOT, Inputs
+from measure import OUTPUT, Failure, Stopwatch, Table, duration
+from tracegen import oracle
+from tracegen.capture import Capture
+
+PROGRAM_KINDS = ["c++", "interpreter", "loop", "processes", "system-wide", "emulated/thread-ete",
+                 "emulated/thread-etmv4", "emulated/system-wide"]
+PER_THREAD = ["c++", "interpreter", "loop", "emulated/thread-ete", "emulated/thread-etmv4"]
+SYSTEM_WIDE = ["processes", "system-wide", "emulated/system-wide"]
+ENCODINGS = ["t32", "multi-source", "speculative", "cycle-counted", "return-stack"]
+INJECT = "inject --itrace=i1000il64 --strip"
+REPORT = "report --stdio --itrace=i1000i"
+HISTORY = "script --itrace=i10000il64 -F ip,brstack"
+
+
+@dataclass(frozen=True)
+class Race:
+    ours: str
+    floors: Mapping[str, float]  # by input
+    perfs: str = ""  # perf's command, when it is not the same
+
+
+def _floor(ratio: float, names: list[str]) -> dict[str, float]:
+    return dict.fromkeys(names, ratio)
+
+
+_PICTURED = ["c++", "interpreter", "system-wide", "emulated/thread-ete"]
+RACES = {
+    "inject": [Race(INJECT, _floor(30, PER_THREAD) | _floor(25, SYSTEM_WIDE)),
+               Race("inject --itrace=i100000il64 --strip", _floor(50, PROGRAM_KINDS))],
+    "script": [Race("script --itrace=b", _floor(30, PER_THREAD) | _floor(20, SYSTEM_WIDE) |
+                    _floor(5, ["small", "emulated/small"]))],
+    "ptm": [Race("script --itrace=i1000i -F ip", {"hardware/tc2-ptm": 1})],
+    "history": [Race("script --itrace=L64 -F ip,brstack", _floor(20, ["sampled", "emulated/paused"]),
+                     HISTORY),
+                Race("script --itrace=G16L64 -F ip,brstack", _floor(20, ["sampled", "emulated/paused"]),
+                     HISTORY),
+                Race("script --itrace=g16i10000i -F ip", _floor(20, ["sampled", "emulated/thread-ete"]),
+                     HISTORY),
+                Race("script --insn-trace", _floor(20, ["small", "emulated/small"]))],
+    "profile": [Race("profile --format=bolt", _floor(75, PER_THREAD), INJECT)],
+    "report": [Race(REPORT, _floor(40, _PICTURED)),
+               Race("report --stdio", _floor(20, _PICTURED), REPORT),
+               Race("export --format=folded", _floor(20, _PICTURED), REPORT),
+               Race("export --format=lcov", _floor(20, ["c++", "interpreter", "system-wide"]), REPORT)],
+}
+
+
+class Benchmark:
+    """Each job prints one table and returns it."""
+
+    def __init__(self, arguments: argparse.Namespace, watch: Stopwatch) -> None:
+        self.build, self.perf, self.chosen = arguments.build, arguments.perf, arguments.input
+        self.watch = watch
+        self.inputs = Inputs(arguments.build, arguments.folder, arguments.corpus)
+        self.coretrail = self.build / "coretrail"
+        self.perf_seconds = functools.cache(
+            lambda capture, job: watch.seconds([self.perf, *self._arguments(capture, job)]))
+
+    def _arguments(self, capture: Capture, job: str) -> list[str]:
+        name, *options = job.split()
+        return capture.command(name, *options, *(["-o", OUTPUT] * (name in ("inject", "profile", "export"))))
+
+    def _ours(self, capture: Capture, job: str) -> list[object]:
+        return [self.coretrail, *self._arguments(capture, job)]
+
+    def _each(self, *names: str) -> Iterator[tuple[str, Capture]]:
+        for name in names:
+            capture = self.inputs.get(name) if not self.chosen or name in self.chosen else None
+            if capture:
+                yield name, capture
+
+    def _totals(self, capture: Capture) -> dict[str, int]:
+        """A fast wrong answer would mean nothing, so the count is checked against the emulator's."""
+        totals: dict[str, int] = json.loads(self.watch.execute(self._ours(capture, "stat --json"),
+                                                               keep_output=True))
+        if totals["instructions"] != sum(capture.instructions().values()):
+            raise Failure(f"coretrail miscounts {capture.data}")
+        return totals
+
+    def race(self, name: str) -> Table:
+        table = Table(f"{name}, against perf", "Job", "Input", "coretrail", "perf", "Ratio", "Floor")
+        for race in RACES[name]:
+            for input_name, capture in self._each(*race.floors):
+                ours = self.watch.seconds(self._ours(capture, race.ours))
+                theirs, floor = self.perf_seconds(capture, race.perfs or race.ours), race.floors[input_name]
+                table.row(f"`{race.ours}`" + (f" against `{race.perfs}`" if race.perfs else ""), input_name,
+                          duration(ours), duration(theirs), f"{theirs / ours:.1f}x", goal=f"{floor}x",
+                          met=theirs / ours >= floor)
+        return table
+
+    def stat(self) -> Table:
+        table = Table("`stat -j1`, against libopencsd counting in memory", "Input", "Trace", "Instructions",
+                      "coretrail", "Instructions/s", "libopencsd", "Ratio", "Floor")
+        # The oracle cannot tell apart processes that have different code at one address.
+        floors = _floor(40, [*PER_THREAD, "processes"]) | _floor(20, ENCODINGS)
+        for name, capture in self._each(*floors):
+            totals, ours = self._totals(capture), self.watch.seconds(self._ours(capture, "stat -j1"))
+            theirs = self.watch.seconds(oracle.command(self.build, "count", capture),
+                                        oracle.plan(capture).encode())
+            table.row(name, f"{totals['trace_bytes'] / 1e6:.1f} MB", f"{totals['instructions'] / 1e6:.0f} M",
+                      duration(ours), f"{totals['instructions'] / ours / 1e6:,.0f} M", duration(theirs),
+                      f"{theirs / ours:.1f}x", goal=f"{floors[name]}x", met=theirs / ours >= floors[name])
+        return table
+
+    def scaling(self) -> Table:
+        table = Table("Threads", "Job", "Input", "Threads", "Time", "Against one thread", "Floor")
+        cores = len(os.sched_getaffinity(0))
+        for name, capture in self._each("120 MB"):
+            self._totals(capture)
+            for job in ("stat", "inject --itrace=i100000il64 --strip", "profile --format=bolt"):
+                one = self.watch.seconds(self._ours(capture, f"{job} --jobs=1"))
+                for threads in sorted({2, max(cores, 2)}):
+                    many = self.watch.seconds(self._ours(capture, f"{job} --jobs={threads}"))
+                    has_floor = (job, threads) == ("stat", 2)
+                    table.row(f"`{job}`", name, threads, duration(many), f"{one / many:.2f}x",
+                              goal="1.7x" if has_floor else "", met=not has_floor or one / many >= 1.7)
+        return table
+
+    def memory(self) -> Table:
+        table = Table("Peak resident memory on two threads", "Job", "Input", "Peak", "Ceiling")
+        everywhere = ["stat", "inject --itrace=i100000il64 --strip", "profile --format=bolt"]
+        jobs = {"120 MB": [*everywhere, INJECT, "script --itrace=b", "report --stdio",
+                           "export --format=folded"],
+                "1.2 GB": everywhere}
+        for name, capture in self._each(*jobs):
+            for job in jobs[name]:
+                peak = self.watch.megabytes(self._ours(capture, f"{job} --jobs=2"))
+                table.row(f"`{job}`", name, f"{peak:.0f} MB", goal="100 MB", met=peak <= 100)
+        return table
+
+    def _growth_row(self, table: Table, job: str, names: str, small: list[object],
+                    large: list[object]) -> None:
+        before, after = self.watch.seconds(small), self.watch.seconds(large)
+        table.row(f"`{job}`", names, f"{duration(before)}, {duration(after)}",
+                  f"{self.watch.megabytes(small):.0f} MB, {self.watch.megabytes(large):.0f} MB",
+                  f"{after / before:.1f}x", goal="15x", met=after / before <= 15)
+
+    def growth(self) -> Table:
+        table = Table("Ten times the input", "Job", "Inputs", "Times", "Peak memory", "Growth in time",
+                      "Ceiling")
+        for job, *names in [("stat", "120 MB", "1.2 GB"),
+                            ("script --itrace=L64 -F ip,brstack", "30,000 samples", "300,000 samples"),
+                            ("stat", "1,000 processes", "10,000 processes"),
+                            ("script --itrace=i1000i", "1,000 processes", "10,000 processes")]:
+            commands = [self._ours(capture, job) for _, capture in self._each(*names)]
+            if len(commands) == 2:
+                self._growth_row(table, job, " and ".join(names), *commands)
+        for name, capture in self._each("interpreter"):
+            self.watch.execute([self.coretrail, *capture.command("profile", "--format=counts", "-o", "part")])
+            few, many = ([self.coretrail, "merge", "-o", OUTPUT, *["part"] * count] for count in (100, 1000))
+            self._growth_row(table, "merge", f"100 and 1,000 results of {name}", few, many)
+        return table
+
+    def llvm(self) -> Table:
+        table = Table("`profile --format=llvm` from the trace, against llvm-profgen from counted ranges",
+                      "Input",
+                      "coretrail", "llvm-profgen", "Ratio", "Floor")
+        for name, capture in self._each("c++"):
+            ranges = capture.command("profile", "--format=llvm-ranges", "--binary=large", "-o", "ranges")
+            self.watch.execute([self.coretrail, *ranges])
+            ours = self.watch.seconds(self._ours(capture, "profile --format=llvm --binary large"))
+            theirs = self.watch.seconds(["llvm-profgen-19", "--unsymbolized-profile=ranges", "--format=text",
+                                         f"--binary={self.inputs.binary('large')}", f"--output={OUTPUT}"])
+            table.row(name, duration(ours), duration(theirs), f"{theirs / ours:.1f}x", goal="1x",
+                      met=ours < theirs)
+        return table
+
+    def describe(self) -> None:
+        models = [line.split(":")[1].strip() for line in Path("/proc/cpuinfo").read_text().splitlines()
+                  if line.startswith("model name")]
+        model = models[0] if models else platform.machine()
+        print(f"# Benchmark\n\n- {len(os.sched_getaffinity(0))} cores of {model}")
+        for program in (self.coretrail, self.perf, self.build / "tools" / "opencsd_oracle"):
+            print("-", self.watch.execute([program, "--version"], keep_output=True).strip())
+        print(f"- The best wall time of up to {self.watch.runs} whole runs; text goes to /dev/null")
+
+
+OTHER_JOBS = ["stat", "llvm", "scaling", "memory", "growth"]
+
+
+def parse_arguments() -> argparse.Namespace:
+    def path(text: str) -> Path:
+        return Path(text).resolve()
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--job", action="append", choices=[*RACES, *OTHER_JOBS],
+                        help="may repeat; default: all")
+    parser.add_argument("--input", action="append", metavar="NAME",
+                        help=f"may repeat: {'; '.join(RECIPES)}; or a reference capture, as emulated/small")
+    parser.add_argument("--perf", default="perf", type=lambda text: path(text) if "/" in text else text)
+    parser.add_argument("--build", type=path, default="build", help="the build folder")
+    parser.add_argument("--folder", type=path,
+                        help="where inputs are kept; default: bench-inputs in the build folder")
+    parser.add_argument("--corpus", type=path,
+                        default=os.environ.get("CORETRAIL_CORPUS", str(ROOT.parent / "shared" / "corpus")))
+    parser.add_argument("--runs", type=int, default=10, help="the most runs of one command")
+    parser.add_argument("--generate", action="store_true", help="only generate the inputs")
+    arguments = parser.parse_args()
+    arguments.folder = arguments.folder or arguments.build / "bench-inputs"
+    for name in arguments.input or []:
+        if name not in RECIPES and not ("/" in name and (arguments.corpus / name).is_dir()):
+            parser.error(f"there is no input named {name}")
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=arguments.folder) as scratch:
+        benchmark = Benchmark(arguments, Stopwatch(Path(scratch), arguments.runs))
+        if arguments.generate:
+            for name in arguments.input or RECIPES:
+                benchmark.inputs.get(name)
+            return 0
+        benchmark.describe()
+        missed = failed = 0
+        for name in arguments.job or [*RACES, *OTHER_JOBS]:
+            job: Callable[[], Table] = functools.partial(benchmark.race, name) if name in RACES else getattr(
+                benchmark, name)
+            try:
+                missed += job().missed
+            except Failure as failure:
+                failed += 1
+                print(f"\n**{name} failed:** {failure}")
+    print(f"\nFloors and ceilings missed: {missed}. Jobs that failed: {failed}.")
+    return failed > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,52 @@
+"""Output is the same bytes for any number of threads and any size of piece."""
+import hashlib
+
+import pytest
+
+JOBS = [
+    ["stat", "--json"],
+    ["dump", "--ranges"],
+    ["script", "--itrace=b"],
+    ["script", "--itrace=i97ig16l16", "-F", "+brstack"],
+    ["inject", "--itrace=i1000il64", "-o", "output"],
+    ["profile", "--format=bolt", "--binary", "workload", "-o", "output"],
+    ["export", "--format=folded", "-o", "output"],
+]
+SHAPES = {
+    "thread-ete": {},
+    "thread-etmv4": {"record_bytes": 20_000},
+    "retstack": {},
+    "speculative": {"cycle_threshold": 16},
+    "system-wide": {},
+    "shared-sink": {"seed": 1},
+    "sampled": {},
+}
+SPLITS = [(1, 1 << 30), (2, 300), (3, 5001), (1, 1024)]  # threads, and bytes in a piece
+
+
+def digests(coretrail, command, folder, splits):
+    found = set()
+    for threads, piece in splits:
+        result = coretrail(*command, f"--jobs={threads}", env={"CORETRAIL_PIECE_BYTES": str(piece)},
+                           binary=True,
+                           cwd=folder)
+        output = (folder / "output").read_bytes() if "output" in command else result.stdout
+        assert output
+        found.add((hashlib.sha1(output).hexdigest(), result.stderr))
+    return found
+
+
+@pytest.mark.parametrize("job", JOBS, ids=lambda job: " ".join(job[:2]))
+@pytest.mark.parametrize("shape", SHAPES)
+def test_generated(shape, job, captured, coretrail, tmp_path):
+    capture = captured(shape, sync_bytes=256, **SHAPES[shape])
+    assert len(digests(coretrail, capture.command(*job), tmp_path, SPLITS)) == 1
+
+
+@pytest.mark.parametrize("job", [["stat", "--json"], ["dump", "--ranges"], ["script", "--itrace=i1000il16"]],
+                         ids=lambda job: job[0])
+@pytest.mark.parametrize("name", ["bugfix-exact-match", "juno_r1_1", "ete_spec_1", "src_addr"])
+def test_snapshots(name, job, corpus, coretrail, tmp_path):
+    """Real trace has gaps, and syncs in awkward places."""
+    folder = corpus / "snapshots" / name
+    assert len(digests(coretrail, [*job, "-i", folder], tmp_path, SPLITS[:2])) == 1
