@@ -72,6 +72,11 @@ void ct_flow_address(const struct ct_flow *flow, uint64_t address)
     move_to(flow, address);
 }
 
+static uint64_t return_address(const struct ct_range *range)
+{
+    return ct_range_end(range) | (range->isa == CT_ISA_T32);
+}
+
 static void push_returns(const struct ct_flow *flow, uint32_t token)
 {
     struct ct_flow_state *state = flow->state;
@@ -83,8 +88,7 @@ static void push_returns(const struct ct_flow *flow, uint32_t token)
         const struct ct_range *range = &graph->ranges[step->first_range + i];
         if (!(range->flags & CT_IS_CALL) || !(range->flags & CT_IS_TAKEN))
             continue;
-        state->returns[state->next_return++ % CT_RETURN_STACK_SIZE] =
-            ct_range_end(range) | (range->isa == CT_ISA_T32);
+        state->returns[state->next_return++ % CT_RETURN_STACK_SIZE] = return_address(range);
         state->return_count = (uint8_t)CT_MIN(state->return_count + 1, CT_RETURN_STACK_SIZE);
     }
 }
@@ -124,8 +128,13 @@ static const struct ct_link *advance(const struct ct_flow *flow, uint32_t questi
     if (flow->rules->return_stack)
         push_returns(flow, link->token);
     state->position = link->to ? CT_POSITION_KNOWN : CT_POSITION_AWAITED;
-    if (link->to && !(link->outcome & CT_MISMATCH))
-        state->address = ct_packet_address(&ct_graph_block(*recorder->graph, link->to)->at);
+    const struct ct_graph *graph = *recorder->graph;
+    if (link->to && !(link->outcome & CT_MISMATCH)) {
+        state->address = ct_packet_address(&ct_graph_block(graph, link->to)->at);
+    } else if (link->token && is_lenient(flow)) {
+        const struct ct_step *step = &graph->steps[link->token];
+        state->address = return_address(&graph->ranges[step->first_range + step->range_count - 1]);
+    }
     return link;
 }
 
@@ -196,6 +205,11 @@ static enum ct_exception_kind exception_kind(const struct ct_flow_rules *rules, 
 static void run_up_to(const struct ct_flow *flow, uint64_t address)
 {
     struct ct_flow_state *state = flow->state;
+    /* Without the target of an indirect branch, OpenCSD walks on from the instruction after it. */
+    if (state->position == CT_POSITION_AWAITED && !flow->rules->return_stack && is_lenient(flow)) {
+        note_trouble(flow, CT_SUSPECT);
+        state->position = CT_POSITION_LEFT;
+    }
     if (!settle_position(flow))
         return;
     uint64_t from = plain_address(flow, state->address), to = plain_address(flow, address);
