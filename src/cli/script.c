@@ -118,15 +118,13 @@ static struct cli_command script_command = {
         "layout. With no --itrace it prints the calls.",
     .options = script_options,
     .examples = examples,
-    .lacking =
-        "-a --all-cpus -d --debug-mode -D --dump-raw-trace -g --gen-script -L --Latency -l "
-        "--list "
-        "-s --script -v --verbose --addr-range --addr2line --demangle-kernel --dlarg "
-        "--dump-unsorted-raw-trace "
-        "--graph-function --guest-code --guestkallsyms --guestmodules --guestmount --list-dlfilters "
-        "--merge-callchains --per-event-dump --show-bpf-events --show-cgroup-events --show-kernel-path "
-        "--show-namespace-events --show-on-off-events --show-round-events --show-text-poke-events "
-        "--stitch-lbr --stop-bt --switch-off --switch-on --unwind-style --xed",
+    .lacking = "-a --all-cpus -d --debug-mode -D --dump-raw-trace -g --gen-script -L --Latency -l --list -s"
+               " --script -v --verbose --addr-range --addr2line --demangle-kernel --dlarg "
+               "--dump-unsorted-raw-trace --graph-function --guest-code --guestkallsyms --guestmodules "
+               "--guestmount --list-dlfilters --merge-callchains --per-event-dump --show-bpf-events "
+               "--show-cgroup-events --show-kernel-path --show-namespace-events --show-on-off-events "
+               "--show-round-events --show-text-poke-events --stitch-lbr --stop-bt --switch-off --switch-on"
+               " --unwind-style --xed",
     .filters = true,
     .run = run,
 };

@@ -57,9 +57,8 @@ def test_default_layout(script, calls):
     first, outer = calls.labels["first"], calls.labels["outer"]
     line = script(calls, "--itrace=b").splitlines()[1]
     path = re.search(r"\((.*?)\)", line)[1]
-    assert line == \
-        (f"             app     100 [000]          1 branches:u:  {first:16x} main+0x4 ({path}) => "
-                    f"{outer:16x} outer+0x0 ({path})")
+    assert line == ("             app     100 [000]          1 branches:u:  "
+                    f"{first:16x} main+0x4 ({path}) => {outer:16x} outer+0x0 ({path})")
 
 
 def test_call_ret_trace_indents_by_depth(script, calls):
