@@ -4,6 +4,8 @@
 #include "code/instruction.h"
 #include "image/binary.h"
 
+#include <string.h>
+
 /* Run-time addresses that lie in one binary at one load bias. */
 struct window {
     const struct ct_space *space;
@@ -169,6 +171,10 @@ static bool produce_from_trace(void *context, const struct ct_tally_sink *sink, 
     source->losses.totals.trace_bytes = trace->totals.trace_bytes;
     source->losses.totals.undecoded_bytes = trace->totals.undecoded_bytes;
     source->losses.totals.gaps = trace->totals.gaps;
+    CT_EACH (binary, trace->missing) {
+        if (!ct_names_add(&source->losses.missing, (*binary)->path, strlen((*binary)->path)))
+            return ct_fail_memory(error);
+    }
     return true;
 }
 
