@@ -166,7 +166,7 @@ static void walk_counted(struct ct_graph *graph, struct ct_link *link)
         link->outcome = CT_MISMATCH;
         return;
     }
-    if (!straight)
+    if (!straight || (range.flags & (CT_IS_BRANCH | CT_IS_CONDITIONAL)) == CT_IS_BRANCH)
         range.flags |= CT_IS_TAKEN;
     ct_graph_extend(graph, &range);
     link->to = 0;

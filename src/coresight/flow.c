@@ -102,6 +102,9 @@ static bool settle_position(const struct ct_flow *flow)
         move_to(flow, state->returns[--state->next_return % CT_RETURN_STACK_SIZE]);
     } else if (state->position == CT_POSITION_AWAITED) {
         lose_to_gap(flow, CT_GAP_MISMATCH);
+        if (is_lenient(flow) && !flow->rules->return_stack)
+            state->position = CT_POSITION_AWAITED; /* see run_up_to() */
+        return false;
     }
     return state->position != CT_POSITION_LOST && state->core.has_context;
 }
