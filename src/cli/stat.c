@@ -10,19 +10,14 @@ struct total {
     uint64_t value;
 };
 
-static const char *const cause_keys[CT_GAP_CAUSES] = {
-    [CT_GAP_OVERFLOW] = "overflow", [CT_GAP_LOST] = "lost",         [CT_GAP_BAD_PACKET] = "bad_packet",
-    [CT_GAP_NO_CODE] = "no_code",   [CT_GAP_MISMATCH] = "mismatch", [CT_GAP_UNTRACED] = "untraced",
-};
-
 static void print_json(const struct total *rows, const uint64_t *causes)
 {
     puts("{");
     for (; rows->key; rows++)
         printf("  \"%s\": %" PRIu64 ",\n", rows->key, rows->value);
     printf("  \"gaps_by_cause\": {");
-    for (int cause = 0; cause < CT_GAP_CAUSES; cause++)
-        printf("%s\"%s\": %" PRIu64, cause ? ", " : "", cause_keys[cause], causes[cause]);
+    for (enum ct_gap_cause cause = 0; cause < CT_GAP_CAUSES; cause++)
+        printf("%s\"%s\": %" PRIu64, cause ? ", " : "", ct_gap_cause_name(cause), causes[cause]);
     puts("}\n}");
 }
 

@@ -127,7 +127,8 @@ def test_zsh_completion(coretrail, tmp_path):
     script = r"""
         zmodload zsh/zpty
         zpty shell zsh -f
-        zpty -w shell 'fpath=(. $fpath); autoload compinit; compinit -uD; coretrail() { print -r "got:$*:"; }'
+        zpty -w shell 'fpath=($PWD $fpath); autoload compinit; compinit -uD'
+        zpty -w shell 'coretrail() { print -r "got:$*:"; }'
         zpty -w shell $'coretrail scr\t--call-r\t--raw-fr\tt\t'
         zpty -w shell exit
         zpty -r shell"""
