@@ -83,6 +83,8 @@ static struct ct_symbol *settled_before(const struct plt *plt, uint64_t address)
 static bool add_symbol(struct plt *plt, uint64_t start, uint64_t size, const char *name, bool is_entry)
 {
     struct ct_symbol symbol = {start, start + size, name, .is_function = true, .is_plt = is_entry};
+    if (!CT_RESERVE(plt->candidates->symbols, 1))
+        return false;
     struct ct_symbol *before = settled_before(plt, start);
     if (before && before->start == start) {
         *before = symbol;

@@ -28,12 +28,9 @@ static bool begin_span(struct ct_table *timelines, int32_t key, struct span span
     struct timeline *timeline = ct_table_add(timelines, &key, NULL);
     if (!timeline)
         return false;
-    struct span *last = timeline->spans.count ? &timeline->spans.items[timeline->spans.count - 1] : NULL;
-    if (!last || last->since < span.since)
-        return CT_PUSH(timeline->spans, span);
-    span.since = last->since;
-    *last = span;
-    return true;
+    if (timeline->spans.count && timeline->spans.items[timeline->spans.count - 1].since >= span.since)
+        span.since = timeline->spans.items[--timeline->spans.count].since;
+    return CT_PUSH(timeline->spans, span);
 }
 
 /* The span that holds at MOMENT, or the first. VIEW's bounds are narrowed to it. */

@@ -239,7 +239,7 @@ static void add_span(struct indexer *indexer, uint64_t start, uint64_t end, size
     struct ct_scope_span span = {start, end, &indexer->scopes.items[scope]};
     struct ct_scope_span *last =
         indexer->spans.count ? &indexer->spans.items[indexer->spans.count - 1] : NULL;
-    if (last && last->end == start && last->scope == span.scope)
+    if (indexer->spans.count && last->end == start && last->scope == span.scope)
         last->end = end;
     else
         indexer->failed |= !CT_PUSH(indexer->spans, span);

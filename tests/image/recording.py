@@ -10,9 +10,17 @@ LATER = Origin(100, 100, 0, 2)
 
 
 @contextlib.contextmanager
-def recording(path):
+def recording(path, more_features=None):
+    class Writer(PerfWriter):
+        def _features(self):
+            return dict(sorted({**super()._features(), **(more_features or {})}.items()))
+
+        def _header(self, data_size, features):
+            bits = sum(1 << feature for feature in features)
+            return super()._header(data_size, [])[:-32] + bits.to_bytes(32, "little")
+
     with open(path, "wb") as file:
-        writer = PerfWriter(file, Recording(kernel=True, sample_period=1))
+        writer = Writer(file, Recording(kernel=True, sample_period=1))
         writer.comm(THREAD, "app")
         yield writer
         writer.finish()

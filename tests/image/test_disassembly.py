@@ -24,8 +24,8 @@ def test_bytes_that_are_no_instruction(probe, tmp_path):
 
 
 def test_riscv_branches_show_their_targets(probe, tmp_path):
-    subprocess.run(["riscv64-linux-gnu-gcc", "-nostdlib", "-static", "-Wl,-Ttext=0x400000", "-x", "assembler", "-",
-                    "-o", tmp_path / "program"], text=True, check=True,
+    subprocess.run(["riscv64-linux-gnu-gcc", "-nostdlib", "-static", "-Wl,-Ttext=0x400000",
+                    "-x", "assembler", "-", "-o", tmp_path / "program"], text=True, check=True,
                    input=".global _start\n_start: nop\nback: blt a0, a1, _start\nj back\nret\n")
     assert probe("disassembly", tmp_path / "program", [0x400002, 0x400006, 0x400008]) == [
         "4 blt a0, a1, 0x400000", "2 j 0x400002", "2 ret"]

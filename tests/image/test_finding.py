@@ -73,9 +73,9 @@ def test_without_a_build_id_only_the_symfs_counts(coretrail, program, tmp_path):
 
 
 def test_a_short_build_id_may_be_padded(coretrail, tmp_path):
-    subprocess.run(["aarch64-linux-gnu-gcc", "-nostdlib", "-static", f"-Wl,-Ttext={START:#x},--build-id=md5,-e,main",
-                    "-x", "assembler", "-", "-o", tmp_path / "app"], input=b".global main\nmain: nop\nb main\n",
-                   check=True)
+    subprocess.run(["aarch64-linux-gnu-gcc", "-nostdlib", "-static", "-x", "assembler", "-",
+                    f"-Wl,-Ttext={START:#x},--build-id=md5,-e,main", "-o", tmp_path / "app"],
+                   input=b".global main\nmain: nop\nb main\n", check=True)
     program = Elf(tmp_path / "app")
     program.add_to_cache(tmp_path / "cache")
     data = record_loop(tmp_path, program, build_id=program.build_id + bytes(4))
@@ -93,7 +93,8 @@ def test_unusable_files(coretrail, program, tmp_path, kind, reason):
         "empty": path.touch,
         "text": lambda: path.write_text("#!/bin/sh\n" * 1000),
         "foreign": lambda: path.write_bytes(program.data[:18] + struct.pack("<H", 243) + program.data[20:]),
-        "debug": lambda: subprocess.run(["aarch64-linux-gnu-objcopy", "--only-keep-debug", program.path, path]),
+        "debug": lambda: subprocess.run(["aarch64-linux-gnu-objcopy", "--only-keep-debug", program.path,
+                                         path]),
     }[kind]()
     assert reason in coretrail("stat", "-i", record_loop(tmp_path, program, path, b""), status=1).stderr
 
@@ -107,7 +108,8 @@ def server(tmp_path):
         def log_request(self, *_):
             requests.append(self.path)
 
-    with http.server.HTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=tmp_path / "served")) as httpd:
+    handler = functools.partial(Handler, directory=tmp_path / "served")
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as httpd:
         threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
         yield f"http://127.0.0.1:{httpd.server_port}", requests
         httpd.shutdown()
@@ -132,8 +134,8 @@ def test_files_of_perf_inject_jit(coretrail, tmp_path):
     with recording(tmp_path / "perf.data") as writer:
         writer.mmap(THREAD, "//anon", 0x7f0000, 0x1000, 0)
         for index, fill in enumerate((1, 3)):
-            code = link(tmp_path / f"jitted-100-{index}.so", f"function f{index}\nnops {fill}\nb f{index}", "a64",
-                        0x80, {})
+            code = link(tmp_path / f"jitted-100-{index}.so", f"function f{index}\nnops {fill}\nb f{index}",
+                        "a64", 0x80, {})
             if index:
                 code.path.write_bytes(code.data[:56] + bytes(2) + code.data[58:])  # no program headers
             origin = Origin(100, 100, 0, 10 + index)

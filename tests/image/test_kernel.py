@@ -1,5 +1,4 @@
 """The kernel and its modules, from each kind of file that can stand for them."""
-import json
 import struct
 import subprocess
 
@@ -56,7 +55,7 @@ def write_kcore(path, parts):
     """As perf copies it: an ELF core file with program headers alone."""
     offsets = [64 + 56 * len(parts) + 0x100 * index for index in range(len(parts))]
     path.write_bytes(
-        struct.pack("<4s3B9xHHIQQQI6H", b"\x7fELF", 2, 1, 1, 4, 183, 1, 0, 64, 0, 0, 64, 56, len(parts), 0, 0, 0) +
+        struct.pack("<4s3B9xHHIQQQI3H6x", b"\x7fELF", 2, 1, 1, 4, 183, 1, 0, 64, 0, 0, 64, 56, len(parts)) +
         b"".join(struct.pack("<II6Q", 1, 7, offset, address, 0, len(code), len(code), 4096)
                  for offset, (address, code) in zip(offsets, parts.items())) +
         b"".join(code.ljust(0x100, b"\0") for code in parts.values()))
@@ -80,7 +79,8 @@ def test_kcore_has_the_code_as_it_was_patched(coretrail, vmlinux, tmp_path, with
     alone.write_bytes(data.read_bytes())
     options = ["--vmlinux", vmlinux.path] * with_vmlinux
     for source in ([data.parent], [alone, "--kallsyms", folder / "kallsyms"]):
-        assert branches(coretrail, *source, *options) == {(IDLE, MODULE), (MODULE, unrecorded), (unrecorded, IDLE)}
+        assert branches(coretrail, *source, *options) == {
+            (IDLE, MODULE), (MODULE, unrecorded), (unrecorded, IDLE)}
         assert sampled_symbols(coretrail, *source, *options) == ["probe+0x0"]
 
 
@@ -88,7 +88,8 @@ def test_kcore_has_the_code_as_it_was_patched(coretrail, vmlinux, tmp_path, with
 def test_compressed_module(coretrail, vmlinux, tmp_path, compressor, suffix):
     link(tmp_path / "driver.ko", "function probe\nnop\nb service", "a64", 0, {}, module=True)
     subprocess.run([compressor, "-q", tmp_path / "driver.ko"], check=True)
-    data = record_kernel(tmp_path / "perf.data", vmlinux, MODULE, "atoms EE", module=tmp_path / f"driver.ko.{suffix}")
+    data = record_kernel(tmp_path / "perf.data", vmlinux, MODULE, "atoms EE",
+                         module=tmp_path / f"driver.ko.{suffix}")
     assert branches(coretrail, data, "--vmlinux", vmlinux.path) == {(MODULE + 4, SERVICE)}
     assert sampled_symbols(coretrail, data) == ["probe+0x0"]
 
@@ -118,7 +119,20 @@ def test_bpf_program_is_named_by_its_record(coretrail, tmp_path):
     assert sampled_symbols(coretrail, tmp_path / "perf.data") == ["bpf_prog_filter+0x8"]
 
 
+def test_simpleperf_places_a_module_after_its_veneers(coretrail, tmp_path):
+    module = link(tmp_path / "driver.ko", "function probe\nnop\nb probe", "a64", 0, {}, module=True)
+    path, start = str(module.path).encode(), MODULE + 0x100
+    assert len(path) < 128
+    plain = path + struct.pack("<xIQIQI6sQ", 1, 0x10, 1, 0, 8, b"probe", 0x110)
+    protobuf = bytes([0x0a, len(path)]) + path + bytes.fromhex("1001 1810 3a03 089002")
+    for feature, entry in ((128, plain), (132, protobuf)):
+        with recording(tmp_path / "perf.data", {129: b"key\0value\0",
+                                                feature: struct.pack("<I", len(entry)) + entry}) as writer:
+            writer.build_id(str(module.path), module.build_id, KERNEL)
+            writer.mmap(THREAD, str(module.path), MODULE, 0x1000, 0, KERNEL)
+            writer.sample(LATER, start + 4)
+        assert sampled_symbols(coretrail, tmp_path / "perf.data") == ["probe+0x4"]
+
+
 def test_simpleperf_names_the_missing_module(coretrail, corpus):
-    result = coretrail("stat", "--json", "-i", corpus / "android/perf_kernel.data", status=None)
-    assert "rq_stats.ko" in result.stderr
-    assert result.returncode == 1 or json.loads(result.stdout)["instructions"] == 0
+    assert "rq_stats.ko" in coretrail("stat", "-i", corpus / "android/perf_kernel.data", status=1).stderr

@@ -42,9 +42,12 @@ def decode(coretrail, tmp_path):
     def run(protocol, trace, *command, code=A32, isa="a32", control=0):
         link(tmp_path / "program", code, isa, 0x8000, {})
         (tmp_path / "trace").write_bytes(trace)
-        output = coretrail(*command, "-i", tmp_path / "trace", "--raw-protocol", protocol, "--raw-image",
-                           tmp_path / "program", "--raw-registers", REGISTERS[protocol].format(control)).stdout
-        return json.loads(output) if "--json" in command else [line.split(" ", 1)[1] for line in plain_lines(output)]
+        output = coretrail(*command, "-i", tmp_path / "trace", "--raw-protocol", protocol,
+                           "--raw-image", tmp_path / "program",
+                           "--raw-registers", REGISTERS[protocol].format(control)).stdout
+        if "--json" in command:
+            return json.loads(output)
+        return [line.split(" ", 1)[1] for line in plain_lines(output)]
     return run
 
 
@@ -63,8 +66,8 @@ def test_ptm_return_stack_needs_its_registers(decode):
 
 
 def test_etmv3_has_an_atom_for_each_instruction(decode):
-    three_executed, one_not_executed, one_executed = b"\x8c", b"\xc0", b"\x84"
-    trace = ASYNC + isync("etmv3", 0x8000) + three_executed + a32_branch(0x8004) + one_not_executed + one_executed
+    three_run, one_skipped, one_run = b"\x8c", b"\xc0", b"\x84"
+    trace = ASYNC + isync("etmv3", 0x8000) + three_run + a32_branch(0x8004) + one_skipped + one_run
     assert decode("etmv3", trace, "dump", "--ranges") == [
         "8000 8004 1 E", "800c 8010 1 E", "8010 8014 1 E", "8004 8008 1 N", "8008 800c 1 E"]
     assert decode("etmv3", trace, "stat", "--json")["taken_branches"] == 3
@@ -72,7 +75,8 @@ def test_etmv3_has_an_atom_for_each_instruction(decode):
 
 def test_short_thumb_instruction_at_the_end_of_the_code(decode):
     trace = ASYNC + isync("ptm", 0x8001) + ptm_atoms("EE")
-    assert decode("ptm", trace, "dump", "--ranges", code="start: nop\nb.n start", isa="t32") == ["8000 8004 2 E"] * 2
+    ranges = decode("ptm", trace, "dump", "--ranges", code="start: nop\nb.n start", isa="t32")
+    assert ranges == ["8000 8004 2 E"] * 2
 
 
 @pytest.mark.parametrize("fault, undecoded", [

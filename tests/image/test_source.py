@@ -23,8 +23,8 @@ def objcopy(*arguments):
 
 
 def text_addresses(program):
-    sections = subprocess.run(["aarch64-linux-gnu-size", "-A", program], capture_output=True, text=True).stdout
-    size, start = next(map(int, line.split()[1:]) for line in sections.splitlines() if line.startswith(".text "))
+    sections = subprocess.check_output(["aarch64-linux-gnu-size", "-A", program], text=True).splitlines()
+    size, start = next(map(int, line.split()[1:]) for line in sections if line.startswith(".text "))
     return range(start, start + size, 4)
 
 
@@ -35,11 +35,12 @@ def our_chains(probe, program, addresses):
 
 
 def llvm_chains(program, addresses):
-    output = subprocess.run(["llvm-symbolizer-19", "--output-style=JSON", "--no-demangle", f"--obj={program}"],
-                            input="".join(f"{address:#x}\n" for address in addresses), capture_output=True,
-                            text=True, check=True).stdout
-    return [[(frame["FunctionName"], os.path.normpath(frame["FileName"]), frame["Line"], frame["Discriminator"],
-              frame["StartLine"]) for frame in json.loads(line)["Symbol"]] for line in output.splitlines()]
+    output = subprocess.run(["llvm-symbolizer-19", "--output-style=JSON", "--no-demangle", "-e", program],
+                            input="".join(f"{address:#x}\n" for address in addresses),
+                            capture_output=True, text=True, check=True).stdout
+    return [[(frame["FunctionName"], os.path.normpath(frame["FileName"]), frame["Line"],
+              frame["Discriminator"], frame["StartLine"]) for frame in json.loads(line)["Symbol"]]
+            for line in output.splitlines()]
 
 
 def without_outer_name(chain):

@@ -38,8 +38,8 @@ def test_names_of_the_reference_binaries_equal_perf(coretrail, perf, corpus, tmp
 @pytest.mark.parametrize("flags", [(), ("-no-pie", "-Wl,-z,force-bti"), ("-Wl,-z,pac-plt",)])
 def test_plt_entries_equal_objdump(probe, cross_compile, flags):
     program = cross_compile("tests/programs/inlined.cc", *flags)
-    listing = subprocess.run(["aarch64-linux-gnu-objdump", "-dj.plt", program], capture_output=True, text=True)
-    entries = {int(line.split()[0], 16): line.split()[1][1:-2] for line in listing.stdout.splitlines()
+    listing = subprocess.check_output(["aarch64-linux-gnu-objdump", "-dj.plt", program], text=True)
+    entries = {int(line.split()[0], 16): line.split()[1][1:-2] for line in listing.splitlines()
                if line.endswith("@plt>:") and "<_Z" not in line}
     assert len(entries) > 3
     assert probe("symbol", program, entries) == [f"{name}+0x0" for name in entries.values()]
@@ -79,6 +79,8 @@ def doubling_name(steps):
     ("_ZN4shop4Item5priceEi", "shop::Item::price(int)"),
     ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),
     ("_RNvCs1234_7mycrate3run", "mycrate::run"),
+    ("_RNvCs1234_7mycrate3run.cold", "mycrate::run.cold"),
+    ("_ZN4core4a..b17h0123456789abcdefE.llvm.123", "core::a::b"),
     ("f", "f"),
     (doubling_name(1), "f(A<int, int>, A<A<int, int>, A<int, int> >)"),
     (doubling_name(35), doubling_name(35)),
@@ -91,17 +93,18 @@ def test_printed_names(probe, tmp_path, raw, printed):
 
 def test_symbols_packed_inside_a_stripped_file(probe, tmp_path):
     program = link(tmp_path / "program", "function hidden\nnop", "a64", 0x400000, {}).path
-    subprocess.run("aarch64-linux-gnu-objcopy --only-keep-debug program mini && xz mini && aarch64-linux-gnu-objcopy "
-                   "--strip-all --add-section .gnu_debugdata=mini.xz program", shell=True, cwd=tmp_path, check=True)
+    subprocess.run("aarch64-linux-gnu-objcopy --only-keep-debug program mini && xz mini && "
+                   "aarch64-linux-gnu-objcopy --strip-all --add-section .gnu_debugdata=mini.xz program",
+                   shell=True, cwd=tmp_path, check=True)
     assert probe("symbol", program, [0x400000]) == ["hidden+0x0"]
 
 
 def test_symbol_map_of_generated_code(coretrail, tmp_path):
     (tmp_path / "tmp").mkdir()
-    (tmp_path / "tmp/perf-100.map").write_text("7f0020 10 LazyCompile:*second a.js\n7f0000 20 first\nrubbish\n")
+    (tmp_path / "tmp/perf-100.map").write_text("7f0020 10 JS:*second a.js\n7f0000 20 first\nrubbish\n")
     with recording(tmp_path / "perf.data") as writer:
         writer.mmap(THREAD, "//anon", 0x7f0000, 0x1000, 0)
         for address in (0x7f0004, 0x7f0020, 0x7f0030):
             writer.sample(LATER, address)
     assert sampled_symbols(coretrail, tmp_path / "perf.data", "--symfs", tmp_path) == [
-        "first+0x4", "LazyCompile:*second a.js+0x0", "[unknown]"]
+        "first+0x4", "JS:*second a.js+0x0", "[unknown]"]
