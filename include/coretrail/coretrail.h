@@ -2,6 +2,9 @@
 #ifndef CORETRAIL_CORETRAIL_H
 #define CORETRAIL_CORETRAIL_H
 
+#include <coretrail/archive.h>
+#include <coretrail/describe.h>
+#include <coretrail/inject.h>
 #include <coretrail/error.h>
 #include <coretrail/export.h>
 #include <coretrail/filter.h>

@@ -84,7 +84,7 @@ static bool read_folder(struct ct_container_state *self, const char *folder, str
     self->folder = folder;
     if (has_member(self, "snapshot.ini"))
         return ct_read_snapshot(self, error);
-    const char *name = has_member(self, "data") ? "data" : "perf.data";
+    const char *name = has_member(self, "perf.data") ? "perf.data" : "data";
     if (!has_member(self, name))
         return ct_fail(error, CT_ERROR_FORMAT,
                        "%s holds no capture: it has no snapshot.ini, perf.data or data; name one with -i",

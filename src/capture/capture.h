@@ -33,6 +33,8 @@ struct ct_recorded_binary {
     uint64_t text_offset; /* of a module's .text from where the module was loaded; 0 if it was not recorded */
 };
 
+typedef CT_VEC(struct ct_recorded_binary) ct_recorded_binaries;
+
 /* Code that a snapshot or a bare buffer comes with. */
 struct ct_memory_image {
     const char *path;
@@ -63,7 +65,7 @@ struct ct_capture {
     const char *bundled_binaries; /* a build-id cache that came with the capture, or NULL */
     const char *kcore_dir;        /* or NULL */
     CT_VEC(struct ct_event) events;
-    CT_VEC(struct ct_recorded_binary) binaries;
+    ct_recorded_binaries binaries;
     CT_VEC(struct ct_memory_image) images;
     struct ct_trace_layout layout;
 };

@@ -4,7 +4,7 @@
 
 #include "capture/trace_layout.h"
 
-enum { CT_FRAME_SIZE = 16, CT_PROBE_BLOCK = 512, CT_PROBE_TRAILER = 8 };
+enum { CT_PROBE_BLOCK = 512, CT_PROBE_TRAILER = 8 };
 
 /* Whether BYTES are frames whose IDs belong to STREAM's units. */
 bool ct_looks_framed(const struct ct_stream *stream, const uint8_t *bytes, size_t size);

@@ -257,7 +257,7 @@ static bool find_data_files(struct ct_container_state *self, ct_spans *data, str
         return ct_fail(error, CT_ERROR_USAGE,
                        "%s is one file of a recording in directory format; name its folder",
                        self->capture.path);
-    for (unsigned number = 0; self->folder; number++) {
+    for (unsigned number = 0; self->folder && strcmp(self->members.items->name, "data") == 0; number++) {
         char name[32];
         snprintf(name, sizeof name, "data.%u", number);
         const char *path = ct_container_path(self, name);

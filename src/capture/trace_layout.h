@@ -27,7 +27,7 @@ enum ct_framing {
     CT_FRAMING_TPIU,   /* frames that start after a sync word, with more sync words among them */
 };
 
-enum { CT_TRACE_IDS = 128, CT_NO_UNIT = -1 };
+enum { CT_TRACE_IDS = 128, CT_FRAME_SIZE = 16, CT_NO_UNIT = -1 };
 
 /* A sequence of fragments from one sink, in the order they were written. */
 struct ct_stream {

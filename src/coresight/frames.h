@@ -4,7 +4,7 @@
 
 #include "capture/trace_layout.h"
 
-enum { CT_FRAME_SIZE = 16, CT_FIRST_RESERVED_SOURCE = 0x70, CT_UNKNOWN_SOURCE = 0x7f };
+enum { CT_FIRST_RESERVED_SOURCE = 0x70, CT_UNKNOWN_SOURCE = 0x7f };
 
 /* Room before and after a source's bytes, for what is left of the bytes before them, and for reading ahead.
  */

@@ -24,7 +24,8 @@ struct window {
 struct ct_legacy {
     void *library;
     dcd_tree_handle_t tree;
-    bool m_profile;
+    bool m_profile, is_ptm;
+    struct ct_legacy_lister lister;
     struct ct_recorder *recorder; /* during a call */
 
     const struct ct_space *space; /* that `window` and the library's cache were read from */
@@ -280,6 +281,15 @@ static ocsd_datapath_resp_t take_element(const void *context, const ocsd_trc_ind
     return OCSD_RESP_CONT;
 }
 
+static ocsd_datapath_resp_t take_packet(const void *context, const ocsd_datapath_op_t operation, const ocsd_trc_index_t index, const void *packet)
+{
+    const struct ct_legacy *legacy = context;
+    char text[512];
+    if (operation == OCSD_OP_DATA && CT_LIBRARY_FUNCTION(legacy->library, ocsd_pkt_str)(legacy->is_ptm ? OCSD_PROTOCOL_PTM : OCSD_PROTOCOL_ETMV3, packet, text, sizeof text) == OCSD_OK)
+        legacy->lister.take(legacy->lister.context, (uint32_t)index, text);
+    return OCSD_RESP_CONT;
+}
+
 static ocsd_err_t create_decoder(struct ct_legacy *legacy, const struct ct_trace_unit *unit)
 {
     static const ocsd_core_profile_t profiles[] = {
@@ -289,7 +299,7 @@ static ocsd_err_t create_decoder(struct ct_legacy *legacy, const struct ct_trace
     ocsd_etmv3_cfg etm3 = {unit->etmidr, unit->etmcr,  unit->etmccer,
                            id,           architecture, profiles[unit->profile]};
     ocsd_ptm_cfg ptm = {unit->etmidr, unit->etmcr, unit->etmccer, id, architecture, profiles[unit->profile]};
-    bool is_ptm = unit->protocol == CT_PROTOCOL_PTM;
+    bool is_ptm = legacy->is_ptm = unit->protocol == CT_PROTOCOL_PTM;
 
     /* Its log is shared by all decoders, and would be written from several threads. */
     CT_LIBRARY_FUNCTION(legacy->library, ocsd_def_errlog_init)(OCSD_ERR_SEV_NONE, 0);
@@ -298,15 +308,17 @@ static ocsd_err_t create_decoder(struct ct_legacy *legacy, const struct ct_trace
         return OCSD_ERR_MEM;
     unsigned char channel;
     ocsd_err_t status = CT_LIBRARY_FUNCTION(legacy->library, ocsd_dt_create_decoder)(
-        legacy->tree, is_ptm ? OCSD_BUILTIN_DCD_PTM : OCSD_BUILTIN_DCD_ETMV3, OCSD_CREATE_FLG_FULL_DECODER,
+        legacy->tree, is_ptm ? OCSD_BUILTIN_DCD_PTM : OCSD_BUILTIN_DCD_ETMV3, legacy->lister.take ? OCSD_CREATE_FLG_PACKET_PROC : OCSD_CREATE_FLG_FULL_DECODER,
         is_ptm ? (void *)&ptm : (void *)&etm3, &channel);
+    if (status == OCSD_OK && legacy->lister.take)
+        return CT_LIBRARY_FUNCTION(legacy->library, ocsd_dt_attach_packet_callback)(legacy->tree, channel, OCSD_C_API_CB_PKT_SINK, (void *)take_packet, legacy);
     if (status == OCSD_OK)
         status = CT_LIBRARY_FUNCTION(legacy->library, ocsd_dt_set_gen_elem_outfn)(legacy->tree, take_element,
                                                                                   legacy);
     return status == OCSD_OK && !attach_memory(legacy) ? OCSD_ERR_MEM : status;
 }
 
-struct ct_legacy *ct_legacy_create(const struct ct_trace_unit *unit, struct ct_error *error)
+struct ct_legacy *ct_legacy_create_lister(const struct ct_trace_unit *unit, struct ct_legacy_lister lister, struct ct_error *error)
 {
     void *library = ct_load_library("libopencsd_c_api.so.1");
     if (!library) {
@@ -320,6 +332,7 @@ struct ct_legacy *ct_legacy_create(const struct ct_trace_unit *unit, struct ct_e
         return NULL;
     }
     legacy->library = library;
+    legacy->lister = lister;
     legacy->m_profile = unit->profile == CT_CORE_M;
     pthread_mutex_lock(&library_lock);
     ocsd_err_t status = create_decoder(legacy, unit);
@@ -386,6 +399,20 @@ bool ct_legacy_decode(struct ct_legacy *legacy, struct ct_recorder *recorder, co
     return !recorder->failed || ct_fail_memory(error);
 }
 
+void ct_legacy_list(struct ct_legacy *legacy, const uint8_t *bytes, uint32_t size, bool last)
+{
+    for (uint32_t done = 0, used = 0; done < size; done += used, legacy->position += used) {
+        used = 0;
+        if (OCSD_DATA_RESP_IS_FATAL(send(legacy, OCSD_OP_DATA, bytes + done, size - done, &used)) || !used) {
+            legacy->lister.take(legacy->lister.context, legacy->position + used, "BAD_SEQUENCE : Invalid packet");
+            send(legacy, OCSD_OP_RESET, NULL, 0, NULL);
+            used = CT_MAX(used, 1);
+        }
+    }
+    if (last)
+        send(legacy, OCSD_OP_EOT, NULL, 0, NULL);
+}
+
 #else
 
 static bool refuse(struct ct_error *error)
@@ -395,9 +422,9 @@ static bool refuse(struct ct_error *error)
                    "libopencsd-dev, and build again with -DCORETRAIL_OPENCSD=ON");
 }
 
-struct ct_legacy *ct_legacy_create(const struct ct_trace_unit *unit, struct ct_error *error)
+struct ct_legacy *ct_legacy_create_lister(const struct ct_trace_unit *unit, struct ct_legacy_lister lister, struct ct_error *error)
 {
-    (void)unit;
+    (void)unit, (void)lister;
     refuse(error);
     return NULL;
 }
@@ -414,4 +441,14 @@ bool ct_legacy_decode(struct ct_legacy *legacy, struct ct_recorder *recorder, co
     return refuse(error);
 }
 
+void ct_legacy_list(struct ct_legacy *legacy, const uint8_t *bytes, uint32_t size, bool last)
+{
+    (void)legacy, (void)bytes, (void)size, (void)last;
+}
+
 #endif
+
+struct ct_legacy *ct_legacy_create(const struct ct_trace_unit *unit, struct ct_error *error)
+{
+    return ct_legacy_create_lister(unit, (struct ct_legacy_lister){0}, error);
+}

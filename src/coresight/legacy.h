@@ -15,4 +15,14 @@ void ct_legacy_destroy(struct ct_legacy *legacy);
 bool ct_legacy_decode(struct ct_legacy *legacy, struct ct_recorder *recorder, const uint8_t *bytes,
                       size_t size, bool last, struct ct_error *error);
 
+/* Takes the text of a packet that starts at POSITION among the bytes given so far. */
+struct ct_legacy_lister {
+    void (*take)(void *context, uint32_t position, const char *text);
+    void *context;
+};
+
+/* Makes a decoder that only lists packets, and feeds one. */
+struct ct_legacy *ct_legacy_create_lister(const struct ct_trace_unit *unit, struct ct_legacy_lister lister, struct ct_error *error);
+void ct_legacy_list(struct ct_legacy *legacy, const uint8_t *bytes, uint32_t size, bool last);
+
 #endif

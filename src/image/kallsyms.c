@@ -77,7 +77,7 @@ static bool is_running_kernel(const struct ct_build_id *id)
     return memmem(notes, size, id->bytes, id->size);
 }
 
-static FILE *open_kallsyms(const struct ct_binaries *binaries)
+FILE *ct_open_kallsyms(const struct ct_binaries *binaries)
 {
     char path[PATH_MAX];
     const struct ct_build_id *id = &binaries->kernel->binary.build_id;
@@ -102,7 +102,7 @@ void ct_kallsyms_destroy(struct ct_kallsyms *kallsyms)
 
 static struct ct_kallsyms *load_kallsyms(struct ct_binaries *binaries)
 {
-    FILE *file = binaries->kernel ? open_kallsyms(binaries) : NULL;
+    FILE *file = binaries->kernel ? ct_open_kallsyms(binaries) : NULL;
     if (!file)
         return NULL;
     struct ct_kallsyms *kallsyms = calloc(1, sizeof *kallsyms);

@@ -12,6 +12,9 @@ struct ct_kallsym {
     char type;          /* as nm prints it */
 };
 
+/* The copy that applies to the host's kernel, which must have been mapped; NULL if there is none. */
+FILE *ct_open_kallsyms(const struct ct_binaries *binaries);
+
 /* In the file's order. There are none if no copy was found. */
 const struct ct_kallsym *ct_kallsyms(struct ct_binaries *binaries, size_t *count);
 void ct_kallsyms_destroy(struct ct_kallsyms *kallsyms);
