@@ -4,10 +4,10 @@
 
 #include <coretrail/archive.h>
 #include <coretrail/describe.h>
-#include <coretrail/inject.h>
 #include <coretrail/error.h>
 #include <coretrail/export.h>
 #include <coretrail/filter.h>
+#include <coretrail/inject.h>
 #include <coretrail/profile.h>
 #include <coretrail/report.h>
 #include <coretrail/samples.h>

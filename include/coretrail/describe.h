@@ -18,11 +18,13 @@ CT_API bool ct_dump(struct ct_trace *trace, const char *output, struct ct_error 
 CT_API bool ct_dump_ranges(struct ct_trace *trace, const char *output, struct ct_error *error);
 
 /* A line "BUILD_ID PATH" for each binary, or only for those that samples hit. */
-CT_API bool ct_buildid_list(struct ct_trace *trace, bool with_hits, const char *output, struct ct_error *error);
+CT_API bool ct_buildid_list(struct ct_trace *trace, bool with_hits, const char *output,
+                            struct ct_error *error);
 
 enum { CT_BUILD_ID_TEXT_SIZE = 41 };
 
-/* The build ID of an ELF file in hexadecimal, which is empty if it has none. False if PATH is no readable ELF file. */
+/* The build ID of an ELF file in hexadecimal, which is empty if it has none. False if PATH is no readable ELF
+ * file. */
 CT_API bool ct_elf_build_id(const char *path, char text[CT_BUILD_ID_TEXT_SIZE]);
 
 CT_API bool ct_running_kernel_build_id(char text[CT_BUILD_ID_TEXT_SIZE], struct ct_error *error);

@@ -16,7 +16,8 @@ struct ct_inject_options {
     bool build_ids;     /* add the build IDs of binaries that were found and have none recorded */
 };
 
-CT_API bool ct_inject(struct ct_trace *trace, const struct ct_inject_options *options, struct ct_error *error);
+CT_API bool ct_inject(struct ct_trace *trace, const struct ct_inject_options *options,
+                      struct ct_error *error);
 
 #ifdef __cplusplus
 }

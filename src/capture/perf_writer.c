@@ -74,8 +74,10 @@ static void put_build_ids(struct section *section, const struct ct_perf_writer *
 {
     CT_EACH (binary, writer->binaries) {
         uint8_t record[CT_PERF_RECORD_MAX];
-        size_t size = ct_perf_encode_build_id(record, sizeof record, record_type,
-            &(struct ct_perf_binary){binary->path, binary->cpumode, binary->build_id.bytes, binary->build_id.size});
+        size_t size =
+            ct_perf_encode_build_id(record, sizeof record, record_type,
+                                    &(struct ct_perf_binary){binary->path, binary->cpumode,
+                                                             binary->build_id.bytes, binary->build_id.size});
         memcpy(record + RECORD_HEADER_SIZE, &binary->pid, sizeof binary->pid);
         put(section, record, size);
     }
@@ -93,7 +95,8 @@ static bool groups_fit(struct ct_cursor groups, size_t event_count)
     return !groups.overrun;
 }
 
-static bool copy_feature(struct section *section, const struct ct_capture *source, unsigned number, struct ct_error *error)
+static bool copy_feature(struct section *section, const struct ct_capture *source, unsigned number,
+                         struct ct_error *error)
 {
     struct ct_feature feature;
     if (!ct_container_of(source)->perf.features[number].location)
@@ -106,7 +109,8 @@ static bool copy_feature(struct section *section, const struct ct_capture *sourc
     return true;
 }
 
-static bool build_feature(struct section *section, const struct ct_perf_writer *writer, unsigned number, struct ct_error *error)
+static bool build_feature(struct section *section, const struct ct_perf_writer *writer, unsigned number,
+                          struct ct_error *error)
 {
     switch (number) {
     case 0:
@@ -126,19 +130,22 @@ static bool build_feature(struct section *section, const struct ct_perf_writer *
     case CT_PERF_FEATURE_AUXTRACE:
         if (writer->trace_index.count > 0) {
             put(section, &(uint64_t){writer->trace_index.count}, sizeof(uint64_t));
-            put(section, writer->trace_index.items, writer->trace_index.count * sizeof *writer->trace_index.items);
+            put(section, writer->trace_index.items,
+                writer->trace_index.count * sizeof *writer->trace_index.items);
         }
         break;
     case CT_PERF_FEATURE_SAMPLE_TIME:
         if (writer->last_sample_time)
-            put(section, (uint64_t[]){writer->first_sample_time, writer->last_sample_time}, 2 * sizeof(uint64_t));
+            put(section, (uint64_t[]){writer->first_sample_time, writer->last_sample_time},
+                2 * sizeof(uint64_t));
         break;
     default:
         if (!copy_feature(section, writer->source, number, error))
             return false;
     }
     uint16_t machine = writer->source->machine;
-    if (number == CT_PERF_FEATURE_ARCH && !section->is_present && (machine == EM_AARCH64 || machine == EM_ARM))
+    if (number == CT_PERF_FEATURE_ARCH && !section->is_present &&
+        (machine == EM_AARCH64 || machine == EM_ARM))
         put_string(section, machine == EM_ARM ? "armv7l" : "aarch64");
     return !section->out_of_memory || ct_fail_memory(error);
 }
@@ -175,7 +182,8 @@ static void write_file_features(struct ct_perf_writer *writer, const struct sect
         if (!sections[number].is_present)
             continue;
         writer->header.features[number / 64] |= UINT64_C(1) << number % 64;
-        ct_write(writer->out, &(struct ct_perf_section){at, sections[number].bytes.count}, sizeof(struct ct_perf_section));
+        ct_write(writer->out, &(struct ct_perf_section){at, sections[number].bytes.count},
+                 sizeof(struct ct_perf_section));
         at += sections[number].bytes.count;
     }
     for (size_t number = 0; number < CT_SIMPLEPERF_FEATURE_FIRST; number++)
@@ -207,7 +215,8 @@ static bool start_pipe(struct ct_perf_writer *writer, struct ct_error *error)
     CT_EACH (event, writer->events) {
         size_t ids_size = event->id_count * sizeof *event->ids;
         if (RECORD_HEADER_SIZE + attr_size(writer) + ids_size > CT_PERF_RECORD_MAX)
-            return ct_fail(error, CT_ERROR_LIMIT, "the event %s has too many IDs for a pipe; name a file with -o", event->name);
+            return ct_fail(error, CT_ERROR_LIMIT,
+                           "the event %s has too many IDs for a pipe; name a file with -o", event->name);
         write_record_header(writer->out, CT_PERF_RECORD_HEADER_ATTR, attr_size(writer) + ids_size);
         ct_write(writer->out, &event->attr, attr_size(writer));
         ct_write(writer->out, event->ids, ids_size);
@@ -226,7 +235,8 @@ bool ct_perf_writer_start(struct ct_perf_writer *writer, struct ct_error *error)
     ct_write(writer->out, header, sizeof *header);
     CT_EACH (event, writer->events)
         ct_write(writer->out, event->ids, event->id_count * sizeof *event->ids);
-    header->attrs = (struct ct_perf_section){ct_writer_size(writer->out), writer->events.count * header->attr_size};
+    header->attrs =
+        (struct ct_perf_section){ct_writer_size(writer->out), writer->events.count * header->attr_size};
     struct ct_perf_section ids = {sizeof *header, 0};
     CT_EACH (event, writer->events) {
         ids = (struct ct_perf_section){ids.offset + ids.size, event->id_count * sizeof *event->ids};
@@ -237,7 +247,8 @@ bool ct_perf_writer_start(struct ct_perf_writer *writer, struct ct_error *error)
     return true;
 }
 
-bool ct_perf_writer_copy_trace(struct ct_perf_writer *writer, const struct ct_record *record, struct ct_error *error)
+bool ct_perf_writer_copy_trace(struct ct_perf_writer *writer, const struct ct_record *record,
+                               struct ct_error *error)
 {
     size_t kept = RECORD_HEADER_SIZE + sizeof record->payload_size;
     if (record->size < kept)
@@ -249,8 +260,8 @@ bool ct_perf_writer_copy_trace(struct ct_perf_writer *writer, const struct ct_re
     ct_write(writer->out, record->bytes, RECORD_HEADER_SIZE);
     ct_write(writer->out, &(uint64_t){record->payload_size + padding}, sizeof(uint64_t));
     ct_write(writer->out, record->bytes + kept, record->size - kept);
-    if (!ct_store_copy(&ct_container_of(writer->source)->store, (struct ct_span){record->payload_location, record->payload_size},
-                       writer->out, error))
+    if (!ct_store_copy(&ct_container_of(writer->source)->store,
+                       (struct ct_span){record->payload_location, record->payload_size}, writer->out, error))
         return false;
     ct_write(writer->out, &(uint64_t){0}, padding);
     return true;

@@ -1,4 +1,5 @@
-/* Writing a perf.data that is derived from a capture. An output that cannot seek gets the format for pipes. */
+/* Writing a perf.data that is derived from a capture. An output that cannot seek gets the format for pipes.
+ */
 #ifndef CT_CAPTURE_PERF_WRITER_H
 #define CT_CAPTURE_PERF_WRITER_H
 
@@ -21,7 +22,8 @@ bool ct_perf_writer_start(struct ct_perf_writer *writer, struct ct_error *error)
 bool ct_perf_writer_finish(struct ct_perf_writer *writer, struct ct_error *error);
 
 /* Copies an AUXTRACE record of the source with its trace. */
-bool ct_perf_writer_copy_trace(struct ct_perf_writer *writer, const struct ct_record *record, struct ct_error *error);
+bool ct_perf_writer_copy_trace(struct ct_perf_writer *writer, const struct ct_record *record,
+                               struct ct_error *error);
 
 /* Frees the lists; `out` is the caller's. */
 void ct_perf_writer_clear(struct ct_perf_writer *writer);

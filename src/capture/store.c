@@ -169,7 +169,8 @@ void *ct_store_load(const struct ct_store *store, struct ct_span span, struct ct
     return bytes;
 }
 
-bool ct_store_copy(const struct ct_store *store, struct ct_span span, struct ct_writer *out, struct ct_error *error)
+bool ct_store_copy(const struct ct_store *store, struct ct_span span, struct ct_writer *out,
+                   struct ct_error *error)
 {
     for (uint64_t done = 0; done < span.size && !out->failed;) {
         size_t size = CT_MIN(span.size - done, CT_WRITER_MAX_RESERVE);

@@ -61,7 +61,8 @@ bool ct_store_read(const struct ct_store *store, uint64_t location, void *bytes,
 /* A copy of SPAN with a NUL after it, for the caller to free. */
 void *ct_store_load(const struct ct_store *store, struct ct_span span, struct ct_error *error);
 
-bool ct_store_copy(const struct ct_store *store, struct ct_span span, struct ct_writer *out, struct ct_error *error);
+bool ct_store_copy(const struct ct_store *store, struct ct_span span, struct ct_writer *out,
+                   struct ct_error *error);
 
 void ct_store_clear(struct ct_store *store);
 

@@ -28,17 +28,21 @@ static int run(void)
 static struct cli_command buildid_list_command = {
     .name = "buildid-list",
     .summary = "List the build IDs of a capture's binaries",
-    .description = "Prints a build ID and a path for each binary, as perf buildid-list does. If the input is an ELF file, it "
+    .description = "Prints a build ID and a path for each binary, as perf buildid-list does. If the input is "
+                   "an ELF file, it "
                    "prints that file's build ID.",
-    .options = (const struct cli_option[]){
-        {"with-hits", 'H', NULL, "List only the binaries that samples hit; trace counts as hitting all", .flag = &with_hits},
-        {"kernel", 'k', NULL, "Print the build ID of the running kernel", .flag = &kernel},
-        {0},
-    },
-    .examples = (const struct cli_example[]){
-        {"buildid-list -i perf.data", "List the binaries of a recording"},
-        {0},
-    },
+    .options =
+        (const struct cli_option[]){
+            {"with-hits", 'H', NULL, "List only the binaries that samples hit; trace counts as hitting all",
+             .flag = &with_hits},
+            {"kernel", 'k', NULL, "Print the build ID of the running kernel", .flag = &kernel},
+            {0},
+        },
+    .examples =
+        (const struct cli_example[]){
+            {"buildid-list -i perf.data", "List the binaries of a recording"},
+            {0},
+        },
     .lacking = "-m --kernel-maps",
     .run = run,
 };

@@ -13,14 +13,16 @@ static int run(void)
 static struct cli_command info_command = {
     .name = "info",
     .summary = "Show what a capture holds and which binaries it needs",
-    .description = "Prints the header, the events, each CPU's trace registers, and each binary that was mapped, with "
-                   "where it was found or why it was not. It decodes nothing.",
+    .description =
+        "Prints the header, the events, each CPU's trace registers, and each binary that was mapped, with "
+        "where it was found or why it was not. It decodes nothing.",
     .options = (const struct cli_option[]){{0}},
-    .examples = (const struct cli_example[]){
-        {"info -i perf.data", "Describe a recording"},
-        {"info --symfs sysroot", "Check that a sysroot has its binaries"},
-        {0},
-    },
+    .examples =
+        (const struct cli_example[]){
+            {"info -i perf.data", "Describe a recording"},
+            {"info --symfs sysroot", "Check that a sysroot has its binaries"},
+            {0},
+        },
     .run = run,
 };
 

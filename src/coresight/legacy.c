@@ -281,11 +281,14 @@ static ocsd_datapath_resp_t take_element(const void *context, const ocsd_trc_ind
     return OCSD_RESP_CONT;
 }
 
-static ocsd_datapath_resp_t take_packet(const void *context, const ocsd_datapath_op_t operation, const ocsd_trc_index_t index, const void *packet)
+static ocsd_datapath_resp_t take_packet(const void *context, const ocsd_datapath_op_t operation,
+                                        const ocsd_trc_index_t index, const void *packet)
 {
     const struct ct_legacy *legacy = context;
     char text[512];
-    if (operation == OCSD_OP_DATA && CT_LIBRARY_FUNCTION(legacy->library, ocsd_pkt_str)(legacy->is_ptm ? OCSD_PROTOCOL_PTM : OCSD_PROTOCOL_ETMV3, packet, text, sizeof text) == OCSD_OK)
+    if (operation == OCSD_OP_DATA &&
+        CT_LIBRARY_FUNCTION(legacy->library, ocsd_pkt_str)(
+            legacy->is_ptm ? OCSD_PROTOCOL_PTM : OCSD_PROTOCOL_ETMV3, packet, text, sizeof text) == OCSD_OK)
         legacy->lister.take(legacy->lister.context, (uint32_t)index, text);
     return OCSD_RESP_CONT;
 }
@@ -308,17 +311,20 @@ static ocsd_err_t create_decoder(struct ct_legacy *legacy, const struct ct_trace
         return OCSD_ERR_MEM;
     unsigned char channel;
     ocsd_err_t status = CT_LIBRARY_FUNCTION(legacy->library, ocsd_dt_create_decoder)(
-        legacy->tree, is_ptm ? OCSD_BUILTIN_DCD_PTM : OCSD_BUILTIN_DCD_ETMV3, legacy->lister.take ? OCSD_CREATE_FLG_PACKET_PROC : OCSD_CREATE_FLG_FULL_DECODER,
+        legacy->tree, is_ptm ? OCSD_BUILTIN_DCD_PTM : OCSD_BUILTIN_DCD_ETMV3,
+        legacy->lister.take ? OCSD_CREATE_FLG_PACKET_PROC : OCSD_CREATE_FLG_FULL_DECODER,
         is_ptm ? (void *)&ptm : (void *)&etm3, &channel);
     if (status == OCSD_OK && legacy->lister.take)
-        return CT_LIBRARY_FUNCTION(legacy->library, ocsd_dt_attach_packet_callback)(legacy->tree, channel, OCSD_C_API_CB_PKT_SINK, (void *)take_packet, legacy);
+        return CT_LIBRARY_FUNCTION(legacy->library, ocsd_dt_attach_packet_callback)(
+            legacy->tree, channel, OCSD_C_API_CB_PKT_SINK, (void *)take_packet, legacy);
     if (status == OCSD_OK)
         status = CT_LIBRARY_FUNCTION(legacy->library, ocsd_dt_set_gen_elem_outfn)(legacy->tree, take_element,
                                                                                   legacy);
     return status == OCSD_OK && !attach_memory(legacy) ? OCSD_ERR_MEM : status;
 }
 
-struct ct_legacy *ct_legacy_create_lister(const struct ct_trace_unit *unit, struct ct_legacy_lister lister, struct ct_error *error)
+struct ct_legacy *ct_legacy_create_lister(const struct ct_trace_unit *unit, struct ct_legacy_lister lister,
+                                          struct ct_error *error)
 {
     void *library = ct_load_library("libopencsd_c_api.so.1");
     if (!library) {
@@ -404,7 +410,8 @@ void ct_legacy_list(struct ct_legacy *legacy, const uint8_t *bytes, uint32_t siz
     for (uint32_t done = 0, used = 0; done < size; done += used, legacy->position += used) {
         used = 0;
         if (OCSD_DATA_RESP_IS_FATAL(send(legacy, OCSD_OP_DATA, bytes + done, size - done, &used)) || !used) {
-            legacy->lister.take(legacy->lister.context, legacy->position + used, "BAD_SEQUENCE : Invalid packet");
+            legacy->lister.take(legacy->lister.context, legacy->position + used,
+                                "BAD_SEQUENCE : Invalid packet");
             send(legacy, OCSD_OP_RESET, NULL, 0, NULL);
             used = CT_MAX(used, 1);
         }
@@ -422,7 +429,8 @@ static bool refuse(struct ct_error *error)
                    "libopencsd-dev, and build again with -DCORETRAIL_OPENCSD=ON");
 }
 
-struct ct_legacy *ct_legacy_create_lister(const struct ct_trace_unit *unit, struct ct_legacy_lister lister, struct ct_error *error)
+struct ct_legacy *ct_legacy_create_lister(const struct ct_trace_unit *unit, struct ct_legacy_lister lister,
+                                          struct ct_error *error)
 {
     (void)unit, (void)lister;
     refuse(error);

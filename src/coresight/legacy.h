@@ -22,7 +22,8 @@ struct ct_legacy_lister {
 };
 
 /* Makes a decoder that only lists packets, and feeds one. */
-struct ct_legacy *ct_legacy_create_lister(const struct ct_trace_unit *unit, struct ct_legacy_lister lister, struct ct_error *error);
+struct ct_legacy *ct_legacy_create_lister(const struct ct_trace_unit *unit, struct ct_legacy_lister lister,
+                                          struct ct_error *error);
 void ct_legacy_list(struct ct_legacy *legacy, const uint8_t *bytes, uint32_t size, bool last);
 
 #endif

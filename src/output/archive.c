@@ -5,6 +5,7 @@
 #include "session/trace.h"
 
 #include <coretrail/archive.h>
+#include <limits.h>
 #include <unistd.h>
 
 struct archive {
@@ -18,8 +19,8 @@ struct archive {
 static bool is_safe_name(const char *name)
 {
     size_t length = strlen(name);
-    return name[0] && name[0] != '/' && length < PATH_MAX / 2 && strncmp(name, "../", 3) != 0 && !strstr(name, "/../") &&
-           strcmp(name + length - CT_MIN(length, 2), "..") != 0;
+    return name[0] && name[0] != '/' && length < PATH_MAX / 2 && strncmp(name, "../", 3) != 0 &&
+           !strstr(name, "/../") && strcmp(name + length - CT_MIN(length, 2), "..") != 0;
 }
 
 /* *IS_NEW is false for a name that the archive has already. */
@@ -27,14 +28,16 @@ static bool claim_name(struct archive *self, const char *name, bool *is_new)
 {
     size_t count = self->names.table.count;
     if (!is_safe_name(name))
-        return ct_fail(self->error, CT_ERROR_UNSUPPORTED, "%s is outside the capture's folder; move it inside and name it so", name);
+        return ct_fail(self->error, CT_ERROR_UNSUPPORTED,
+                       "%s is outside the capture's folder; move it inside and name it so", name);
     if (!ct_names_add(&self->names, name, strlen(name)))
         return ct_fail_memory(self->error);
     *is_new = self->names.table.count > count;
     return true;
 }
 
-static bool add_span(struct archive *self, const char *name, const struct ct_store *store, struct ct_span span)
+static bool add_span(struct archive *self, const char *name, const struct ct_store *store,
+                     struct ct_span span)
 {
     bool is_new;
     if (!claim_name(self, name, &is_new))
@@ -60,7 +63,8 @@ static bool add_bytes(struct archive *self, const char *name, const void *bytes,
 {
     struct ct_store store = {0};
     struct ct_span span;
-    bool done = ct_store_add_memory(&store, bytes, size, &span, self->error) && add_span(self, name, &store, span);
+    bool done =
+        ct_store_add_memory(&store, bytes, size, &span, self->error) && add_span(self, name, &store, span);
     ct_store_clear(&store);
     return done;
 }
@@ -76,24 +80,30 @@ static const char *cache_name(const struct ct_build_id *id, const char *file, ch
 /* /proc/kallsyms has no size until it has been read. */
 static bool add_kallsyms(struct archive *self, struct ct_binary *kernel)
 {
-    FILE *file = kernel->build_id.size && !self->trace->capture->kcore_dir ? ct_open_kallsyms(ct_state_of(kernel)->owner) : NULL;
+    FILE *file = kernel->build_id.size && !self->trace->capture->kcore_dir
+                     ? ct_open_kallsyms(ct_state_of(kernel)->owner)
+                     : NULL;
     if (!file)
         return true;
     char *text = NULL, name[PATH_MAX];
     size_t capacity;
     ssize_t size = getdelim(&text, &capacity, '\0', file);
-    bool done = size <= 0 || add_bytes(self, cache_name(&kernel->build_id, "kallsyms", name), text, (size_t)size);
+    bool done =
+        size <= 0 || add_bytes(self, cache_name(&kernel->build_id, "kallsyms", name), text, (size_t)size);
     free(text);
     fclose(file);
     return done;
 }
 
-/* A binary without a build ID goes under its recorded path, and a memory dump under its name in the snapshot. */
+/* A binary without a build ID goes under its recorded path, and a memory dump under its name in the snapshot.
+ */
 static const char *name_for(const struct archive *self, const struct ct_binary *binary, char name[PATH_MAX])
 {
     const char *path = binary->recorded_path, *folder = ct_container_of(self->trace->capture)->folder;
     if (binary->kind == CT_BINARY_MEMORY)
-        return strncmp(path, folder, strlen(folder)) == 0 && path[strlen(folder)] == '/' ? path + strlen(folder) + 1 : path;
+        return strncmp(path, folder, strlen(folder)) == 0 && path[strlen(folder)] == '/'
+                   ? path + strlen(folder) + 1
+                   : path;
     if (binary->build_id.size)
         return cache_name(&binary->build_id, binary->kind == CT_BINARY_VDSO ? "vdso" : "elf", name);
     path += strspn(path, "/");
@@ -115,14 +125,16 @@ static bool add_binary(struct archive *self, struct ct_binary *binary)
     }
     const struct ct_file *file = &ct_state_of(binary)->file;
     if (!name || (!file->elf && !self->trace->capture->kcore_dir))
-        ct_notice(&self->trace->notices, CT_NOTICE_LOSS, "%s cannot go into the archive; copy it to the other machine yourself", binary->path);
+        ct_notice(&self->trace->notices, CT_NOTICE_LOSS,
+                  "%s cannot go into the archive; copy it to the other machine yourself", binary->path);
     if (!name || !file->elf)
         return true;
     /* This finds a separate file that has only symbols, too. */
     ct_binary_debug_path(binary);
     const char *symbols_path = ct_state_of(binary)->debug_file.path;
     return add_bytes(self, name, file->bytes, file->size) &&
-           (!symbols_path || !file->build_id.size || add_file(self, cache_name(&file->build_id, "debug", buffer), symbols_path));
+           (!symbols_path || !file->build_id.size ||
+            add_file(self, cache_name(&file->build_id, "debug", buffer), symbols_path));
 }
 
 static bool add_kcore(struct archive *self)
@@ -157,11 +169,14 @@ static bool add_everything(struct archive *self)
 bool ct_archive(struct ct_trace *trace, const char *output, struct ct_error *error)
 {
     if (trace->capture->container == CT_CONTAINER_RAW)
-        return ct_fail(error, CT_ERROR_UNSUPPORTED, "an archive has no place for the options of a bare buffer; describe it in a snapshot folder");
+        return ct_fail(
+            error, CT_ERROR_UNSUPPORTED,
+            "an archive has no place for the options of a bare buffer; describe it in a snapshot folder");
     struct archive self = {trace, ct_writer_open(output, trace->capture->origins, error), .error = error};
     if (!self.writer)
         return false;
-    bool done = (!isatty(self.writer->file.fd) || ct_fail(error, CT_ERROR_USAGE, "an archive is not for a terminal; name a file with -o")) &&
+    bool done = (!isatty(self.writer->file.fd) ||
+                 ct_fail(error, CT_ERROR_USAGE, "an archive is not for a terminal; name a file with -o")) &&
                 add_everything(&self) && ct_trace_accept_losses(trace, error);
     ct_names_clear(&self.names);
     return ct_writer_close(self.writer, done, error);

@@ -5,21 +5,31 @@
 
 /* Each list has a word for each value or bit, from 0. */
 static const char types[] = "HARDWARE SOFTWARE TRACEPOINT HW_CACHE RAW BREAKPOINT";
-static const char hardware_events[] = "CPU_CYCLES INSTRUCTIONS CACHE_REFERENCES CACHE_MISSES BRANCH_INSTRUCTIONS BRANCH_MISSES "
+static const char hardware_events[] =
+    "CPU_CYCLES INSTRUCTIONS CACHE_REFERENCES CACHE_MISSES BRANCH_INSTRUCTIONS BRANCH_MISSES "
     "BUS_CYCLES STALLED_CYCLES_FRONTEND STALLED_CYCLES_BACKEND REF_CPU_CYCLES";
-static const char software_events[] = "CPU_CLOCK TASK_CLOCK PAGE_FAULTS CONTEXT_SWITCHES CPU_MIGRATIONS PAGE_FAULTS_MIN "
+static const char software_events[] =
+    "CPU_CLOCK TASK_CLOCK PAGE_FAULTS CONTEXT_SWITCHES CPU_MIGRATIONS PAGE_FAULTS_MIN "
     "PAGE_FAULTS_MAJ ALIGNMENT_FAULTS EMULATION_FAULTS DUMMY BPF_OUTPUT CGROUP_SWITCHES";
-static const char sample_types[] = "IP TID TIME ADDR READ CALLCHAIN ID CPU PERIOD STREAM_ID RAW BRANCH_STACK REGS_USER STACK_USER "
-    "WEIGHT DATA_SRC IDENTIFIER TRANSACTION REGS_INTR PHYS_ADDR AUX CGROUP DATA_PAGE_SIZE CODE_PAGE_SIZE WEIGHT_STRUCT";
+static const char sample_types[] =
+    "IP TID TIME ADDR READ CALLCHAIN ID CPU PERIOD STREAM_ID RAW BRANCH_STACK REGS_USER STACK_USER "
+    "WEIGHT DATA_SRC IDENTIFIER TRANSACTION REGS_INTR PHYS_ADDR AUX CGROUP DATA_PAGE_SIZE CODE_PAGE_SIZE "
+    "WEIGHT_STRUCT";
 static const char read_formats[] = "TOTAL_TIME_ENABLED TOTAL_TIME_RUNNING ID GROUP LOST";
-static const char branch_types[] = "USER KERNEL HV ANY ANY_CALL ANY_RETURN IND_CALL ABORT_TX IN_TX NO_TX COND CALL_STACK IND_JUMP "
+static const char branch_types[] =
+    "USER KERNEL HV ANY ANY_CALL ANY_RETURN IND_CALL ABORT_TX IN_TX NO_TX COND CALL_STACK IND_JUMP "
     "CALL NO_FLAGS NO_CYCLES TYPE_SAVE HW_INDEX PRIV_SAVE COUNTERS";
-static const char flags[] = "disabled inherit pinned exclusive exclude_user exclude_kernel exclude_hv exclude_idle mmap comm freq "
-    "inherit_stat enable_on_exec task watermark precise_ip - mmap_data sample_id_all exclude_host exclude_guest "
-    "exclude_callchain_kernel exclude_callchain_user mmap2 comm_exec use_clockid context_switch write_backward namespaces "
-    "ksymbol bpf_event aux_output cgroup text_poke build_id inherit_thread remove_on_exec sigtrap defer_callchain defer_output";
+static const char flags[] =
+    "disabled inherit pinned exclusive exclude_user exclude_kernel exclude_hv exclude_idle mmap comm freq "
+    "inherit_stat enable_on_exec task watermark precise_ip - mmap_data sample_id_all exclude_host "
+    "exclude_guest "
+    "exclude_callchain_kernel exclude_callchain_user mmap2 comm_exec use_clockid context_switch "
+    "write_backward namespaces "
+    "ksymbol bpf_event aux_output cgroup text_poke build_id inherit_thread remove_on_exec sigtrap "
+    "defer_callchain defer_output";
 
-bool ct_write_word(struct ct_writer *writer, const char *before, const char *words, uint64_t index, const char *after)
+bool ct_write_word(struct ct_writer *writer, const char *before, const char *words, uint64_t index,
+                   const char *after)
 {
     for (; index > 0 && words; index--)
         if ((words = strchr(words, ' ')))
@@ -63,7 +73,7 @@ void ct_write_attr_text(struct ct_writer *writer, const struct ct_perf_attr *att
     write_bits(writer, ", read_format = ", read_formats, attr->read_format);
     for (unsigned bit = 0; bit < 64; bit++) {
         bool is_precision = CT_PERF_ATTR_PRECISE_IP >> bit & 1;
-        unsigned value = attr->flags >> bit & (is_precision ? 3 : 1);
+        unsigned value = (unsigned)(attr->flags >> bit) & (is_precision ? 3 : 1);
         if (value && ct_write_word(writer, ", ", flags, bit, " = "))
             ct_writef(writer, "%u", value);
         bit += is_precision;

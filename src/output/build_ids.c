@@ -24,14 +24,19 @@ static void sort_and_merge(ct_recorded_binaries *list)
     list->count = kept;
 }
 
-static bool add_binary(ct_recorded_binaries *list, const struct ct_binary *binary, const struct ct_build_id *id)
+static bool add_binary(ct_recorded_binaries *list, const struct ct_binary *binary,
+                       const struct ct_build_id *id)
 {
     bool is_kernel = binary->kind == CT_BINARY_KERNEL || binary->kind == CT_BINARY_MODULE;
-    return CT_PUSH(*list, (struct ct_recorded_binary){.path = binary->kind == CT_BINARY_KERNEL ? binary->path : binary->recorded_path,
-        .build_id = *id, .pid = -1, .cpumode = is_kernel ? CT_PERF_MISC_KERNEL : CT_PERF_MISC_USER});
+    return CT_PUSH(*list, (struct ct_recorded_binary){
+                              .path = binary->kind == CT_BINARY_KERNEL ? binary->path : binary->recorded_path,
+                              .build_id = *id,
+                              .pid = -1,
+                              .cpumode = is_kernel ? CT_PERF_MISC_KERNEL : CT_PERF_MISC_USER});
 }
 
-bool ct_collect_build_ids(struct ct_trace *trace, enum ct_build_id_source source, ct_recorded_binaries *list, struct ct_error *error)
+bool ct_collect_build_ids(struct ct_trace *trace, enum ct_build_id_source source, ct_recorded_binaries *list,
+                          struct ct_error *error)
 {
     CT_EACH (binary, trace->capture->binaries)
         if (!CT_PUSH(*list, *binary))
@@ -40,7 +45,8 @@ bool ct_collect_build_ids(struct ct_trace *trace, enum ct_build_id_source source
         struct ct_binary *binary = ct_machine_binary(trace->machine, i);
         if (!binary->has_code || binary->is_guest)
             continue;
-        const struct ct_build_id *id = source == CT_IDS_OF_FILES ? ct_binary_build_id(binary) : &binary->build_id;
+        const struct ct_build_id *id =
+            source == CT_IDS_OF_FILES ? ct_binary_build_id(binary) : &binary->build_id;
         if (id->size > 0 && !add_binary(list, binary, id))
             return ct_fail_memory(error);
     }
@@ -59,7 +65,8 @@ static bool collect_hits(struct ct_trace *trace, ct_recorded_binaries *list, str
         struct ct_sample sample;
         if (!ct_record_sample(record, &sample))
             continue;
-        const struct ct_space *space = ct_machine_thread(trace->machine, sample.pid, sample.tid, sample.moment).space;
+        const struct ct_space *space =
+            ct_machine_thread(trace->machine, sample.pid, sample.tid, sample.moment).space;
         const struct ct_mapping *mapping = ct_space_find(space, sample.ip);
         if (!mapping || is_hit[mapping->binary->number])
             continue;
@@ -72,15 +79,18 @@ static bool collect_hits(struct ct_trace *trace, ct_recorded_binaries *list, str
     return done && error->status == CT_OK;
 }
 
-/* As in perf, a file without a table lists the binaries that samples hit, and trace counts as hitting them all. */
+/* As in perf, a file without a table lists the binaries that samples hit, and trace counts as hitting them
+ * all. */
 bool ct_buildid_list(struct ct_trace *trace, bool with_hits, const char *output, struct ct_error *error)
 {
     const struct ct_capture *capture = trace->capture;
-    bool has_table = capture->binaries.count > 0, has_trace = capture->layout.units.count > 0 || capture->other_trace;
+    bool has_table = capture->binaries.count > 0,
+         has_trace = capture->layout.units.count > 0 || capture->other_trace;
     ct_recorded_binaries list = {0};
-    bool done = (with_hits || !has_table) && !has_trace
-                    ? collect_hits(trace, &list, error)
-                    : ct_collect_build_ids(trace, has_table ? CT_IDS_IN_HEADER : CT_IDS_IN_MAPPINGS, &list, error);
+    bool done =
+        (with_hits || !has_table) && !has_trace
+            ? collect_hits(trace, &list, error)
+            : ct_collect_build_ids(trace, has_table ? CT_IDS_IN_HEADER : CT_IDS_IN_MAPPINGS, &list, error);
     struct ct_writer *writer = done ? ct_writer_open(output, capture->origins, error) : NULL;
     for (size_t i = 0; writer && i < list.count; i++) {
         char id[CT_BUILD_ID_TEXT];
@@ -108,10 +118,13 @@ bool ct_running_kernel_build_id(char text[CT_BUILD_ID_TEXT_SIZE], struct ct_erro
         ct_fail_errno(error, "cannot read %s", path);
     if (fd >= 0)
         close(fd);
-    for (struct ct_cursor notes = ct_cursor_over(bytes, (size_t)CT_MAX(size, 0)); ct_cursor_left(&notes) > 0;) {
+    for (struct ct_cursor notes = ct_cursor_over(bytes, (size_t)CT_MAX(size, 0));
+         ct_cursor_left(&notes) > 0;) {
         uint64_t name_size = ct_take_u32(&notes), id_size = ct_take_u32(&notes), type = ct_take_u32(&notes);
-        const uint8_t *name = ct_take(&notes, name_size + -name_size % 4), *content = ct_take(&notes, id_size + -id_size % 4);
-        if (notes.overrun || type != NT_GNU_BUILD_ID || name_size != sizeof "GNU" || memcmp(name, "GNU", name_size) != 0)
+        const uint8_t *name = ct_take(&notes, name_size + -name_size % 4),
+                      *content = ct_take(&notes, id_size + -id_size % 4);
+        if (notes.overrun || type != NT_GNU_BUILD_ID || name_size != sizeof "GNU" ||
+            memcmp(name, "GNU", name_size) != 0)
             continue;
         struct ct_build_id id = {.size = (uint8_t)CT_MIN(id_size, sizeof id.bytes)};
         memcpy(id.bytes, content, id.size);

@@ -8,6 +8,7 @@
 enum ct_build_id_source { CT_IDS_IN_HEADER, CT_IDS_IN_MAPPINGS, CT_IDS_OF_FILES };
 
 /* Fills an empty LIST, whose text lives as long as the trace. The caller frees its items, even on failure. */
-bool ct_collect_build_ids(struct ct_trace *trace, enum ct_build_id_source source, ct_recorded_binaries *list, struct ct_error *error);
+bool ct_collect_build_ids(struct ct_trace *trace, enum ct_build_id_source source, ct_recorded_binaries *list,
+                          struct ct_error *error);
 
 #endif

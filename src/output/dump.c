@@ -1,4 +1,5 @@
-/* Records in the file's order, each followed by the packets of the trace that it holds; and executed ranges. */
+/* Records in the file's order, each followed by the packets of the trace that it holds; and executed ranges.
+ */
 #include "output/dump.h"
 
 #include "base/text.h"
@@ -23,21 +24,25 @@ struct dump {
     struct ct_error *error;
 };
 
-static void start_buffer(struct dump *self, const struct ct_stream *stream, uint64_t size, uint64_t file_offset)
+static void start_buffer(struct dump *self, const struct ct_stream *stream, uint64_t size,
+                         uint64_t file_offset)
 {
     int32_t unit = stream->raw_unit;
     for (size_t id = 0; id < CT_TRACE_IDS && unit == CT_NO_UNIT; id++)
         unit = stream->unit_by_id[id];
-    ct_writef(self->writer, "\n. ... CoreSight %s Trace data: size %#" PRIx64 " bytes at offset 0x%" PRIx64 ", %s\n",
-              unit == CT_NO_UNIT ? "unknown" : ct_protocol_name(self->capture->layout.units.items[unit].protocol), size,
-              file_offset, ct_framing_name(stream->framing));
+    ct_writef(self->writer,
+              "\n. ... CoreSight %s Trace data: size %#" PRIx64 " bytes at offset 0x%" PRIx64 ", %s\n",
+              unit == CT_NO_UNIT ? "unknown"
+                                 : ct_protocol_name(self->capture->layout.units.items[unit].protocol),
+              size, file_offset, ct_framing_name(stream->framing));
     ct_packet_lister_start(self->lister, stream);
 }
 
 static bool write_fragment(struct dump *self, const struct ct_fragment *fragment)
 {
     uint8_t bytes[1 << 16];
-    start_buffer(self, &self->capture->layout.streams.items[fragment->stream], fragment->size, fragment->file_offset);
+    start_buffer(self, &self->capture->layout.streams.items[fragment->stream], fragment->size,
+                 fragment->file_offset);
     for (uint64_t at = 0; at < fragment->size && !self->writer->failed; at += sizeof bytes) {
         size_t size = CT_MIN(fragment->size - at, sizeof bytes);
         if (!ct_fragment_read(self->capture, fragment, at, bytes, size, self->error) ||
@@ -59,7 +64,9 @@ static bool write_payload(struct dump *self, const struct ct_record *record)
         else
             end = middle;
     }
-    for (; first < self->fragments.count && self->fragments.items[first].location - record->payload_location < record->payload_size; first++)
+    for (; first < self->fragments.count &&
+           self->fragments.items[first].location - record->payload_location < record->payload_size;
+         first++)
         if (!write_fragment(self, self->fragments.items[first].fragment))
             return false;
     return true;
@@ -75,8 +82,9 @@ static bool write_sample(struct dump *self, const struct ct_sample *sample)
         ct_writef(self->writer, "... branch stack: nr:%zu\n", sample->branch_count);
     for (size_t i = 0; i < sample->branch_count; i++) {
         const struct ct_branch_entry *entry = &sample->branches[i];
-        ct_writef(self->writer, "..... %2zu: %016" PRIx64 " -> %016" PRIx64 " %u cycles %c%c\n", i, entry->from, entry->to,
-                  ct_branch_entry_cycles(entry), entry->flags & CT_PERF_ENTRY_MISPREDICTED ? 'M' : ' ',
+        ct_writef(self->writer, "..... %2zu: %016" PRIx64 " -> %016" PRIx64 " %u cycles %c%c\n", i,
+                  entry->from, entry->to, ct_branch_entry_cycles(entry),
+                  entry->flags & CT_PERF_ENTRY_MISPREDICTED ? 'M' : ' ',
                   entry->flags & CT_PERF_ENTRY_PREDICTED ? 'P' : ' ');
     }
     size_t skip;
@@ -85,7 +93,8 @@ static bool write_sample(struct dump *self, const struct ct_sample *sample)
         return true;
     start_buffer(self, &self->capture->layout.streams.items[stream], sample->aux_size - skip,
                  sample->record->file_offset + (size_t)(sample->aux - sample->record->bytes) + skip);
-    bool done = ct_packet_lister_take(self->lister, sample->aux + skip, sample->aux_size - skip, true, self->error);
+    bool done =
+        ct_packet_lister_take(self->lister, sample->aux + skip, sample->aux_size - skip, true, self->error);
     ct_write_text(self->writer, "\n");
     return done;
 }
@@ -97,7 +106,8 @@ static bool write_records(struct dump *self)
     const struct ct_record *record;
     while (done && !self->writer->failed && (record = ct_records_next(records, self->error))) {
         struct ct_sample sample;
-        ct_writef(self->writer, "%d %" PRIu64 " 0x%" PRIx64 " [%#x]: ", record->cpu, record->time, record->file_offset, record->size);
+        ct_writef(self->writer, "%d %" PRIu64 " 0x%" PRIx64 " [%#x]: ", record->cpu, record->time,
+                  record->file_offset, record->size);
         ct_write_record_text(self->writer, record);
         if (record->type == CT_PERF_RECORD_AUXTRACE_INFO && !has_units) {
             ct_write_units(self->writer, &self->capture->layout);
@@ -123,7 +133,8 @@ static bool write_capture(struct dump *self)
         ct_write_units(self->writer, &self->capture->layout);
     CT_EACH (fragment, self->capture->layout.fragments) {
         struct placed_fragment placed = {container->extents.items[fragment->first_extent].location, fragment};
-        if (!(has_records ? CT_PUSH(self->fragments, placed) || ct_fail_memory(self->error) : write_fragment(self, fragment)))
+        if (!(has_records ? CT_PUSH(self->fragments, placed) || ct_fail_memory(self->error)
+                          : write_fragment(self, fragment)))
             return false;
     }
     CT_SORT(self->fragments, compare_locations);
@@ -132,7 +143,8 @@ static bool write_capture(struct dump *self)
 
 bool ct_dump(struct ct_trace *trace, const char *output, struct ct_error *error)
 {
-    struct dump self = {trace->capture, ct_writer_open(output, trace->capture->origins, error), .error = error};
+    struct dump self = {trace->capture, ct_writer_open(output, trace->capture->origins, error),
+                        .error = error};
     if (!self.writer)
         return false;
     self.lister = ct_packet_lister_create(self.writer, &trace->capture->layout, error);
@@ -160,5 +172,8 @@ static bool write_ranges(void *context, const struct ct_executed_range *ranges, 
 bool ct_dump_ranges(struct ct_trace *trace, const char *output, struct ct_error *error)
 {
     struct ct_writer *writer = ct_writer_open(output, trace->capture->origins, error);
-    return writer && ct_writer_close(writer, ct_trace_ranges(trace, write_ranges, writer, error) && ct_trace_accept_losses(trace, error), error);
+    return writer && ct_writer_close(writer,
+                                     ct_trace_ranges(trace, write_ranges, writer, error) &&
+                                         ct_trace_accept_losses(trace, error),
+                                     error);
 }

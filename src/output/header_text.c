@@ -7,9 +7,12 @@
 
 enum { KNOWN_FEATURES = 35, FEATURE_MACHINE = 33, FEATURE_CACHE_LINE = 34 };
 
-static const char feature_names[] = "- TRACING_DATA BUILD_ID HOSTNAME OSRELEASE VERSION ARCH NRCPUS CPUDESC CPUID TOTAL_MEM CMDLINE "
-    "EVENT_DESC CPU_TOPOLOGY NUMA_TOPOLOGY BRANCH_STACK PMU_MAPPINGS GROUP_DESC AUXTRACE STAT CACHE SAMPLE_TIME MEM_TOPOLOGY "
-    "CLOCKID DIR_FORMAT BPF_PROG_INFO BPF_BTF COMPRESSED CPU_PMU_CAPS CLOCK_DATA HYBRID_TOPOLOGY PMU_CAPS CPU_DOMAIN_INFO "
+static const char feature_names[] =
+    "- TRACING_DATA BUILD_ID HOSTNAME OSRELEASE VERSION ARCH NRCPUS CPUDESC CPUID TOTAL_MEM CMDLINE "
+    "EVENT_DESC CPU_TOPOLOGY NUMA_TOPOLOGY BRANCH_STACK PMU_MAPPINGS GROUP_DESC AUXTRACE STAT CACHE "
+    "SAMPLE_TIME MEM_TOPOLOGY "
+    "CLOCKID DIR_FORMAT BPF_PROG_INFO BPF_BTF COMPRESSED CPU_PMU_CAPS CLOCK_DATA HYBRID_TOPOLOGY PMU_CAPS "
+    "CPU_DOMAIN_INFO "
     "E_MACHINE CLN_SIZE";
 
 struct printer {
@@ -41,7 +44,8 @@ static void write_strings(struct printer *self, const char *before, const char *
 static void write_cpu_counts(struct printer *self)
 {
     self->cpu_count = ct_take_u32(&self->in);
-    ct_writef(self->writer, "# nrcpus online : %u\n# nrcpus avail : %u\n", ct_take_u32(&self->in), self->cpu_count);
+    ct_writef(self->writer, "# nrcpus online : %u\n# nrcpus avail : %u\n", ct_take_u32(&self->in),
+              self->cpu_count);
 }
 
 static void write_command(struct printer *self)
@@ -56,7 +60,8 @@ static void write_events(struct printer *self)
     CT_EACH (event, self->capture->events) {
         ct_writef(self->writer, "# event : name = %s, ", event->name);
         for (size_t i = 0; i < event->id_count; i++)
-            ct_writef(self->writer, "%s %" PRIu64 "%s", i ? "," : ", id = {", event->ids[i], i + 1 < event->id_count ? "" : " }");
+            ct_writef(self->writer, "%s %" PRIu64 "%s", i ? "," : ", id = {", event->ids[i],
+                      i + 1 < event->id_count ? "" : " }");
         ct_write_attr_text(self->writer, &event->attr);
         ct_write_text(self->writer, "\n");
     }
@@ -89,7 +94,8 @@ static void write_nodes(struct printer *self)
     for (uint32_t count = ct_take_u32(&self->in); has_more(self, &count);) {
         uint32_t node = ct_take_u32(&self->in);
         uint64_t total = ct_take_u64(&self->in), unused = ct_take_u64(&self->in);
-        ct_writef(self->writer, "# node%u meminfo  : total = %" PRIu64 " kB, free = %" PRIu64 " kB\n# node%u", node, total, unused, node);
+        ct_writef(self->writer, "# node%u meminfo  : total = %" PRIu64 " kB, free = %" PRIu64 " kB\n# node%u",
+                  node, total, unused, node);
         write_string(self, " cpu list : ", "\n");
     }
 }
@@ -116,7 +122,8 @@ static void write_groups(struct printer *self)
         ct_write_text(self->writer, "# group: ");
         ct_write_printable(self->writer, strcmp(name, "{anon_group}") ? name : "");
         for (unlisted = leader; unlisted < CT_MIN(end, event_count); unlisted++)
-            ct_writef(self->writer, "%c%s", unlisted == leader ? '{' : ',', self->capture->events.items[unlisted].name);
+            ct_writef(self->writer, "%c%s", unlisted == leader ? '{' : ',',
+                      self->capture->events.items[unlisted].name);
         ct_write_text(self->writer, "}\n");
     }
 }
@@ -140,16 +147,19 @@ static void write_caches(struct printer *self)
 static void write_sample_times(struct printer *self)
 {
     uint64_t first = ct_take_u64(&self->in), last = ct_take_u64(&self->in);
-    ct_writef(self->writer, "# time of first sample : %" PRIu64 ".%06" PRIu64 "\n# time of last sample : %" PRIu64 ".%06" PRIu64
-              "\n# sample duration : %10.3f ms\n", first / 1000000000, first % 1000000000 / 1000, last / 1000000000,
-              last % 1000000000 / 1000, (double)(last - first) / 1e6);
+    ct_writef(self->writer,
+              "# time of first sample : %" PRIu64 ".%06" PRIu64 "\n# time of last sample : %" PRIu64
+              ".%06" PRIu64 "\n# sample duration : %10.3f ms\n",
+              first / 1000000000, first % 1000000000 / 1000, last / 1000000000, last % 1000000000 / 1000,
+              (double)(last - first) / 1e6);
 }
 
 static void write_compression(struct printer *self)
 {
     bool is_zstd = ct_take_u64(&self->in) >> 32 == 1;
     uint32_t level = ct_take_u32(&self->in);
-    ct_writef(self->writer, "# compressed : %s, level = %u, ratio = %u\n", is_zstd ? "Zstd" : "Unknown", level, ct_take_u32(&self->in));
+    ct_writef(self->writer, "# compressed : %s, level = %u, ratio = %u\n", is_zstd ? "Zstd" : "Unknown",
+              level, ct_take_u32(&self->in));
 }
 
 static void write_machine(struct printer *self)
@@ -199,12 +209,14 @@ static void write_feature(struct printer *self, unsigned number, bool full)
     else if (text->line)
         ct_write_text(self->writer, text->line);
     else if (text->unit)
-        ct_writef(self->writer, "%s%" PRIu64 "%s\n", text->label, ct_take_number(&self->in, CT_MIN(ct_cursor_left(&self->in), 8)), text->unit);
+        ct_writef(self->writer, "%s%" PRIu64 "%s\n", text->label,
+                  ct_take_number(&self->in, CT_MIN(ct_cursor_left(&self->in), 8)), text->unit);
     else if (text->label)
         write_string(self, text->label, "\n");
 }
 
-bool ct_write_header_text(struct ct_writer *writer, const struct ct_capture *capture, bool full, struct ct_error *error)
+bool ct_write_header_text(struct ct_writer *writer, const struct ct_capture *capture, bool full,
+                          struct ct_error *error)
 {
     const struct ct_perf_file *perf = &ct_container_of(capture)->perf;
     if (capture->events.count == 0)
@@ -213,8 +225,10 @@ bool ct_write_header_text(struct ct_writer *writer, const struct ct_capture *cap
     if (capture->origins.count > 0)
         ctime_r(&capture->origins.files[0].st_mtime, date);
     struct ct_perf_section data = perf->header.data;
-    ct_writef(writer, "# ========\n# captured on    : %s# header version : 1\n# data offset    : %" PRIu64 "\n# data size      : %" PRIu64
-              "\n# feat offset    : %" PRIu64 "\n", date, data.offset, data.size, data.offset + data.size);
+    ct_writef(writer,
+              "# ========\n# captured on    : %s# header version : 1\n# data offset    : %" PRIu64
+              "\n# data size      : %" PRIu64 "\n# feat offset    : %" PRIu64 "\n",
+              date, data.offset, data.size, data.offset + data.size);
     struct printer printer = {.writer = writer, .capture = capture};
     for (unsigned number = 1; number < KNOWN_FEATURES; number++) {
         struct ct_feature feature;

@@ -17,9 +17,10 @@ enum {
 struct injection {
     struct ct_perf_writer file;
     const struct ct_capture *capture;
-    const struct ct_event *synthesized[2]; /* the events of instruction and branch samples; either may be NULL */
-    const struct ct_event *written[2];     /* the same as the output has them */
-    uint64_t *made_up_ids;                 /* one for each event */
+    const struct ct_event
+        *synthesized[2];               /* the events of instruction and branch samples; either may be NULL */
+    const struct ct_event *written[2]; /* the same as the output has them */
+    uint64_t *made_up_ids;             /* one for each event */
     bool decodes, keeps_recorded;
     uint64_t unflushed_time; /* of the latest record that perf may still be holding back */
     size_t round_size;
@@ -42,7 +43,8 @@ static bool gains(const struct ct_event *written, const struct ct_event *recorde
 
 static void end_round(struct injection *self)
 {
-    ct_write(self->file.out, &(struct ct_perf_record_header){CT_PERF_RECORD_FINISHED_ROUND, 0, HEADER}, HEADER);
+    ct_write(self->file.out, &(struct ct_perf_record_header){CT_PERF_RECORD_FINISHED_ROUND, 0, HEADER},
+             HEADER);
     self->round_size = 0;
 }
 
@@ -66,16 +68,23 @@ static void before_samples(struct injection *self, const struct ct_event *event,
 
 static bool fail_size(struct ct_error *error)
 {
-    return ct_fail(error, CT_ERROR_LIMIT, "a record would pass perf's limit of 64 KB; ask --itrace for fewer entries");
+    return ct_fail(error, CT_ERROR_LIMIT,
+                   "a record would pass perf's limit of 64 KB; ask --itrace for fewer entries");
 }
 
 static struct ct_perf_sample to_encode(const struct ct_event *event, const struct ct_sample *sample)
 {
     return (struct ct_perf_sample){
         .origin = {sample->pid, sample->tid, sample->cpu, sample->time, event->ids[0]},
-        .misc = sample->cpumode, .ip = sample->ip, .addr = sample->addr, .period = sample->period,
-        .callchain = sample->callchain, .callchain_count = sample->callchain_count,
-        .branches = sample->branches, .branch_count = sample->branch_count, .hardware_index = sample->hardware_index};
+        .misc = sample->cpumode,
+        .ip = sample->ip,
+        .addr = sample->addr,
+        .period = sample->period,
+        .callchain = sample->callchain,
+        .callchain_count = sample->callchain_count,
+        .branches = sample->branches,
+        .branch_count = sample->branch_count,
+        .hardware_index = sample->hardware_index};
 }
 
 static bool write_synthesized(struct injection *self, const struct ct_sample *sample, struct ct_error *error)
@@ -92,8 +101,8 @@ static bool write_synthesized(struct injection *self, const struct ct_sample *sa
 }
 
 /* Branch samples differ only in their two addresses, so one is encoded and the rest are copies. */
-static bool take_branches(void *context, const struct ct_sample *common, const struct ct_branch_sample *branches,
-                          size_t count, struct ct_error *error)
+static bool take_branches(void *context, const struct ct_sample *common,
+                          const struct ct_branch_sample *branches, size_t count, struct ct_error *error)
 {
     struct injection *self = context;
     const struct ct_event *event = self->written[1];
@@ -102,7 +111,8 @@ static bool take_branches(void *context, const struct ct_sample *common, const s
     encoded.callchain_count = encoded.branch_count = 0;
     size_t size = ct_perf_encode_sample(pattern, sizeof pattern, &event->attr, &encoded);
     size_t ip_at = HEADER + (type & CT_PERF_SAMPLE_IDENTIFIER ? WORD : 0);
-    size_t addr_at = ip_at + WORD + (type & CT_PERF_SAMPLE_TID ? WORD : 0) + (type & CT_PERF_SAMPLE_TIME ? WORD : 0);
+    size_t addr_at =
+        ip_at + WORD + (type & CT_PERF_SAMPLE_TID ? WORD : 0) + (type & CT_PERF_SAMPLE_TIME ? WORD : 0);
     before_samples(self, event, common->time, size * count);
     for (const struct ct_branch_sample *branch = branches; branch < branches + count; branch++) {
         char *out = ct_writer_reserve(self->file.out, sizeof pattern);
@@ -125,12 +135,14 @@ static char *put_array(char *out, const void *items, size_t size)
 }
 
 /* Ends the record that starts at the writer's position and has been filled up to END. */
-static bool end_record(struct injection *self, const struct ct_record *record, char *end, struct ct_error *error)
+static bool end_record(struct injection *self, const struct ct_record *record, char *end,
+                       struct ct_error *error)
 {
     char *start = self->file.out->at;
     if (end - start > UINT16_MAX)
         return fail_size(error);
-    memcpy(start, &(struct ct_perf_record_header){record->type, record->misc, (uint16_t)(end - start)}, HEADER);
+    memcpy(start, &(struct ct_perf_record_header){record->type, record->misc, (uint16_t)(end - start)},
+           HEADER);
     self->file.out->at = end;
     return writer_works(self, error);
 }
@@ -146,7 +158,8 @@ static bool write_recorded(struct injection *self, const struct ct_sample *sampl
     if (!ct_record_sample_parts(record, &recorded, &parts))
         return true;
     size_t end = type & CT_PERF_SAMPLE_AUX ? record->size : parts.aux;
-    size_t chain_size = sample->callchain_count * WORD, stack_size = sample->branch_count * sizeof *sample->branches;
+    size_t chain_size = sample->callchain_count * WORD,
+           stack_size = sample->branch_count * sizeof *sample->branches;
     if (end + chain_size + stack_size + 5 * WORD > CT_WRITER_MAX_RESERVE)
         return fail_size(error);
     before_samples(self, event, sample->time, end + stack_size);
@@ -159,7 +172,8 @@ static bool write_recorded(struct injection *self, const struct ct_sample *sampl
         out = put_array(put_word(out, sample->callchain_count), sample->callchain, chain_size);
     out = mempcpy(out, record->bytes + parts.callchain_end, parts.branches - parts.callchain_end);
     size_t rest = parts.branches;
-    if (type & CT_PERF_SAMPLE_BRANCH_STACK && !recorded.branch_count && !(branch_type & CT_PERF_SAMPLE_BRANCH_COUNTERS)) {
+    if (type & CT_PERF_SAMPLE_BRANCH_STACK && !recorded.branch_count &&
+        !(branch_type & CT_PERF_SAMPLE_BRANCH_COUNTERS)) {
         out = put_word(out, sample->branch_count);
         if (branch_type & CT_PERF_SAMPLE_BRANCH_HW_INDEX)
             out = put_word(out, sample->has_branch_stack ? sample->hardware_index : UINT64_MAX);
@@ -172,7 +186,8 @@ static bool write_recorded(struct injection *self, const struct ct_sample *sampl
 static bool take_sample(void *context, const struct ct_sample *sample, struct ct_error *error)
 {
     struct injection *self = context;
-    return sample->record ? !self->keeps_recorded || write_recorded(self, sample, error) : write_synthesized(self, sample, error);
+    return sample->record ? !self->keeps_recorded || write_recorded(self, sample, error)
+                          : write_synthesized(self, sample, error);
 }
 
 static bool is_left_out(const struct injection *self, uint32_t type)
@@ -209,7 +224,8 @@ static bool take_record(void *context, const struct ct_record *record, struct ct
     self->unflushed_time = CT_MAX(self->unflushed_time, record->time);
     char *out = mempcpy(ct_writer_reserve(self->file.out, record->size + WORD), record->bytes, record->size);
     const struct ct_event *event = record->event ? as_written(self, record->event) : NULL;
-    if (event && gains(event, record->event, CT_PERF_SAMPLE_IDENTIFIER) && event->attr.flags & CT_PERF_ATTR_SAMPLE_ID_ALL)
+    if (event && gains(event, record->event, CT_PERF_SAMPLE_IDENTIFIER) &&
+        event->attr.flags & CT_PERF_ATTR_SAMPLE_ID_ALL)
         out = put_word(out, event->ids[0]);
     return end_record(self, record, out, error);
 }
@@ -224,8 +240,16 @@ static bool take_gap(void *context, const struct ct_slice *gap, struct ct_error 
         int32_t cpu, pid, tid, format;
         uint64_t ip, time;
         char message[64];
-    } record = {{CT_PERF_RECORD_AUXTRACE_ERROR, 0, sizeof record}, INSTRUCTION_TRACE, gap->gap.cause + 1U, gap->place->cpu,
-                gap->place->pid, gap->place->tid, WITH_TIME, gap->gap.address, gap->time, ""};
+    } record = {{CT_PERF_RECORD_AUXTRACE_ERROR, 0, sizeof record},
+                INSTRUCTION_TRACE,
+                gap->gap.cause + 1U,
+                gap->place->cpu,
+                gap->place->pid,
+                gap->place->tid,
+                WITH_TIME,
+                gap->gap.address,
+                gap->time,
+                ""};
     snprintf(record.message, sizeof record.message, "%s", ct_gap_cause_name(gap->gap.cause));
     ct_write(self->file.out, &record, sizeof record);
     return writer_works(self, error);
@@ -248,7 +272,8 @@ static void make_room_for_history(struct ct_event *event, const struct ct_itrace
         attr->sample_type |= CT_PERF_SAMPLE_CALLCHAIN;
 }
 
-/* Events whose samples differ in layout can only be told apart by an identifier, which simpleperf does not record. */
+/* Events whose samples differ in layout can only be told apart by an identifier, which simpleperf does not
+ * record. */
 static bool list_events(struct injection *self, const struct ct_itrace *itrace, struct ct_error *error)
 {
     size_t count = self->capture->events.count + CT_LENGTH(self->synthesized);
@@ -289,7 +314,8 @@ static bool copy_records(struct injection *self, struct ct_error *error)
     const struct ct_record *record;
     while (done && (record = ct_records_next(records, error))) {
         struct ct_sample sample;
-        done = ct_record_sample(record, &sample) ? take_sample(self, &sample, error) : take_record(self, record, error);
+        done = ct_record_sample(record, &sample) ? take_sample(self, &sample, error)
+                                                 : take_record(self, record, error);
     }
     ct_records_close(records);
     return done && error->status == CT_OK;
@@ -298,8 +324,10 @@ static bool copy_records(struct injection *self, struct ct_error *error)
 static bool write_file(struct injection *self, struct ct_trace *trace, struct ct_samples *samples,
                        const struct ct_inject_options *options, struct ct_error *error)
 {
-    struct ct_sample_sink sink = {self, .record = take_record, .sample = take_sample, .branches = take_branches, .gap = take_gap};
-    if (!ct_collect_build_ids(trace, options->build_ids ? CT_IDS_OF_FILES : CT_IDS_IN_HEADER, &self->file.binaries, error) ||
+    struct ct_sample_sink sink = {self, .record = take_record, .sample = take_sample,
+                                  .branches = take_branches, .gap = take_gap};
+    if (!ct_collect_build_ids(trace, options->build_ids ? CT_IDS_OF_FILES : CT_IDS_IN_HEADER,
+                              &self->file.binaries, error) ||
         !(self->file.out = ct_writer_open(options->output, self->capture->origins, error)))
         return false;
     bool done = ct_perf_writer_start(&self->file, error) &&
@@ -317,11 +345,14 @@ bool ct_inject(struct ct_trace *trace, const struct ct_inject_options *options, 
     if (!options->itrace && options->strip)
         return ct_fail(error, CT_ERROR_USAGE, "--strip needs --itrace, as in --itrace=i100000il --strip");
     if (!options->itrace && capture->events.count == 0)
-        return ct_fail(error, CT_ERROR_USAGE, "%s has no records to copy; give --itrace to make samples of its trace", capture->path);
+        return ct_fail(error, CT_ERROR_USAGE,
+                       "%s has no records to copy; give --itrace to make samples of its trace",
+                       capture->path);
     if (options->itrace && !ct_itrace_parse(options->itrace, CT_ITRACE_INJECT, capture, &itrace, error))
         return false;
     if (options->itrace && capture->layout.units.count == 0 && (capture->other_trace || options->strip))
-        return ct_fail(error, CT_ERROR_UNSUPPORTED, "%s has no CoreSight instruction trace for --itrace to decode", capture->path);
+        return ct_fail(error, CT_ERROR_UNSUPPORTED,
+                       "%s has no CoreSight instruction trace for --itrace to decode", capture->path);
 
     self.decodes = options->itrace && capture->layout.units.count > 0;
     if (self.decodes) {
@@ -332,7 +363,8 @@ bool ct_inject(struct ct_trace *trace, const struct ct_inject_options *options, 
         self.keeps_recorded = !options->strip || itrace.add_last_branch || itrace.add_callchain;
     }
     bool done = list_events(&self, self.decodes ? &itrace : NULL, error) &&
-                (self.file.events.count > 0 || ct_fail(error, CT_ERROR_USAGE, "--itrace asks for no samples; add i or b")) &&
+                (self.file.events.count > 0 ||
+                 ct_fail(error, CT_ERROR_USAGE, "--itrace asks for no samples; add i or b")) &&
                 write_file(&self, trace, samples, options, error);
     if (samples)
         ct_samples_close(samples);

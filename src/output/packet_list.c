@@ -1,4 +1,5 @@
-/* The packets of a trace buffer in order. Each has its offset in the buffer, or that of the frame where it starts. */
+/* The packets of a trace buffer in order. Each has its offset in the buffer, or that of the frame where it
+ * starts. */
 #include "base/text.h"
 #include "coresight/frames.h"
 #include "coresight/legacy.h"
@@ -43,7 +44,8 @@ static void end_skipping(struct source *source)
 {
     if (source->skipped == 0)
         return;
-    char *out = ct_put_text(start_line(source, source->skipped_at), source->is_synced ? "I_PADDING : " : "I_NOT_SYNC : ");
+    char *out = ct_put_text(start_line(source, source->skipped_at),
+                            source->is_synced ? "I_PADDING : " : "I_NOT_SYNC : ");
     source->writer->at = ct_put_text(ct_put_decimal(out, source->skipped), " bytes\n");
     source->skipped = 0;
 }
@@ -71,7 +73,8 @@ static size_t list_next(struct source *source, size_t at, bool last)
     struct ct_packet packet;
     struct ct_packet_history history = source->history;
     ct_packet_read(&source->format, &history, bytes, left, &packet);
-    bool may_go_on = packet.kind == CT_PACKET_INCOMPLETE || packet.kind == CT_PACKET_BAD || (packet.kind == CT_PACKET_PADDING && packet.size == left);
+    bool may_go_on = packet.kind == CT_PACKET_INCOMPLETE || packet.kind == CT_PACKET_BAD ||
+                     (packet.kind == CT_PACKET_PADDING && packet.size == left);
     if (may_go_on && !last && left < CT_PACKET_MAX_SIZE)
         return 0;
     if (packet.kind == CT_PACKET_PADDING)
@@ -79,7 +82,8 @@ static size_t list_next(struct source *source, size_t at, bool last)
     end_skipping(source);
     source->history = history;
     source->is_synced = packet.kind != CT_PACKET_BAD;
-    char *out = ct_put_packet(start_line(source, source->offsets[(source->position + at) % WINDOW]), bytes[0], &packet);
+    char *out = ct_put_packet(start_line(source, source->offsets[(source->position + at) % WINDOW]), bytes[0],
+                              &packet);
     source->writer->at = ct_put_text(out, "\n");
     return packet.size;
 }
@@ -114,7 +118,8 @@ static void end_source(struct source *source)
 }
 
 /* Takes up to a frame's worth of bytes. In raw trace each has an offset of its own. */
-static bool feed(struct ct_packet_lister *lister, int32_t unit, const uint8_t *bytes, size_t size, uint64_t offset, struct ct_error *error)
+static bool feed(struct ct_packet_lister *lister, int32_t unit, const uint8_t *bytes, size_t size,
+                 uint64_t offset, struct ct_error *error)
 {
     if (unit == CT_NO_UNIT)
         return true;
@@ -124,12 +129,14 @@ static bool feed(struct ct_packet_lister *lister, int32_t unit, const uint8_t *b
         *source = (struct source){.writer = lister->writer, .id = described->trace_id};
         if (described->protocol >= CT_PROTOCOL_ETM4)
             ct_packet_format_init(&source->format, described);
-        else if (!(source->legacy = ct_legacy_create_lister(described, (struct ct_legacy_lister){take_legacy_packet, source}, error)))
+        else if (!(source->legacy = ct_legacy_create_lister(
+                       described, (struct ct_legacy_lister){take_legacy_packet, source}, error)))
             return false;
         source->unit = described;
     }
     for (size_t i = 0; i < size; i++) {
-        source->offsets[(source->position + source->count) % WINDOW] = offset + (lister->stream->framing == CT_FRAMING_RAW ? i : 0);
+        source->offsets[(source->position + source->count) % WINDOW] =
+            offset + (lister->stream->framing == CT_FRAMING_RAW ? i : 0);
         source->bytes[source->count++] = bytes[i];
     }
     list_packets(source, false);
@@ -143,23 +150,27 @@ static void end_sources(struct ct_packet_lister *lister)
     lister->current_id = CT_UNKNOWN_SOURCE;
 }
 
-static bool take_frame(struct ct_packet_lister *lister, const uint8_t *frame, uint64_t offset, struct ct_error *error)
+static bool take_frame(struct ct_packet_lister *lister, const uint8_t *frame, uint64_t offset,
+                       struct ct_error *error)
 {
     size_t used;
     if (!ct_frames_split(frame, CT_FRAME_SIZE, &lister->current_id, &lister->split, &used))
         return ct_fail_memory(error);
     if (used == 0) {
         end_sources(lister);
-        ct_writef(lister->writer, "\tIdx:%llu;\tBarrier frame: trace was lost here\n", (unsigned long long)offset);
+        ct_writef(lister->writer, "\tIdx:%llu;\tBarrier frame: trace was lost here\n",
+                  (unsigned long long)offset);
     }
     bool done = true;
     for (unsigned id = 0; done && (id = ct_sources_next(&lister->split, id)) < CT_TRACE_IDS; id++)
-        done = feed(lister, lister->stream->unit_by_id[id], lister->split.by_id[id].bytes, lister->split.by_id[id].size, offset, error);
+        done = feed(lister, lister->stream->unit_by_id[id], lister->split.by_id[id].bytes,
+                    lister->split.by_id[id].size, offset, error);
     ct_sources_empty(&lister->split);
     return done;
 }
 
-static bool take_part(struct ct_packet_lister *lister, const uint8_t *bytes, size_t size, struct ct_error *error)
+static bool take_part(struct ct_packet_lister *lister, const uint8_t *bytes, size_t size,
+                      struct ct_error *error)
 {
     uint8_t frames[2 * CT_FRAME_SIZE];
     switch (lister->stream->framing) {
@@ -169,13 +180,15 @@ static bool take_part(struct ct_packet_lister *lister, const uint8_t *bytes, siz
         return size < CT_FRAME_SIZE || take_frame(lister, bytes, lister->offset, error);
     default:
         for (size_t i = 0; i < size; i++)
-            if (ct_port_frames(&lister->port, bytes + i, 1, frames) && !take_frame(lister, frames, lister->offset + i + 1 - CT_FRAME_SIZE, error))
+            if (ct_port_frames(&lister->port, bytes + i, 1, frames) &&
+                !take_frame(lister, frames, lister->offset + i + 1 - CT_FRAME_SIZE, error))
                 return false;
         return true;
     }
 }
 
-bool ct_packet_lister_take(struct ct_packet_lister *lister, const uint8_t *bytes, size_t size, bool last, struct ct_error *error)
+bool ct_packet_lister_take(struct ct_packet_lister *lister, const uint8_t *bytes, size_t size, bool last,
+                           struct ct_error *error)
 {
     for (size_t at = 0; at < size; at += CT_FRAME_SIZE, lister->offset += CT_FRAME_SIZE)
         if (!take_part(lister, bytes + at, CT_MIN(size - at, CT_FRAME_SIZE), error))
@@ -193,7 +206,8 @@ void ct_packet_lister_start(struct ct_packet_lister *lister, const struct ct_str
     lister->port = (struct ct_port){0};
 }
 
-struct ct_packet_lister *ct_packet_lister_create(struct ct_writer *writer, const struct ct_trace_layout *layout, struct ct_error *error)
+struct ct_packet_lister *ct_packet_lister_create(struct ct_writer *writer,
+                                                 const struct ct_trace_layout *layout, struct ct_error *error)
 {
     struct ct_packet_lister *lister = calloc(1, sizeof *lister);
     if (!lister) {

@@ -3,8 +3,11 @@
 #include "output/dump.h"
 
 /* By the low four bits of a target address header. */
-static const char address_forms[16][8] = {"MATCH", "MATCH", "MATCH", [5] = "S_IS0", "S_IS1", [10] = "L_32IS0", "L_32IS1", [13] = "L_64IS0", "L_64IS1"};
-static const char source_forms[16][8] = {"MATCH", "MATCH", "MATCH", [4] = "S_IS0", "S_IS1", "L_32IS0", "L_32IS1", "L_64IS0", "L_64IS1"};
+static const char address_forms[16][8] = {"MATCH",       "MATCH",          "MATCH",
+                                          [5] = "S_IS0", "S_IS1",          [10] = "L_32IS0",
+                                          "L_32IS1",     [13] = "L_64IS0", "L_64IS1"};
+static const char source_forms[16][8] = {"MATCH",   "MATCH",   "MATCH",   [4] = "S_IS0", "S_IS1",
+                                         "L_32IS0", "L_32IS1", "L_64IS0", "L_64IS1"};
 
 /* What follows the name of a packet: its `value`, its `count`, or both. */
 static const struct {
@@ -41,8 +44,14 @@ static const struct {
 
 static const char *atom_format(uint8_t header)
 {
-    return header >= 0xf8 ? "3" : header >= 0xf6 ? "1" : header == 0xf5 ? "5" : header >= 0xe0 ? "6"
-         : header >= 0xdc ? "4" : header >= 0xd8 ? "2" : header >= 0xd5 ? "5" : "6";
+    return header >= 0xf8   ? "3"
+           : header >= 0xf6 ? "1"
+           : header == 0xf5 ? "5"
+           : header >= 0xe0 ? "6"
+           : header >= 0xdc ? "4"
+           : header >= 0xd8 ? "2"
+           : header >= 0xd5 ? "5"
+                            : "6";
 }
 
 static char *put_name(char *out, uint8_t header, enum ct_packet_kind kind)
@@ -54,8 +63,11 @@ static char *put_name(char *out, uint8_t header, enum ct_packet_kind kind)
     case CT_PACKET_CYCLE_COUNT:
         return ct_put_text(out, header >= 0x10 ? "3" : header >= 0x0e ? "1" : "2");
     case CT_PACKET_CANCEL:
-        return ct_put_text(out, header >= 0x38 ? "CANCEL_F3" : header >= 0x34 ? "CANCEL_F2" : header >= 0x30 ? "MISPREDICT"
-                                : header == 0x2f ? "CANCEL_F1_MISPRED" : "CANCEL_F1");
+        return ct_put_text(out, header >= 0x38   ? "CANCEL_F3"
+                                : header >= 0x34 ? "CANCEL_F2"
+                                : header >= 0x30 ? "MISPREDICT"
+                                : header == 0x2f ? "CANCEL_F1_MISPRED"
+                                                 : "CANCEL_F1");
     case CT_PACKET_ADDRESS:
         return header < 0x90 ? ct_put_text(ct_put_text(out, "CTXT_"), address_forms[(header + 8) & 15])
                              : ct_put_text(out, address_forms[header & 15]);
@@ -77,7 +89,8 @@ static char *put_context(char *out, const struct ct_context *context)
     uint32_t information = context->information;
     out = ct_put_text(out, information & CT_CONTEXT_AARCH64 ? " AArch64 EL" : " AArch32 EL");
     out = ct_put_text(ct_put_decimal(out, information & CT_CONTEXT_EL), " ");
-    out = ct_put_text(out, security[(information & CT_CONTEXT_NS ? 1 : 0) + (information & CT_CONTEXT_NSE ? 2 : 0)]);
+    out = ct_put_text(
+        out, security[(information & CT_CONTEXT_NS ? 1 : 0) + (information & CT_CONTEXT_NSE ? 2 : 0)]);
     if (information & CT_CONTEXT_HAS_ID)
         out = put_hex_field(out, "CID", context->id);
     return information & CT_CONTEXT_HAS_VMID ? put_hex_field(out, "VMID", context->vmid) : out;
@@ -98,7 +111,8 @@ char *ct_put_packet(char *out, uint8_t header, const struct ct_packet *packet)
     if (kinds[packet->kind].value[0])
         out = put_hex_field(out, kinds[packet->kind].value, packet->value);
     if (kinds[packet->kind].count[0] && packet->count)
-        out = ct_put_decimal(ct_put_text(ct_put_text(ct_put_text(out, " "), kinds[packet->kind].count), "="), packet->count);
+        out = ct_put_decimal(ct_put_text(ct_put_text(ct_put_text(out, " "), kinds[packet->kind].count), "="),
+                             packet->count);
     if (packet->mispredict)
         out = ct_put_text(out, " Mispredict");
     if (packet->has_address)

@@ -12,7 +12,8 @@ const char *ct_record_type_name(uint32_t type);
 void ct_write_printable(struct ct_writer *writer, const char *text);
 
 /* Writes the word at INDEX of WORDS, which spaces separate, between two texts. False if there are fewer. */
-bool ct_write_word(struct ct_writer *writer, const char *before, const char *words, uint64_t index, const char *after);
+bool ct_write_word(struct ct_writer *writer, const char *before, const char *words, uint64_t index,
+                   const char *after);
 
 /* An event's attribute, as in ", type = 1, size = 128". */
 void ct_write_attr_text(struct ct_writer *writer, const struct ct_perf_attr *attr);
