@@ -290,6 +290,24 @@ static bool add_buffer(struct snapshot *snapshot, const char *section)
     return true;
 }
 
+/* As in Arm's tools, the order is that of the sections, and not of the list that names them. */
+static bool add_buffers(struct snapshot *snapshot, const char *list)
+{
+    const char *item = list;
+    for (size_t length; (length = next_item(&item)); item += length) {
+        const char *section = ct_names_add(&snapshot->container->names, item, length);
+        if (!section)
+            return ct_fail_memory(snapshot->error);
+        if (!ct_ini_require(&snapshot->trace, section, "name", snapshot->error))
+            return false;
+    }
+    CT_EACH (entry, snapshot->trace.entries)
+        if (lists(list, entry->section) && entry == ct_ini_find(&snapshot->trace, entry->section, "name") &&
+            !add_buffer(snapshot, entry->section))
+            return false;
+    return true;
+}
+
 static bool read_snapshot(struct snapshot *snapshot)
 {
     struct ct_error *error = snapshot->error;
@@ -305,14 +323,8 @@ static bool read_snapshot(struct snapshot *snapshot)
     if (snapshot->trace.entries.count > MAX_TRACE_ENTRIES)
         return ct_fail(error, CT_ERROR_LIMIT, "%s has over %d lines", snapshot->trace.path,
                        MAX_TRACE_ENTRIES);
-    const char *list = entry->value;
-    for (size_t length; (length = next_item(&list)); list += length) {
-        const char *section = ct_names_add(&snapshot->container->names, list, length);
-        if (!(section ? lists(list + length, section) || add_buffer(snapshot, section)
-                      : ct_fail_memory(error)))
-            return false;
-    }
-    return ct_snapshot_add_images(snapshot->container, &snapshot->devices, error);
+    return add_buffers(snapshot, entry->value) &&
+           ct_snapshot_add_images(snapshot->container, &snapshot->devices, error);
 }
 
 bool ct_read_snapshot(struct ct_container_state *self, struct ct_error *error)

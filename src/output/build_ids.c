@@ -54,29 +54,43 @@ bool ct_collect_build_ids(struct ct_trace *trace, enum ct_build_id_source source
     return true;
 }
 
-static bool collect_hits(struct ct_trace *trace, ct_recorded_binaries *list, struct ct_error *error)
+static void mark_hit(const struct ct_space *space, uint64_t address, bool *is_hit)
 {
-    bool *is_hit = calloc(ct_machine_binary_count(trace->machine) + 1, sizeof *is_hit);
-    if (!is_hit)
-        return ct_fail_memory(error);
+    const struct ct_mapping *mapping = ct_space_find(space, address);
+    if (mapping)
+        is_hit[mapping->binary->number] = true;
+}
+
+static bool mark_hits(struct ct_trace *trace, bool *is_hit, struct ct_error *error)
+{
     struct ct_records *records = ct_records_open(trace->capture, CT_RECORDS_IN_FILE_ORDER, error);
-    bool done = records;
-    for (const struct ct_record *record; done && (record = ct_records_next(records, error));) {
+    for (const struct ct_record *record; records && (record = ct_records_next(records, error));) {
         struct ct_sample sample;
         if (!ct_record_sample(record, &sample))
             continue;
         const struct ct_space *space =
             ct_machine_thread(trace->machine, sample.pid, sample.tid, sample.moment).space;
-        const struct ct_mapping *mapping = ct_space_find(space, sample.ip);
-        if (!mapping || is_hit[mapping->binary->number])
-            continue;
-        is_hit[mapping->binary->number] = true;
-        done = add_binary(list, mapping->binary, &mapping->binary->build_id) || ct_fail_memory(error);
+        mark_hit(space, sample.ip, is_hit);
+        for (size_t i = 0; i < sample.callchain_count; i++)
+            if (sample.callchain[i] < CT_PERF_CONTEXT_MAX)
+                mark_hit(space, sample.callchain[i], is_hit);
     }
     ct_records_close(records);
+    return error->status == CT_OK;
+}
+
+static bool collect_hits(struct ct_trace *trace, ct_recorded_binaries *list, struct ct_error *error)
+{
+    size_t count = ct_machine_binary_count(trace->machine);
+    bool *is_hit = calloc(count + 1, sizeof *is_hit);
+    bool done = is_hit ? mark_hits(trace, is_hit, error) : ct_fail_memory(error);
+    for (size_t i = 0; done && i < count; i++) {
+        const struct ct_binary *binary = ct_machine_binary(trace->machine, i);
+        done = !is_hit[i] || add_binary(list, binary, &binary->build_id) || ct_fail_memory(error);
+    }
     free(is_hit);
     sort_and_merge(list);
-    return done && error->status == CT_OK;
+    return done;
 }
 
 /* As in perf, a file without a table lists the binaries that samples hit, and trace counts as hitting them

@@ -1,14 +1,9 @@
 /* Whatever the reader of counts files accepts must merge, and must survive being written and read again. */
 #include "output/counts_file.h"
+#include "support.h"
 
 #include <string.h>
 #include <zlib.h>
-
-static void require(bool holds)
-{
-    if (!holds)
-        abort();
-}
 
 static void add_file(struct ct_counts *sum, const ct_counts_bytes *file, uint64_t weight)
 {

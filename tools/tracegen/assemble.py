@@ -69,7 +69,7 @@ def parse(text: str) -> list[Directive]:
     return directives
 
 
-def _settings(words: list[str]) -> dict[str, Any]:
+def read_settings(words: list[str]) -> dict[str, Any]:
     flags, named = split_words(words)
     settings: dict[str, Any] = {flag.replace("-", "_"): True for flag in flags}
     for name, value in named.items():
@@ -243,7 +243,7 @@ class _Assembler:
 def assemble(text: str, folder: Path) -> Assembled:
     directives = parse(text)
     folder.mkdir(parents=True, exist_ok=True)
-    assembler = _Assembler(folder, _settings(directives.pop(0).words)
+    assembler = _Assembler(folder, read_settings(directives.pop(0).words)
                            if directives[0].name == "record" else {})
     for directive in directives:
         if directive.name in ("expect", "contains", "branches"):

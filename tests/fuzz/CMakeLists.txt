@@ -1,0 +1,16 @@
+# With fuzzer-no-link among the sanitizers these are libFuzzer's. Otherwise they run the files that they are given.
+add_library(fuzz_support OBJECT support.c)
+target_link_libraries(fuzz_support PUBLIC coretrail_static)
+target_include_directories(fuzz_support PUBLIC ${PROJECT_SOURCE_DIR}/src)
+if(CORETRAIL_SANITIZE MATCHES "fuzzer")
+    target_link_options(fuzz_support INTERFACE -fsanitize=fuzzer)
+else()
+    target_sources(fuzz_support PRIVATE replay.c)
+endif()
+
+file(GLOB fuzzers CONFIGURE_DEPENDS *_fuzzer.c)
+foreach(source ${fuzzers})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE fuzz_support)
+endforeach()

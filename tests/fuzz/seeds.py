@@ -1,0 +1,120 @@
+"""Fills a folder for the fuzz targets to run in: `seeds.py CORETRAIL FOLDER`. Their seeds go in FOLDER/TARGET."""
+import shutil
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+from tracegen import perfdata
+from tracegen.assemble import assemble, parse, read_settings
+from tracegen.elf import Elf
+from tracegen.perffile import COMPRESSED, PerfFile
+
+TARGETS = sorted(source.stem.removesuffix("_fuzzer") for source in Path(__file__).parent.glob("*_fuzzer.c"))
+TRACES = Path(__file__).parent.parent / "traces"
+CARRIER = """
+code app
+    function main
+    again: bl callee
+    b.ne again
+    blr x0
+    function callee
+    ret
+trace cpu=0
+    start main cid=100
+    timestamp 10
+    atoms E E
+    address again+4 short
+    atoms E E E
+    address again+4 short
+    timestamp 20
+sample callee time=21
+    start main cid=100
+    atoms E
+trace cpu=1 time=40
+    start main+4 cid=100
+    timestamp 30
+    atoms N E
+    address callee
+    exception irq callee
+"""
+TIMED = "record per-cpu cpus=0-1 timestamps context-ids sample-period=100"
+ITRACE = ["", "i1i", "i10usl", "bcre", "i2ig4l8", "G16L64", "i3is2", "Zb", "Ti1t", "e-o+l", "i1msg1024"]
+# A sync, an address, atoms and a branch, with the registers of a Cortex-A15 and a Cortex-A7.
+A32_CODE = bytes.fromhex("010000eb fdffff1a fcffffea 00f020e3 1eff2fe1")
+LEGACY = {2: ((1 << 29, 0x411cf312, 0x34c01ac2), "0000000000 80 08 0080000021 88 8c 0d"),
+          3: ((0, 0x410cf250, 0x344008f2), "0000000000 80 08 2100800000 84 88 03 c0")}
+
+
+def packets_seed(address, registers, protocol, profile, code, trace):
+    return struct.pack("<Q5IBBH", address, *registers, *[0] * (5 - len(registers)), protocol, profile,
+                       len(code)) + code + trace
+
+
+def container_seeds(capture, text):
+    directives = parse(text)
+    settings = read_settings(directives[0].words) if directives[0].name == "record" else {}
+    if capture.is_snapshot:
+        files = sorted([*capture.folder.glob("*.ini"), *capture.folder.glob("*.bin")])
+        yield "snapshot", b"".join(f"\f\f{file.name}\n".encode() + file.read_bytes() for file in files)
+        if settings.get("framed"):
+            yield "frames", (capture.folder / "trace.bin").read_bytes()
+        return
+    yield "perf_data", capture.data.read_bytes()
+    if settings.get("pipe") or "\nkilled" in text:
+        return
+    file = PerfFile.read(capture.data)
+    metadata = file.of_kind(perfdata.AUXTRACE_INFO)[0][8:]
+    trace = b"".join(record[48:] for record in file.of_kind(perfdata.AUXTRACE))
+    yield "metadata", metadata
+    if settings.get("framed"):
+        yield "frames", trace
+    elif settings.get("metadata_version", 2):
+        elf = Elf(capture.folder / "binaries" / next(item.words[0] for item in directives if item.name == "code"))
+        configuration, _, *registers = struct.unpack_from("<6Q", metadata, 56)
+        for code in elf.code()[:1]:
+            yield "packets", packets_seed(code.address, [configuration, *registers],
+                                          settings.get("protocol") == "etmv4", 0,
+                                          elf.data[code.offset:code.offset + min(code.size, 4096)], trace)
+
+
+def all_seeds(coretrail, folder):
+    def output(capture, *arguments):
+        return subprocess.run([coretrail, *capture.command(*arguments, "-o", "-")], stdout=subprocess.PIPE,
+                              check=True).stdout
+
+    def made(name, text):
+        capture = assemble(text, folder / "made" / name)
+        if capture.cache.exists():
+            shutil.copytree(capture.cache, folder / "debug", dirs_exist_ok=True)
+        return capture
+
+    for source in sorted(TRACES.rglob("*.trace")):
+        yield from container_seeds(made(source.stem, source.read_text()), source.read_text())
+    carrier, sampled = made("carrier", TIMED + " pipe" + CARRIER), made("sampled", TIMED + CARRIER)
+    shutil.copy(carrier.data, folder / "carrier.data")
+    shutil.copy(carrier.folder / "binaries/app", folder / "carrier.elf")
+    yield "perf_data", carrier.data.read_bytes()
+    yield "perf_data", made("aux-samples", TIMED + " aux-sample-size=64" + CARRIER).data.read_bytes()
+    yield "perf_data", bytes(PerfFile.read(sampled.data).compressed())
+    yield "perf_data", bytes(PerfFile.read(sampled.data).compressed(COMPRESSED))
+    yield "perf_data", output(sampled, "inject", "--itrace=i2ibg4l4")
+    yield "counts", output(sampled, "profile", "--format=counts")
+    yield "snapshot", output(made("snapshot", TIMED + " framed core=Cortex-A53" + CARRIER), "archive")
+    yield from (("itrace", text.encode()) for text in ITRACE)
+    for protocol, (registers, trace) in LEGACY.items():
+        yield "packets", packets_seed(0x8000, registers, protocol, 0, A32_CODE, bytes.fromhex(trace))
+        yield "metadata", struct.pack("<11Q", 3, 1, 10 << 32 | 1, 0, 0x3030303030303030, 0, 4, registers[0],
+                                      0x10, registers[2], registers[1])
+
+
+def write_seeds(coretrail, folder):
+    for target in TARGETS:
+        (folder / target).mkdir(parents=True, exist_ok=True)
+    for index, (target, seed) in enumerate(dict.fromkeys(all_seeds(coretrail, folder))):
+        (folder / target / f"seed-{index}").write_bytes(seed)
+    shutil.rmtree(folder / "made")
+
+
+if __name__ == "__main__":
+    write_seeds(sys.argv[1], Path(sys.argv[2]))

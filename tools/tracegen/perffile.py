@@ -1,0 +1,104 @@
+"""A finished perf.data taken apart, to be inspected or saved again in another of the forms that users have."""
+import itertools
+import struct
+import subprocess
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Iterator
+
+from . import perfdata
+
+COMPRESSED, COMPRESSED2 = 81, 83
+FEATURE_DIR_FORMAT, FEATURE_COMPRESSED = 24, 27
+
+
+def kind_of(record: bytes) -> int:
+    return int.from_bytes(record[:4], "little")
+
+
+def split_records(data: bytes) -> Iterator[bytes]:
+    """An AUXTRACE record comes with its trace."""
+    position = 0
+    while position < len(data):
+        kind, _, size = struct.unpack_from("<IHH", data, position)
+        size += struct.unpack_from("<Q", data, position + 8)[0] if kind == perfdata.AUXTRACE else 0
+        yield data[position:position + size]
+        position += size
+
+
+@dataclass(frozen=True)
+class PerfFile:
+    events: list[tuple[bytes, bytes]]  # each one's attribute and IDs
+    records: list[bytes]
+    features: dict[int, bytes]
+
+    @staticmethod
+    def read(path: Path) -> "PerfFile":
+        data = path.read_bytes()
+
+        def section(position: int) -> bytes:
+            offset, size = struct.unpack_from("<QQ", data, position)
+            return data[offset:offset + size]
+
+        step, events, events_size, start, size = struct.unpack_from("<5Q", data, 16)
+        numbers = [number for number in range(256) if data[72 + number // 8] >> number % 8 & 1]
+        return PerfFile([(data[at:at + step - 16], section(at + step - 16))
+                         for at in range(events, events + events_size, step)],
+                        list(split_records(section(40))),
+                        {number: section(start + size + 16 * index) for index, number in enumerate(numbers)
+                         if number != perfdata.FEATURE_AUXTRACE})  # that index would go stale
+
+    def __bytes__(self) -> bytes:
+        def laid_out(parts: list[bytes], start: int) -> list[bytes]:
+            offsets = itertools.accumulate(map(len, parts), initial=start)
+            return [struct.pack("<QQ", offset, len(part)) for offset, part in zip(offsets, parts)]
+
+        ids = [ids for _, ids in self.events]
+        events = b"".join(attribute + section for (attribute, _), section in
+                          zip(self.events, laid_out(ids, perfdata.HEADER_SIZE)))
+        events_offset, records = perfdata.HEADER_SIZE + sum(map(len, ids)), b"".join(self.records)
+        start, features = events_offset + len(events), [body for _, body in sorted(self.features.items())]
+        header = struct.pack("<8s6Q16x", b"PERFILE2", perfdata.HEADER_SIZE, len(events) // len(ids),
+                             events_offset, len(events), start, len(records))
+        bits = sum(1 << number for number in self.features).to_bytes(32, "little")
+        return b"".join([header, bits, *ids, events, records,
+                         *laid_out(features, start + len(records) + 16 * len(features)), *features])
+
+    def save(self, path: Path) -> Path:
+        path.write_bytes(bytes(self))
+        return path
+
+    def of_kind(self, kind: int) -> list[bytes]:
+        return [record for record in self.records if kind_of(record) == kind]
+
+    def with_records(self, records: list[bytes]) -> "PerfFile":
+        return replace(self, records=records)
+
+    def with_feature(self, number: int, body: bytes) -> "PerfFile":
+        return replace(self, features={**self.features, number: body})
+
+    def compressed(self, kind: int = COMPRESSED2, piece: int = 200) -> "PerfFile":
+        """As `perf record -z` leaves it: the kernel's records are zstd data, which is cut anywhere."""
+        records: list[bytes] = []
+        for from_kernel, group in itertools.groupby(self.records, lambda record: kind_of(record) < 64):
+            if not from_kernel:
+                records += group
+                continue
+            data = subprocess.run(["zstd", "-c"], input=b"".join(group), stdout=subprocess.PIPE,
+                                  check=True).stdout
+            for part in (data[at:at + piece] for at in range(0, len(data), piece)):
+                if kind == COMPRESSED2:
+                    part = struct.pack("<Q", len(part)) + part + bytes(-len(part) % 8)
+                records.append(struct.pack("<IHH", kind, 0, 8 + len(part)) + part)
+        settings = struct.pack("<5I", 1, 1, 1, 2, 1 << 24)  # version, zstd, level, ratio and buffer size
+        return self.with_records(records).with_feature(FEATURE_COMPRESSED, settings)
+
+    def save_as_directory(self, folder: Path, files: int) -> Path:
+        """As `perf record --threads` leaves it: the kernel's records are spread over data.0, data.1..."""
+        folder.mkdir()
+        from_kernel = [record for record in self.records if kind_of(record) < 64]
+        for index in range(files):
+            (folder / f"data.{index}").write_bytes(b"".join(from_kernel[index::files]))
+        rest = self.with_records([record for record in self.records if kind_of(record) >= 64])
+        rest.with_feature(FEATURE_DIR_FORMAT, struct.pack("<Q", 1)).save(folder / "data")
+        return folder
