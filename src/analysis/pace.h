@@ -7,7 +7,6 @@
 #include "analysis/walk.h"
 
 #include <coretrail/selection.h>
-#include <string.h>
 
 /* A stretch of one lane's instructions. */
 struct ct_pace {
@@ -35,12 +34,5 @@ typedef bool ct_paced_visitor(void *context, const struct ct_walk_event *event, 
 /* Each thread's events stay in order. Refuses a weight that the trace does not measure. */
 bool ct_walk_paced(struct ct_trace *trace, struct ct_walk_options options, enum ct_weight weight,
                    ct_paced_visitor *visit, void *context, struct ct_error *error);
-
-/* Makes INDEX valid in a CT_VEC, adding zeroed items. False when memory runs out. */
-#define CT_REACH(vec, index)                                                                                 \
-    ((index) < (vec).count ||                                                                                \
-     (CT_RESERVE(vec, (index) + 1 - (vec).count) &&                                                          \
-      (memset((vec).items + (vec).count, 0, ((index) + 1 - (vec).count) * sizeof *(vec).items),              \
-       (vec).count = (size_t)(index) + 1)))
 
 #endif

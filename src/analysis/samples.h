@@ -5,6 +5,8 @@
 
 #include "session/slice.h"
 
+enum { CT_ITRACE_MAX_SIZE = 1024 }; /* of a call chain or a branch stack, as in perf */
+
 /* perf's --itrace options. */
 struct ct_itrace {
     bool instructions, branches, calls, returns, errors; /* i, b, c, r, e */
@@ -28,7 +30,7 @@ struct ct_branch_sample {
     uint64_t ip, addr;
     uint32_t flags; /* ct_branch_flags */
     uint8_t isa, instruction_size;
-    uint16_t depth; /* of the call stack, for `callindent`; 0 unless the sink wants depths */
+    uint16_t depth; /* of the call stack, for `callindent`, if the sink wants depths */
 };
 
 /* Called on the caller's thread, in output order. Any callback may be NULL. One that returns false has filled

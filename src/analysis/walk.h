@@ -15,8 +15,9 @@ struct ct_run {
     uint64_t target; /* 0 with TRACE_END; the next instruction with NOT_TAKEN */
     uint32_t flags;  /* ct_branch_flags */
     uint16_t instructions;
-    uint16_t pops; /* how many frames the branch removed from the stack; 0 for a return that matched none */
-    bool pushes;   /* it added a frame, which returns to source + source_size */
+    uint16_t pops;  /* how many frames the branch removed from the stack; 0 for a return that matched none */
+    uint16_t depth; /* of the stack after the branch */
+    bool pushes;    /* it added a frame, which returns to source + source_size */
     uint8_t source_size;
     uint8_t isa;
 };

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define CT_VEC(type)                                                                                         \
     struct {                                                                                                 \
@@ -20,6 +21,13 @@
 /* Appends a value, which may be a compound literal. False when memory runs out. */
 #define CT_PUSH(vec, ...)                                                                                    \
     (CT_RESERVE(vec, 1) && ((vec).items[(vec).count] = (__VA_ARGS__), (vec).count++, true))
+
+/* Makes INDEX valid in a CT_VEC, adding zeroed items. False when memory runs out. */
+#define CT_REACH(vec, index)                                                                                 \
+    ((index) < (vec).count ||                                                                                \
+     (CT_RESERVE(vec, (index) + 1 - (vec).count) &&                                                          \
+      (memset((vec).items + (vec).count, 0, ((index) + 1 - (vec).count) * sizeof *(vec).items),              \
+       (vec).count = (size_t)(index) + 1)))
 
 #define CT_EACH(item, vec)                                                                                   \
     for (__typeof__(*(vec).items) *item = (vec).items; (item) && (item) < (vec).items + (vec).count; (item)++)

@@ -19,6 +19,12 @@ struct ct_event {
     bool is_trace; /* it is the CoreSight event */
 };
 
+enum { CT_GENERIC_NAME_SIZE = 48 };
+
+/* The name that perf gives an event that has none: what it counts, and letters for where. Returns its length.
+ */
+size_t ct_event_generic_name(const struct ct_event *event, char name[CT_GENERIC_NAME_SIZE]);
+
 struct ct_build_id {
     uint8_t size; /* 0 if there is none */
     uint8_t bytes[20];

@@ -120,7 +120,7 @@ static bool read_simpleperf_names(struct ct_container_state *self, struct ct_err
     return done;
 }
 
-static int put_plain_name(const struct ct_event *event, char name[MAX_NAME])
+static int put_plain_name(const struct ct_event *event, char *name)
 {
     static const char *const hardware[] = {
         "cycles",        "instructions", "cache-references",        "cache-misses",           "branches",
@@ -130,18 +130,17 @@ static int put_plain_name(const struct ct_event *event, char name[MAX_NAME])
         "minor-faults", "major-faults", "alignment-faults", "emulation-faults", "dummy"};
     const struct ct_perf_attr *attr = &event->attr;
     if (event->is_trace)
-        return snprintf(name, MAX_NAME, "cs_etm");
+        return snprintf(name, CT_GENERIC_NAME_SIZE, "cs_etm");
     if (attr->type == CT_PERF_TYPE_HARDWARE && attr->config < CT_LENGTH(hardware))
-        return snprintf(name, MAX_NAME, "%s", hardware[attr->config]);
+        return snprintf(name, CT_GENERIC_NAME_SIZE, "%s", hardware[attr->config]);
     if (attr->type == CT_PERF_TYPE_SOFTWARE && attr->config < CT_LENGTH(software))
-        return snprintf(name, MAX_NAME, "%s", software[attr->config]);
+        return snprintf(name, CT_GENERIC_NAME_SIZE, "%s", software[attr->config]);
     if (attr->type == CT_PERF_TYPE_RAW)
-        return snprintf(name, MAX_NAME, "raw 0x%" PRIx64, attr->config);
-    return snprintf(name, MAX_NAME, "unknown attr type: %" PRIu32, attr->type);
+        return snprintf(name, CT_GENERIC_NAME_SIZE, "raw 0x%" PRIx64, attr->config);
+    return snprintf(name, CT_GENERIC_NAME_SIZE, "unknown attr type: %" PRIu32, attr->type);
 }
 
-/* The name that perf gives an event that has none: what it counts, and letters for where. */
-static size_t put_generic_name(const struct ct_event *event, char name[MAX_NAME])
+size_t ct_event_generic_name(const struct ct_event *event, char name[CT_GENERIC_NAME_SIZE])
 {
     uint64_t flags = event->attr.flags;
     char *colon = name + put_plain_name(event, name), *out = colon + 1;
@@ -156,7 +155,9 @@ static size_t put_generic_name(const struct ct_event *event, char name[MAX_NAME]
         out = ct_put_text(out, flags & CT_PERF_ATTR_EXCLUDE_GUEST ? "" : "G");
     }
     *colon = ':';
-    return (size_t)((out > colon + 1 ? out : colon) - name);
+    out = out > colon + 1 ? out : colon;
+    *out = '\0';
+    return (size_t)(out - name);
 }
 
 bool ct_perf_name_events(struct ct_container_state *self, struct ct_error *error)
@@ -164,8 +165,8 @@ bool ct_perf_name_events(struct ct_container_state *self, struct ct_error *error
     if (!read_descriptions(self, error) || !read_simpleperf_names(self, error))
         return false;
     CT_EACH (event, self->capture.events) {
-        char name[MAX_NAME];
-        if (!name_event(self, event, name, put_generic_name(event, name), error))
+        char name[CT_GENERIC_NAME_SIZE];
+        if (!name_event(self, event, name, ct_event_generic_name(event, name), error))
             return false;
     }
     return true;

@@ -1,8 +1,6 @@
 #include "coresight/phrases.h"
 
-#ifndef PHRASE_PACKETS
-#define PHRASE_PACKETS 2
-#endif
+enum { PHRASE_PACKETS = 4 };
 
 /* A phrase's question is its atom headers, at the top of the word. One that is more than plain execution gets
  * a link that leads nowhere, which sends it to the careful path. */

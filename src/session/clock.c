@@ -18,6 +18,22 @@ void ct_clock_pause(struct ct_clock *clock, bool new_fragment)
     clock->has_timestamp &= !new_fragment;
 }
 
+void ct_clock_hold(struct ct_clock *clock)
+{
+    clock->is_set = true;
+    clock->from = clock->until = clock->time;
+}
+
+uint64_t ct_clock_time_at(const struct ct_clock *clock, uint64_t elapsed)
+{
+    uint64_t span = clock->until - clock->from;
+    if (!span || !clock->instructions)
+        return clock->from;
+    elapsed = CT_MIN(elapsed, clock->instructions);
+    return clock->from + span / clock->instructions * elapsed +
+           span % clock->instructions * elapsed / clock->instructions;
+}
+
 struct search {
     uint64_t instructions; /* up to the chunk being searched, less those of the first that are past */
     struct ct_mark *marker;
@@ -80,12 +96,6 @@ bool ct_clock_update(struct ct_clock *clock, struct ct_pipeline *pipeline, struc
 {
     if (!clock->is_set && !set(clock, pipeline, lane, at, lookahead, error))
         return false;
-    uint64_t span = clock->until - clock->from, time = clock->from;
-    if (clock->instructions && clock->elapsed) {
-        uint64_t elapsed = CT_MIN(clock->elapsed, clock->instructions);
-        time +=
-            span / clock->instructions * elapsed + span % clock->instructions * elapsed / clock->instructions;
-    }
-    clock->time = CT_MAX(clock->time, time);
+    clock->time = CT_MAX(clock->time, ct_clock_time_at(clock, clock->elapsed));
     return true;
 }

@@ -26,6 +26,12 @@ struct ct_clock {
 void ct_clock_timestamp(struct ct_clock *clock, uint64_t time);
 void ct_clock_pause(struct ct_clock *clock, bool new_fragment);
 
+/* Trace stops here, so what comes later says nothing about the time. */
+void ct_clock_hold(struct ct_clock *clock);
+
+/* The time ELAPSED instructions after `from`, in a clock that is set. */
+uint64_t ct_clock_time_at(const struct ct_clock *clock, uint64_t elapsed);
+
 /* Brings `time` up to AT. It may advance the lane's feed, to look LOOKAHEAD bytes on for a timestamp. */
 bool ct_clock_update(struct ct_clock *clock, struct ct_pipeline *pipeline, struct ct_lane *lane,
                      const struct ct_lane_cursor *at, uint64_t lookahead, struct ct_error *error);

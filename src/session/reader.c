@@ -55,6 +55,22 @@ static bool read_steps(struct ct_reading *reading, struct ct_reader *reader, uin
     return true;
 }
 
+void ct_reader_cut(struct ct_reader *reader, uint64_t time)
+{
+    struct ct_slice *slice = &reader->slice;
+    while (slice->kind == CT_SLICE_STEPS && slice->token_count > 1) {
+        uint32_t instructions = slice->steps[slice->tokens[slice->token_count - 1]].instructions;
+        if (ct_clock_time_at(&reader->clock, reader->clock.elapsed - instructions) < time)
+            break;
+        slice->token_count--;
+        slice->instructions -= instructions;
+        reader->at.token--;
+        reader->at.instructions -= instructions;
+        reader->clock.elapsed -= instructions;
+        reader->tokens_left = 0;
+    }
+}
+
 static bool read_gap(struct ct_reading *reading, struct ct_reader *reader, const struct ct_mark *mark,
                      struct ct_error *error)
 {
@@ -68,6 +84,19 @@ static bool read_gap(struct ct_reading *reading, struct ct_reader *reader, const
         return ct_fail_memory(error);
     /* An exception has a branch of its own, which a later gap must end. */
     return (continues && slice->kind == CT_SLICE_GAP) || stamp(reading, reader, CT_SLICE_GAP, error);
+}
+
+/* In time order the mark is read twice, because other lanes run during the pause. */
+static bool read_trace_on(struct ct_reading *reading, struct ct_reader *reader, struct ct_error *error)
+{
+    reader->is_off = reading->tokens_per_time && !reader->is_off;
+    if (reader->is_off)
+        reader->at.mark--;
+    if (!reader->is_off)
+        ct_clock_pause(&reader->clock, false);
+    else if (!reader->clock.paused)
+        ct_clock_hold(&reader->clock);
+    return stamp(reading, reader, reader->is_off ? CT_SLICE_TRACE_OFF : CT_SLICE_TRACE_ON, error);
 }
 
 static bool read_mark(struct ct_reading *reading, struct ct_reader *reader, const struct ct_mark *mark,
@@ -93,11 +122,9 @@ static bool read_mark(struct ct_reading *reading, struct ct_reader *reader, cons
         ct_clock_pause(&reader->clock, true);
         return stamp(reading, reader, CT_SLICE_BUFFER_START, error);
     case CT_MARK_TRACE_ON:
-        ct_clock_pause(&reader->clock, false);
-        return stamp(reading, reader, CT_SLICE_TRACE_ON, error);
+        return read_trace_on(reading, reader, error);
     case CT_MARK_BUFFER_END:
-        reader->clock.is_set = true; /* what comes after it says nothing about its time */
-        reader->clock.instructions = 0;
+        ct_clock_hold(&reader->clock);
         return stamp(reading, reader, CT_SLICE_BUFFER_END, error);
     case CT_MARK_GAP:
         return read_gap(reading, reader, mark, error);

@@ -22,11 +22,15 @@ struct ct_reader {
     struct ct_graph *graph;
     struct ct_place place;
     uint8_t open_gaps; /* a bit for each cause of a gap since the last instruction */
+    bool is_off;       /* the slice is a CT_SLICE_TRACE_OFF */
     bool has_slice;
     struct ct_slice slice;
 };
 
 /* Replaces the reader's slice with the lane's next, or with none if the lane's chunks have run out. */
 bool ct_reader_next(struct ct_reading *reading, struct ct_reader *reader, struct ct_error *error);
+
+/* See ct_session_cut(). */
+void ct_reader_cut(struct ct_reader *reader, uint64_t time);
 
 #endif

@@ -42,14 +42,14 @@ static bool all_units_have(const struct ct_trace *trace, uint32_t config_bits, u
     return trace->capture->layout.units.count;
 }
 
-static bool has_timestamps(const struct ct_trace *trace)
+bool ct_trace_has_timestamps(const struct ct_trace *trace)
 {
     return all_units_have(trace, CONFIG_TIMESTAMPS, LEGACY_TIMESTAMPS);
 }
 
 const char *ct_trace_why_timeless(const struct ct_trace *trace)
 {
-    if (!has_timestamps(trace))
+    if (!ct_trace_has_timestamps(trace))
         return "the trace has none; record with -e cs_etm/timestamp/";
     CT_EACH (unit, trace->capture->layout.units)
         if (!unit->virtual_timestamps && trace->capture->container <= CT_CONTAINER_SIMPLEPERF)
@@ -102,8 +102,9 @@ struct ct_session *ct_session_open(struct ct_trace *trace, const struct ct_sessi
         ct_fail_memory(error);
         return NULL;
     }
-    bool has_clock = !trace->capture->has_aux_samples &&
-                     (!ct_trace_why_timeless(trace) || (options->time_from_trace && has_timestamps(trace)));
+    bool has_clock =
+        !trace->capture->has_aux_samples &&
+        (!ct_trace_why_timeless(trace) || (options->time_from_trace && ct_trace_has_timestamps(trace)));
     bool timed = has_clock && !options->timeless;
     struct ct_decode_settings settings = {
         .capture = trace->capture,
@@ -116,7 +117,7 @@ struct ct_session *ct_session_open(struct ct_trace *trace, const struct ct_sessi
     struct ct_reading *reading = &session->reading;
     session->options = *options;
     reading->trace = trace;
-    reading->tokens_per_time = !timed ? 0 : options->fine_times ? 1 : TOKENS_PER_TIME;
+    reading->tokens_per_time = timed ? TOKENS_PER_TIME : 0;
     trace->totals = (struct ct_totals){0};
     trace->missing.count = 0;
     if (!ct_pipeline_open(&reading->pipeline, &settings, trace->options.jobs, timed, error) ||
@@ -291,32 +292,23 @@ const struct ct_slice *ct_session_next(struct ct_session *session, struct ct_err
     return slice;
 }
 
-static bool stream_has_cpu(const struct ct_trace_layout *layout, const struct ct_stream *stream, int32_t cpu)
+void ct_session_cut(struct ct_session *session, uint64_t time)
 {
-    const int32_t *units = stream->framing == CT_FRAMING_RAW ? &stream->raw_unit : stream->unit_by_id;
-    for (size_t i = 0; i < (stream->framing == CT_FRAMING_RAW ? 1 : CT_TRACE_IDS); i++)
-        if (units[i] != CT_NO_UNIT && layout->units.items[units[i]].cpu == cpu)
-            return true;
-    return false;
+    if (ct_session_is_timed(session))
+        ct_reader_cut(session->turns.items->reader, time);
 }
 
 bool ct_session_load_sample(struct ct_session *session, const struct ct_sample *sample,
                             struct ct_error *error)
 {
-    const struct ct_trace_layout *layout = &session->reading.trace->capture->layout;
-    uint32_t stream = 0;
-    while (stream < layout->streams.count &&
-           !stream_has_cpu(layout, &layout->streams.items[stream], sample->cpu))
-        stream++;
-    if (stream == layout->streams.count)
+    size_t skipped;
+    int32_t stream = ct_capture_sample_stream(session->reading.trace->capture, sample, &skipped);
+    if (stream < 0)
         return ct_fail(
             error, CT_ERROR_FORMAT,
             "an AUX sample is from CPU %d, whose trace unit the capture does not describe; record with "
             "--sample-cpu",
             sample->cpu);
-    /* The newest bytes are last, so frames line up with the end. */
-    size_t skipped =
-        layout->streams.items[stream].framing == CT_FRAMING_FRAMES ? sample->aux_size % CT_FRAME_SIZE : 0;
     struct ct_feed *feed = session->reading.pipeline.feeds.items;
     feed->fragments.count = feed->next_fragment = 0;
     if (sample->aux_size == skipped)
@@ -328,7 +320,7 @@ bool ct_session_load_sample(struct ct_session *session, const struct ct_sample *
         .file_offset = sample->record ? sample->record->file_offset : 0,
         .moment = sample->moment,
         .time = sample->time,
-        .stream = stream,
+        .stream = (uint32_t)stream,
         .cpu = sample->cpu,
         .pid = sample->pid,
         .tid = sample->tid,

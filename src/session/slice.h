@@ -11,6 +11,7 @@ enum ct_slice_kind {
     CT_SLICE_STEPS,
     CT_SLICE_BUFFER_START, /* a fragment begins on this lane, in the thread that `place` names */
     CT_SLICE_BUFFER_END,   /* and ends; a clean end is not a discontinuity */
+    CT_SLICE_TRACE_OFF,    /* in time order, it comes before each CT_SLICE_TRACE_ON, when the pause began */
     CT_SLICE_TRACE_ON,     /* a discontinuity that is no fault: tracing was off for a while */
     CT_SLICE_GAP,          /* a discontinuity where execution was lost */
     CT_SLICE_EXCEPTION,
@@ -57,6 +58,7 @@ struct ct_slice {
 const char *ct_trace_why_timeless(const struct ct_trace *trace);
 
 /* Whether the capture's trace units were set to trace these. */
+bool ct_trace_has_timestamps(const struct ct_trace *trace);
 bool ct_trace_has_context_ids(const struct ct_trace *trace);
 bool ct_trace_has_cycle_counts(const struct ct_trace *trace);
 
@@ -65,7 +67,6 @@ struct ct_session_options {
     bool time_from_trace; /* order by timestamps even if they are not perf's clock, as --itrace=T asks */
     bool lenient;         /* walk on where trace and code disagree */
     bool cycles;          /* give CT_SLICE_CYCLES */
-    bool fine_times;      /* interpolate a time for every step, not every few dozen; it is slower */
     bool keeps_runs;      /* give slices a `graph` whose steps know their ends */
     unsigned shard,
         shard_count;   /* decode only that share of the fragments or samples, if the count is not 0 */
@@ -82,6 +83,9 @@ bool ct_session_is_timed(const struct ct_session *session);
 /* The next slice, valid with all that it points to until the next call. NULL on failure, and at the end, when
  * ERROR's status is CT_OK and the trace's totals and notices are up to date. */
 const struct ct_slice *ct_session_next(struct ct_session *session, struct ct_error *error);
+
+/* Shortens the latest slice, which began before TIME, to the steps that did. The rest comes again later. */
+void ct_session_cut(struct ct_session *session, uint64_t time);
 
 /* Makes the session give the slices of one AUX sample's payload next, timelessly and from a reset decoder,
  * and then end again; the totals add up. For captures with `has_aux_samples`, which have no fragments.

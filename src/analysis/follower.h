@@ -1,0 +1,67 @@
+/* Follows slices branch by branch: gives each branch its target, makes exceptions and the ends of trace into
+ * branches, and keeps each thread's history. */
+#ifndef CT_ANALYSIS_FOLLOWER_H
+#define CT_ANALYSIS_FOLLOWER_H
+
+#include "analysis/history.h"
+#include "analysis/walk.h"
+#include "base/table.h"
+
+struct ct_followed_thread {
+    struct ct_history history;
+    uint32_t number;
+    uint64_t generation;
+    bool stopped;            /* its trace has ended and not begun again */
+    bool interrupted;        /* and it may have run on untraced */
+    uint64_t resume_address; /* where it would go on if nothing was missed */
+};
+
+/* A zeroed one is stopped. */
+struct ct_followed_lane {
+    enum { CT_LANE_STOPPED, CT_LANE_ARRIVED, CT_LANE_AFTER_RANGE, CT_LANE_AFTER_EVENT } state;
+    struct ct_run pending;   /* in the last two states, the branch that waits for its target */
+    uint32_t previous_flags; /* of the branch before it */
+    struct ct_place place;
+    struct ct_followed_thread *thread;
+};
+
+struct ct_follower_options {
+    unsigned kept_branches;     /* in each history */
+    bool stacks, resume_stacks; /* see ct_walk_options */
+    ct_walk_visitor *visit;     /* NULL lets it skip whatever no history needs */
+    void *context;
+};
+
+/* Set `options` and `error` in a zeroed one. A function that returns false has filled in the error. */
+struct ct_follower {
+    struct ct_follower_options options;
+    struct ct_error *error;
+    CT_VEC(struct ct_followed_lane) lanes;
+    struct ct_table threads;
+    uint64_t generation; /* raising it empties every history */
+    const struct ct_slice *slice;
+    struct ct_followed_lane *lane; /* the slice's */
+    size_t run_count;
+    struct ct_run runs[256];
+};
+
+void ct_follower_free(struct ct_follower *follower);
+
+/* NULL if no trace has been in that thread. */
+struct ct_followed_thread *ct_follower_thread(struct ct_follower *follower, int32_t tid, int32_t cpu);
+
+/* Follows a whole slice. */
+bool ct_follow(struct ct_follower *follower, const struct ct_slice *slice);
+
+/* Or else in parts, between which the lane and its thread's history can be read. Entering makes the slice the
+ * present one. Then come its event, or all of its steps in order, and then leaving. */
+bool ct_follower_enter(struct ct_follower *follower, const struct ct_slice *slice);
+bool ct_follow_event(struct ct_follower *follower);
+bool ct_follow_steps(struct ct_follower *follower, const uint32_t *token, const uint32_t *end);
+bool ct_follow_range(struct ct_follower *follower, const struct ct_range *range);
+bool ct_follower_leave(struct ct_follower *follower);
+
+/* Passes the runs so far to the visitor. */
+bool ct_follower_flush(struct ct_follower *follower);
+
+#endif

@@ -1,0 +1,29 @@
+/* Makes instruction and branch samples of slices. */
+#ifndef CT_ANALYSIS_SYNTHESIS_H
+#define CT_ANALYSIS_SYNTHESIS_H
+
+#include "analysis/follower.h"
+#include "analysis/samples.h"
+
+/* The caller fills in the first group, and zeroes the rest. */
+struct ct_synthesis {
+    const struct ct_itrace *itrace;
+    const struct ct_trace_layout *layout;
+    const struct ct_event *instruction_event, *branch_event; /* NULL for samples that are not wanted */
+    const struct ct_sample_sink *sink;
+    struct ct_follower *follower; /* whose visitor is ct_synthesize_branches, if there is a branch event */
+
+    uint64_t skipped;
+    CT_VEC(uint64_t) since_sample;   /* by lane, the instructions since its latest sample */
+    CT_VEC(uint32_t) last_fragments; /* by stream */
+    uint64_t chain[CT_ITRACE_MAX_SIZE + 1];
+};
+
+/* Has the follower follow SLICE. */
+bool ct_synthesize(struct ct_synthesis *synthesis, const struct ct_slice *slice);
+
+ct_walk_visitor ct_synthesize_branches;
+
+void ct_synthesis_free(struct ct_synthesis *synthesis);
+
+#endif
