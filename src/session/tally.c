@@ -16,48 +16,74 @@ struct trail {
 struct step_counts {
     struct ct_graph *graph;
     uint64_t *counts; /* by token */
-    uint32_t last_token;
 };
+
+/* A run, with the branch that ended it. */
+struct hop {
+    const struct ct_space *space;
+    uint64_t first, last;
+    uint64_t to; /* 0 if there was no branch, or its target is not known */
+    uint64_t count;
+    uint8_t isa, flags;
+};
+
+/* Many steps share each hop. Adding up recent ones here spares the sink most of its work. */
+enum { RECENT_BITS = 12 };
 
 struct tally {
     const struct ct_tally_sink *sink;
     struct ct_error *error;
     CT_VEC(struct trail) trails; /* by lane */
     CT_VEC(struct step_counts) graphs;
+    struct hop recent[1 << RECENT_BITS];
 };
 
-static bool end_run(const struct tally *tally, const struct trail *trail, uint64_t count)
+static bool pass_on(const struct tally *tally, const struct hop *hop)
 {
-    const struct ct_range *last = &trail->latest;
-    struct ct_run_count run = {
-        trail->space, trail->run_start, ct_range_last(last),
-        count,        last->isa,        last->flags & CT_IS_SKIPPED && last->flags & CT_IS_BRANCH};
-    return tally->sink->run(tally->sink->context, &run, tally->error);
+    const struct ct_tally_sink *sink = tally->sink;
+    bool ends_untaken = hop->flags & CT_IS_SKIPPED && hop->flags & CT_IS_BRANCH;
+    struct ct_run_count run = {hop->space, hop->first, hop->last, hop->count, hop->isa, ends_untaken};
+    struct ct_edge_count edge = {hop->space, hop->last, hop->to, hop->count, hop->flags};
+    return !hop->count || (sink->run(sink->context, &run, tally->error) &&
+                           (!hop->to || sink->edge(sink->context, &edge, tally->error)));
+}
+
+/* Counts the run from FIRST to the end of LAST, after which execution went on at NEXT. */
+static inline bool add_hop(struct tally *tally, const struct ct_space *space, uint64_t first,
+                           const struct ct_range *last, uint64_t next, uint64_t count)
+{
+    bool is_edge = (last->flags & (CT_IS_TAKEN | CT_IS_EXCEPTION_RETURN)) == CT_IS_TAKEN;
+    struct hop hop = {space, first, ct_range_last(last), is_edge ? next : 0, count, last->isa, last->flags};
+    uint64_t hash =
+        ((first + (uintptr_t)space) * 31 + (hop.last << 9) + (hop.to << 19)) * 0x9e3779b97f4a7c15ULL;
+    struct hop *slot = &tally->recent[hash >> (64 - RECENT_BITS)];
+    if (slot->first == first && slot->last == hop.last && slot->to == hop.to && slot->space == space &&
+        slot->isa == hop.isa && slot->flags == hop.flags) {
+        slot->count += count;
+        return true;
+    }
+    bool done = pass_on(tally, slot);
+    *slot = hop;
+    return done;
 }
 
 /* Ends the trail where execution went on at NEXT, or with 0 where that is not known. */
-static bool end_trail(const struct tally *tally, struct trail *trail, uint64_t next, uint64_t count)
+static bool end_trail(struct tally *tally, struct trail *trail, uint64_t next)
 {
-    const struct ct_range *last = &trail->latest;
-    if (!last->instructions)
-        return true;
-    struct ct_edge_count edge = {trail->space, ct_range_last(last), next, count, last->flags};
-    bool is_edge = next && last->flags & CT_IS_TAKEN && !(last->flags & CT_IS_EXCEPTION_RETURN);
-    bool done = end_run(tally, trail, count) &&
-                (!is_edge || tally->sink->edge(tally->sink->context, &edge, tally->error));
+    bool done = !trail->latest.instructions ||
+                add_hop(tally, trail->space, trail->run_start, &trail->latest, next, 1);
     trail->latest.instructions = 0;
     return done;
 }
 
-static bool walk_step(const struct tally *tally, struct trail *trail, const struct ct_graph *graph,
-                      uint32_t token, uint64_t count)
+static bool walk_step(struct tally *tally, struct trail *trail, const struct ct_graph *graph, uint32_t token)
 {
     const struct ct_step *step = &graph->steps[token];
     const struct ct_range *range = &graph->ranges[step->first_range];
     for (const struct ct_range *end = range + step->range_count; range < end; range++) {
         const struct ct_range *latest = &trail->latest;
         if ((latest->flags & CT_IS_TAKEN || ct_range_end(latest) != range->start) &&
-            !end_trail(tally, trail, range->start, count))
+            !end_trail(tally, trail, range->start))
             return false;
         if (!latest->instructions)
             trail->run_start = range->start;
@@ -75,19 +101,29 @@ static void resume_trail(struct trail *trail, const struct ct_graph *graph, uint
     trail->latest = (struct ct_range){.start = start, .instructions = 1};
 }
 
-static bool report_steps(const struct tally *tally, const struct step_counts *steps)
+/* Counts the runs that end in the step. */
+static bool report_step(struct tally *tally, const struct ct_graph *graph, uint32_t token, uint64_t count)
 {
-    const struct ct_graph *graph = steps->graph;
-    for (uint32_t token = 1; token <= steps->last_token; token++) {
-        uint64_t count = steps->counts[token];
-        if (!count || !graph->steps[token].taken)
+    const struct ct_step *step = &graph->steps[token];
+    const struct ct_step_ends *ends = &graph->ends[token];
+    const struct ct_range *range = &graph->ranges[step->first_range];
+    uint64_t first = ends->run_start;
+    for (const struct ct_range *last = range + step->range_count - 1; range <= last; range++) {
+        if (!(range->flags & CT_IS_TAKEN))
             continue;
-        struct trail trail;
-        resume_trail(&trail, graph, token);
-        if (!walk_step(tally, &trail, graph, token, count) ||
-            (trail.latest.flags & CT_IS_TAKEN && !end_trail(tally, &trail, graph->ends[token].target, count)))
+        uint64_t next = range < last ? range[1].start : ends->target;
+        if (!add_hop(tally, ends->space, first, range, next, count))
             return false;
+        first = next;
     }
+    return true;
+}
+
+static bool report_steps(struct tally *tally, const struct step_counts *steps)
+{
+    for (uint32_t token = 1; token < steps->graph->step_count; token++)
+        if (steps->counts[token] && !report_step(tally, steps->graph, token, steps->counts[token]))
+            return false;
     return true;
 }
 
@@ -118,7 +154,7 @@ static struct step_counts *counts_for(struct tally *tally, struct ct_graph *grap
         ct_fail_memory(tally->error);
         return NULL;
     }
-    tally->graphs.items[tally->graphs.count] = (struct step_counts){ct_graph_retain(graph), counts, 0};
+    tally->graphs.items[tally->graphs.count] = (struct step_counts){ct_graph_retain(graph), counts};
     return &tally->graphs.items[tally->graphs.count++];
 }
 
@@ -129,36 +165,32 @@ static bool count_tokens(struct tally *tally, struct ct_graph *graph, const uint
     if (!steps)
         return false;
     uint64_t *counts = steps->counts;
-    uint32_t last_token = steps->last_token;
-    for (; tokens < end; tokens++) {
+    for (; tokens < end; tokens++)
         counts[*tokens]++;
-        last_token = CT_MAX(last_token, *tokens);
-    }
-    steps->last_token = last_token;
     return true;
 }
 
 static bool count_steps(struct tally *tally, struct trail *trail, const struct ct_slice *slice)
 {
     const uint32_t *token = slice->tokens, *last = token + slice->token_count - 1;
-    if (trail->tid != slice->place->tid && !end_trail(tally, trail, 0, 1))
+    if (trail->tid != slice->place->tid && !end_trail(tally, trail, 0))
         return false;
     trail->tid = slice->place->tid;
     /* The graph knows where runs start only once the slice has taken a branch. */
     for (bool branched = false; !branched && token < last; token++) {
-        if (!walk_step(tally, trail, slice->graph, *token, 1))
+        if (!walk_step(tally, trail, slice->graph, *token))
             return false;
         branched = slice->steps[*token].taken;
     }
     if (token < last) {
         if (trail->latest.flags & CT_IS_TAKEN &&
-            !end_trail(tally, trail, slice->ranges[slice->steps[*token].first_range].start, 1))
+            !end_trail(tally, trail, slice->ranges[slice->steps[*token].first_range].start))
             return false;
         if (!count_tokens(tally, slice->graph, token, last))
             return false;
         resume_trail(trail, slice->graph, *last);
     }
-    return walk_step(tally, trail, slice->graph, *last, 1);
+    return walk_step(tally, trail, slice->graph, *last);
 }
 
 static bool count_slice(void *context, const struct ct_slice *slice, struct ct_error *error)
@@ -175,9 +207,11 @@ static bool count_slice(void *context, const struct ct_slice *slice, struct ct_e
     case CT_SLICE_INSTRUMENTATION:
         return true;
     case CT_SLICE_EXCEPTION: /* one taken at a branch's target says where the branch went */
-        return end_trail(tally, trail, slice->exception.return_address, 1);
+        return end_trail(tally, trail, slice->exception.return_address);
+    case CT_SLICE_GAP: /* so does the lack of code there */
+        return end_trail(tally, trail, slice->gap.cause == CT_GAP_NO_CODE ? slice->gap.address : 0);
     default:
-        return end_trail(tally, trail, 0, 1);
+        return end_trail(tally, trail, 0);
     }
 }
 
@@ -189,9 +223,16 @@ bool ct_tally(struct ct_trace *trace, const struct ct_tally_options *options,
                                          .shard = options->shard,
                                          .shard_count = options->shard_count,
                                          .may_be_empty = options->shard_count > 0};
-    struct tally tally = {.sink = sink, .error = error};
-    bool done = retire_graphs(&tally, true, ct_each_slice(trace, &session, count_slice, &tally, error));
-    free(tally.trails.items);
-    free(tally.graphs.items);
+    struct tally *tally = calloc(1, sizeof *tally);
+    if (!tally)
+        return ct_fail_memory(error);
+    tally->sink = sink;
+    tally->error = error;
+    bool done = retire_graphs(tally, true, ct_each_slice(trace, &session, count_slice, tally, error));
+    for (size_t i = 0; done && i < CT_LENGTH(tally->recent); i++)
+        done = pass_on(tally, &tally->recent[i]);
+    free(tally->trails.items);
+    free(tally->graphs.items);
+    free(tally);
     return done;
 }
