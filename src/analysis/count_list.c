@@ -73,7 +73,7 @@ static void sort_roughly(struct ct_count *items, struct ct_count *spare, size_t 
             sort_roughly(items + start, spare, next[bucket] - start, word);
 }
 
-bool ct_count_list_settle(struct ct_count_list *list, enum ct_sum sum)
+bool ct_count_list_settle(struct ct_count_list *list)
 {
     if (list->settled == list->count)
         return true;
@@ -90,8 +90,7 @@ bool ct_count_list_settle(struct ct_count_list *list, enum ct_sum sum)
     for (size_t i = 0; i < list->count;) {
         struct ct_count total = items[i];
         for (i++; i < list->count && same_key(&items[i], &total); i++)
-            total.count = sum == CT_SUM_MODULAR ? total.count + items[i].count
-                                                : ct_saturating_add(total.count, items[i].count);
+            total.count = ct_saturating_add(total.count, items[i].count);
         if (total.count)
             items[kept++] = total;
     }
@@ -99,9 +98,9 @@ bool ct_count_list_settle(struct ct_count_list *list, enum ct_sum sum)
     return true;
 }
 
-bool ct_count_list_make_room(struct ct_count_list *list, enum ct_sum sum)
+bool ct_count_list_make_room(struct ct_count_list *list)
 {
-    if (list->count >= WORTH_COMBINING && !ct_count_list_settle(list, sum))
+    if (list->count >= WORTH_COMBINING && !ct_count_list_settle(list))
         return false;
     /* As much room as there are items, so that each sort is paid for by the additions before it. */
     return CT_RESERVE(*list, CT_MAX(list->count, 1));
@@ -147,7 +146,7 @@ bool ct_count_list_absorb(struct ct_count_list *list, struct ct_count_list *part
             return false;
         }
     }
-    return list->count <= 2 * list->settled || ct_count_list_settle(list, CT_SUM_SATURATING);
+    return list->count <= 2 * list->settled || ct_count_list_settle(list);
 }
 
 size_t ct_count_list_search(const struct ct_count_list *list, uint64_t address)

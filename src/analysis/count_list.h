@@ -11,7 +11,9 @@ struct ct_count {
     uint64_t from, to;
     uint64_t count; /* never 0 once settled; sums stop at UINT64_MAX */
     uint8_t isa;    /* of a run */
-    uint8_t flags;  /* an edge's ct_instruction_flags; CT_IS_SKIPPED if a run ends at an untaken branch */
+    /* An edge's ct_instruction_flags. CT_IS_SKIPPED marks a run that ends at an untaken branch, and an edge
+     * whose target the trace does not show. */
+    uint8_t flags;
 };
 
 /* Sorted by every field but the count. Two items may differ in `isa` or `flags` alone. A zeroed list is
@@ -22,22 +24,19 @@ struct ct_count_list {
     size_t settled; /* how many leading items are sorted and distinct */
 };
 
-/* A tally's parts may be corrections, which only make sense modulo 2^64. */
-enum ct_sum { CT_SUM_SATURATING, CT_SUM_MODULAR };
-
 int ct_count_compare(const struct ct_count *a, const struct ct_count *b);
 
 /* Those that return a bool return false when memory runs out. */
 
 /* Sorts the list, adds up repeats and drops zeros. */
-bool ct_count_list_settle(struct ct_count_list *list, enum ct_sum sum);
+bool ct_count_list_settle(struct ct_count_list *list);
 
 /* Makes room for one more item, by combining repeats if the list is large. */
-bool ct_count_list_make_room(struct ct_count_list *list, enum ct_sum sum);
+bool ct_count_list_make_room(struct ct_count_list *list);
 
-static inline bool ct_count_list_add(struct ct_count_list *list, struct ct_count item, enum ct_sum sum)
+static inline bool ct_count_list_add(struct ct_count_list *list, struct ct_count item)
 {
-    if (list->count == list->capacity && !ct_count_list_make_room(list, sum))
+    if (list->count == list->capacity && !ct_count_list_make_room(list))
         return false;
     list->items[list->count++] = item;
     return true;

@@ -111,8 +111,7 @@ static int compare_entries(const void *left, const void *right)
 bool ct_counts_settle(struct ct_counts *counts, struct ct_error *error)
 {
     CT_EACH (entry, counts->binaries) {
-        if (!ct_count_list_settle(&(*entry)->runs, CT_SUM_SATURATING) ||
-            !ct_count_list_settle(&(*entry)->edges, CT_SUM_SATURATING))
+        if (!ct_count_list_settle(&(*entry)->runs) || !ct_count_list_settle(&(*entry)->edges))
             return ct_fail_memory(error);
     }
     CT_SORT(counts->binaries, compare_entries);

@@ -50,7 +50,7 @@ bool ct_counts_absorb(struct ct_counts *counts, struct ct_counts *part, uint64_t
 
 /* Adds WEIGHT times everything that TRACE shows: its CoreSight trace, or else its hardware branch stacks. */
 bool ct_counts_add_trace(struct ct_counts *counts, struct ct_trace *trace,
-                         const struct ct_tally_options *shard, uint64_t weight, struct ct_error *error);
+                         const struct ct_tally_options *options, uint64_t weight, struct ct_error *error);
 
 /* For a caller with its own source of runs and edges at run-time addresses, such as a filtered walk. PRODUCE
  * passes them to the sink that it is given. */

@@ -70,7 +70,7 @@ bool ct_counts_expand(const struct ct_binary_counts *counts, ct_instruction_coun
         return ct_fail_memory(error);
     CT_EACH (run, *runs)
         ends.items[ends.count++] = (struct ct_count){run->to, run->from, run->count, run->isa, run->flags};
-    bool done = ct_count_list_settle(&ends, CT_SUM_SATURATING);
+    bool done = ct_count_list_settle(&ends);
     struct sweep sweep = {runs->items, runs->items + runs->count, ends.items, ends.items + ends.count, 0, 0};
     while (done && sweep.start < sweep.starts_end)
         done = sweep_stretch(&sweep, counts->binary, instructions);

@@ -90,7 +90,7 @@ static bool take_run(void *context, const struct ct_run_count *run, struct ct_er
     }
     uint8_t flags = run->ends_untaken ? CT_IS_SKIPPED : 0;
     struct ct_count item = {first.address, last.address, run->count, run->isa, flags};
-    return ct_count_list_add(&first.entry->runs, item, CT_SUM_MODULAR) || ct_fail_memory(error);
+    return ct_count_list_add(&first.entry->runs, item) || ct_fail_memory(error);
 }
 
 static inline bool add_edge(struct ct_binary_counts *entry, uint64_t from, uint64_t to,
@@ -98,14 +98,16 @@ static inline bool add_edge(struct ct_binary_counts *entry, uint64_t from, uint6
 {
     /* Trace marks a branch as taken and a branch stack does not; both must give the same item. */
     struct ct_count item = {from, to, edge->count, .flags = edge->flags & (CT_IS_TAKEN - 1)};
-    return !entry || ct_count_list_add(&entry->edges, item, CT_SUM_MODULAR);
+    item.flags |= edge->to ? 0 : CT_IS_SKIPPED;
+    return !entry || ct_count_list_add(&entry->edges, item);
 }
 
 static bool take_edge(void *context, const struct ct_edge_count *edge, struct ct_error *error)
 {
     struct placer *placer = context;
-    struct placed from, to;
-    if (!place(placer, edge->space, edge->from, &from) || !place(placer, edge->space, edge->to, &to))
+    struct placed from, to = {0};
+    if (!place(placer, edge->space, edge->from, &from) ||
+        (edge->to && !place(placer, edge->space, edge->to, &to)))
         return ct_fail_memory(error);
     bool added = from.entry == to.entry ? add_edge(from.entry, from.address, to.address, edge)
                                         : add_edge(from.entry, from.address, CT_OUTSIDE, edge) &&
@@ -131,8 +133,7 @@ static bool sum_parts(struct ct_counts *part, struct ct_error *error)
 {
     CT_EACH (each, part->binaries) {
         struct ct_binary_counts *entry = *each;
-        if (!ct_count_list_settle(&entry->runs, CT_SUM_MODULAR) ||
-            !ct_count_list_settle(&entry->edges, CT_SUM_MODULAR))
+        if (!ct_count_list_settle(&entry->runs) || !ct_count_list_settle(&entry->edges))
             return ct_fail_memory(error);
         CT_EACH (run, entry->runs)
             entry->instructions += run->count * instructions_in(entry->binary, run);
@@ -153,7 +154,7 @@ bool ct_counts_add_from(struct ct_counts *counts, ct_count_producer *produce, vo
 
 struct source {
     struct ct_trace *trace;
-    struct ct_tally_options shard;
+    struct ct_tally_options options;
     struct ct_counts losses; /* only its totals and missing binaries */
 };
 
@@ -165,8 +166,8 @@ static bool produce_from_trace(void *context, const struct ct_tally_sink *sink, 
     bool has_trace = capture->layout.fragments.count || capture->has_aux_samples;
     /* Where trace was asked for and none came, the tally explains why. */
     if (!has_trace && (ct_has_branch_stacks(capture) || !capture->layout.units.count))
-        return ct_tally_stacks(trace, &source->shard, sink, &source->losses, error);
-    if (!ct_tally(trace, &source->shard, sink, error))
+        return ct_tally_stacks(trace, &source->options, sink, &source->losses, error);
+    if (!ct_tally(trace, &source->options, sink, error))
         return false;
     source->losses.totals.trace_bytes = trace->totals.trace_bytes;
     source->losses.totals.undecoded_bytes = trace->totals.undecoded_bytes;
@@ -179,9 +180,9 @@ static bool produce_from_trace(void *context, const struct ct_tally_sink *sink, 
 }
 
 bool ct_counts_add_trace(struct ct_counts *counts, struct ct_trace *trace,
-                         const struct ct_tally_options *shard, uint64_t weight, struct ct_error *error)
+                         const struct ct_tally_options *options, uint64_t weight, struct ct_error *error)
 {
-    struct source source = {.trace = trace, .shard = shard ? *shard : (struct ct_tally_options){0}};
+    struct source source = {.trace = trace, .options = *options};
     bool done = ct_counts_add_from(counts, produce_from_trace, &source, weight, error) &&
                 ct_counts_absorb(counts, &source.losses, 1, error);
     ct_counts_clear(&source.losses);

@@ -21,11 +21,10 @@ static bool find_returns(const struct ct_count_list *edges, struct ct_count_list
 {
     CT_EACH (edge, *edges) {
         if ((edge->flags & CT_IS_RETURN) && edge->to != CT_OUTSIDE &&
-            !ct_count_list_add(returns, (struct ct_count){.from = edge->to, .count = edge->count},
-                               CT_SUM_SATURATING))
+            !ct_count_list_add(returns, (struct ct_count){.from = edge->to, .count = edge->count}))
             return false;
     }
-    return ct_count_list_settle(returns, CT_SUM_SATURATING);
+    return ct_count_list_settle(returns);
 }
 
 /* BOLT ignores returns. It learns that a call fell through to the next block only from a run marked 'f'. */
@@ -50,10 +49,10 @@ static void write_runs(struct ct_writer *writer, const struct ct_count_list *run
 
 bool ct_write_bolt(struct ct_writer *writer, const struct ct_binary_counts *counts)
 {
-    for (size_t i = 0; i < counts->edges.count;) {
-        struct ct_count edge = ct_count_list_next(&counts->edges, &i);
-        write_line(writer, 'B', edge.from, edge.to, edge.count);
-    }
+    /* BOLT would take an unknown target for one in another binary. */
+    CT_EACH (edge, counts->edges)
+        if (!(edge->flags & CT_IS_SKIPPED))
+            write_line(writer, 'B', edge->from, edge->to, edge->count);
     struct ct_count_list returns = {0};
     bool done = find_returns(&counts->edges, &returns);
     if (done)

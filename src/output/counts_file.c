@@ -158,7 +158,8 @@ static bool is_sound(const struct ct_count *item, enum list_kind kind)
 {
     if (kind == RUNS)
         return item->count && item->from <= item->to && item->to != CT_OUTSIDE && item->isa <= CT_ISA_OTHER;
-    return item->count && item->flags < CT_IS_TAKEN && (item->from != CT_OUTSIDE || item->to != CT_OUTSIDE);
+    return item->count && !(item->flags & CT_IS_TAKEN) &&
+           (item->from != CT_OUTSIDE || item->to != CT_OUTSIDE);
 }
 
 static bool take_list(struct ct_cursor *cursor, struct ct_count_list *list, enum list_kind kind)

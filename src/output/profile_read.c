@@ -56,8 +56,8 @@ static bool add_capture(struct ct_profile_job *job, const char *path, uint64_t w
     if (!trace)
         return false;
     size_t in_use = binaries_in_use(&job->counts);
-    struct ct_tally_options shard = {job->options->shard, job->options->shard_count};
-    bool done = ct_counts_add_trace(&job->counts, trace, &shard, weight, error) &&
+    struct ct_tally_options options = {job->options->shard, job->options->shard_count, .open_edges = true};
+    bool done = ct_counts_add_trace(&job->counts, trace, &options, weight, error) &&
                 ct_trace_accept_losses(trace, error) && copy_origins(job, trace->capture->origins, error);
     copy_notices(job, trace, path);
     if (!job->format->write_source) {

@@ -29,7 +29,8 @@ static void add_to_summary(struct ct_profile_summary *summary, const struct ct_b
     summary->binaries++;
     summary->attributed = ct_saturating_add(summary->attributed, CT_MIN(attributed, entry->instructions));
     CT_EACH (edge, entry->edges)
-        summary->branches = ct_saturating_add(summary->branches, edge->from == CT_OUTSIDE ? 0 : edge->count);
+        if (edge->from != CT_OUTSIDE && !(edge->flags & CT_IS_SKIPPED))
+            summary->branches = ct_saturating_add(summary->branches, edge->count);
 }
 
 bool ct_profile_write_counts(struct ct_profile_job *job, const struct ct_counts *counts,

@@ -18,11 +18,11 @@ struct step_counts {
     uint64_t *counts; /* by token */
 };
 
-/* A run, with the branch that ended it. */
+/* A run, with what came next. */
 struct hop {
     const struct ct_space *space;
     uint64_t first, last;
-    uint64_t to; /* 0 if there was no branch, or its target is not known */
+    uint64_t to; /* where execution went on, or 0 */
     uint64_t count;
     uint8_t isa, flags;
 };
@@ -33,6 +33,7 @@ enum { RECENT_BITS = 12 };
 struct tally {
     const struct ct_tally_sink *sink;
     struct ct_error *error;
+    bool open_edges;
     CT_VEC(struct trail) trails; /* by lane */
     CT_VEC(struct step_counts) graphs;
     struct hop recent[1 << RECENT_BITS];
@@ -41,19 +42,20 @@ struct tally {
 static bool pass_on(const struct tally *tally, const struct hop *hop)
 {
     const struct ct_tally_sink *sink = tally->sink;
+    bool is_edge = (hop->flags & (CT_IS_TAKEN | CT_IS_EXCEPTION_RETURN)) == CT_IS_TAKEN &&
+                   (hop->to || (tally->open_edges && hop->flags & CT_IS_INDIRECT));
     bool ends_untaken = hop->flags & CT_IS_SKIPPED && hop->flags & CT_IS_BRANCH;
     struct ct_run_count run = {hop->space, hop->first, hop->last, hop->count, hop->isa, ends_untaken};
     struct ct_edge_count edge = {hop->space, hop->last, hop->to, hop->count, hop->flags};
     return !hop->count || (sink->run(sink->context, &run, tally->error) &&
-                           (!hop->to || sink->edge(sink->context, &edge, tally->error)));
+                           (!is_edge || sink->edge(sink->context, &edge, tally->error)));
 }
 
 /* Counts the run from FIRST to the end of LAST, after which execution went on at NEXT. */
 static inline bool add_hop(struct tally *tally, const struct ct_space *space, uint64_t first,
                            const struct ct_range *last, uint64_t next, uint64_t count)
 {
-    bool is_edge = (last->flags & (CT_IS_TAKEN | CT_IS_EXCEPTION_RETURN)) == CT_IS_TAKEN;
-    struct hop hop = {space, first, ct_range_last(last), is_edge ? next : 0, count, last->isa, last->flags};
+    struct hop hop = {space, first, ct_range_last(last), next, count, last->isa, last->flags};
     uint64_t hash =
         ((first + (uintptr_t)space) * 31 + (hop.last << 9) + (hop.to << 19)) * 0x9e3779b97f4a7c15ULL;
     struct hop *slot = &tally->recent[hash >> (64 - RECENT_BITS)];
@@ -208,8 +210,6 @@ static bool count_slice(void *context, const struct ct_slice *slice, struct ct_e
         return true;
     case CT_SLICE_EXCEPTION: /* one taken at a branch's target says where the branch went */
         return end_trail(tally, trail, slice->exception.return_address);
-    case CT_SLICE_GAP: /* so does the lack of code there */
-        return end_trail(tally, trail, slice->gap.cause == CT_GAP_NO_CODE ? slice->gap.address : 0);
     default:
         return end_trail(tally, trail, 0);
     }
@@ -228,6 +228,7 @@ bool ct_tally(struct ct_trace *trace, const struct ct_tally_options *options,
         return ct_fail_memory(error);
     tally->sink = sink;
     tally->error = error;
+    tally->open_edges = options->open_edges;
     bool done = retire_graphs(tally, true, ct_each_slice(trace, &session, count_slice, tally, error));
     for (size_t i = 0; done && i < CT_LENGTH(tally->recent); i++)
         done = pass_on(tally, &tally->recent[i]);

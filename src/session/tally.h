@@ -23,9 +23,8 @@ struct ct_edge_count {
     uint8_t flags; /* ct_instruction_flags of the branch */
 };
 
-/* Called on the caller's thread. The same run or edge may come many times, and its counts add up modulo 2^64:
- * a part may be a correction that only makes sense in the sum, and a sum may be 0. A callback that returns
- * false has filled in the error. */
+/* Called on the caller's thread. The same run or edge may come many times, and its counts add up. A callback
+ * that returns false has filled in the error. */
 struct ct_tally_sink {
     void *context;
     bool (*run)(void *context, const struct ct_run_count *run, struct ct_error *error);
@@ -33,8 +32,8 @@ struct ct_tally_sink {
 };
 
 struct ct_tally_options {
-    unsigned shard,
-        shard_count; /* counts shard SHARD of SHARD_COUNT, from 0; a count of 0 means everything */
+    unsigned shard, shard_count; /* counts only this part, from 0; 0 of 0 is everything */
+    bool open_edges; /* also give indirect branches after which the trace stops, with 0 as their target */
 };
 
 /* Counts the capture's fragments, or its AUX samples' payloads. Leaves the totals in the trace. Getting no

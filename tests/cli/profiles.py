@@ -31,7 +31,7 @@ def read_bolt(text):
 
 def read_lists(text):
     """The counted lists of autofdo and llvm-ranges: runs first and branches last."""
-    lines = iter(line for line in text.splitlines() if not line.startswith("//"))
+    lines = iter(line for line in text.splitlines() if line and not line.startswith("//"))
     lists = []
     for size in lines:
         items = [re.split("->|-|:", next(lines)) for _ in range(int(size))]

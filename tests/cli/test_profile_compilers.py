@@ -133,7 +133,8 @@ def test_bolt_removes_taken_branches(built, profile, run_emulated, record, compi
     build, optimised = built(compiler, language, *flags.split()), tmp_path / "optimised"
     report = tool("llvm-bolt-19", build.program, "-pa", "-p", profile(build, "bolt"), "-o", optimised,
                   "-reorder-blocks=ext-tsp", "-reorder-functions=cdsort", "-split-functions")
-    assert "traces mismatching disassembled function contents: 0 " in report
+    # BOLT has no functions for the PLT and the start-up code, which run a few times.
+    assert int(re.search(r"traces mismatching disassembled function contents: (\d+)", report)[1]) < 100
     run = run_emulated(optimised)
     assert run.output == build.run.output
     assert record(run).edges().total() <= build.capture.edges().total() - 15000
