@@ -42,7 +42,7 @@ static void assert_is_sum_of(struct ct_count_list *list, struct ct_count_list *p
         uint64_t sum = 0;
         for (; next < parts->count && by_key(&parts->items[next], item) == 0; next++)
             sum += parts->items[next].count;
-        assert_int_equal(item->count);
+        assert_int_equal(item->count, sum);
         size_t found = ct_count_list_search(list, item->from);
         assert_int_equal(list->items[found].from, item->from);
         assert_true(found == 0 || list->items[found - 1].from < item->from);
