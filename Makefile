@@ -5,6 +5,7 @@ JOBS ?= $(shell nproc)
 PYTHON ?= /usr/bin/python3
 
 .PHONY: all configure test-build test installable install deb aarch64 test-aarch64 clean
+.PHONY: lint lint-packages lint-format lint-python lint-tidy
 
 all: configure
 	@cmake --build $(BUILD) -j $(JOBS) --target coretrail -- --no-print-directory
@@ -45,6 +46,26 @@ test-aarch64: aarch64 test-build
 	cd $(BUILD)/aarch64 && ctest -j $(JOBS) --output-on-failure
 	CORETRAIL_BUILD=$(abspath $(BUILD)) CORETRAIL_PROGRAM=$(abspath $(BUILD))/aarch64/emulated/coretrail \
 		$(PYTHON) -m pytest -n $(JOBS) $(PYTEST_FLAGS)
+
+C_FILES = $(shell find bench examples include riscv src tests tools -name '*.[ch]' -o -name '*.cc' -o -name '*.cpp')
+# The firmware has ctr-lint. Programs that CMake does not build get the flags of their nearest neighbour.
+HOSTED_C_FILES = $(filter-out riscv/% tests/riscv/firmware/%,$(filter %.c,$(C_FILES)))
+
+lint: lint-format lint-python lint-tidy ctr-lint
+lint-format lint-python lint-tidy ctr-lint: | lint-packages
+
+lint-packages:
+	@tools/install-packages lint
+
+lint-format:
+	@clang-format --dry-run --Werror $(C_FILES)
+
+lint-python:
+	$(PYTHON) -m flake8
+	$(PYTHON) -m mypy --cache-dir $(BUILD)/mypy --strict bench tools
+
+lint-tidy: test-build
+	@printf '%s\n' $(HOSTED_C_FILES) | xargs -P $(JOBS) -n 8 clang-tidy --quiet -p $(BUILD) --extra-arg=-fno-caret-diagnostics
 
 clean:
 	rm -rf $(BUILD)
