@@ -289,7 +289,7 @@ static void report_losses(const struct cutter *cutter)
     if (cutter->foreign)
         ct_notice(self->notices, CT_NOTICE_LOSS,
                   "%" PRIu64 " bytes of trace come from CPUs that the metadata does not describe and were "
-                             "skipped; %s may be damaged",
+                  "skipped; %s may be damaged",
                   cutter->foreign, self->capture.path);
 }
 

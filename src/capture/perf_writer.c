@@ -70,14 +70,19 @@ static void put_event_descriptions(struct section *section, const struct ct_perf
     }
 }
 
+/* In a pipe, perf takes only records that are a whole number of words. */
 static void put_build_ids(struct section *section, const struct ct_perf_writer *writer, uint32_t record_type)
 {
     CT_EACH (binary, writer->binaries) {
         uint8_t record[CT_PERF_RECORD_MAX];
-        size_t size =
-            ct_perf_encode_build_id(record, sizeof record, record_type,
-                                    &(struct ct_perf_binary){binary->path, binary->cpumode,
-                                                             binary->build_id.bytes, binary->build_id.size});
+        struct ct_perf_binary entry = {binary->path, binary->cpumode, binary->build_id.bytes,
+                                       binary->build_id.size};
+        size_t size = ct_perf_encode_build_id(record, sizeof record - sizeof(uint64_t), record_type, &entry);
+        size_t padding = -size % sizeof(uint64_t);
+        memset(record + size, 0, padding);
+        size += padding;
+        memcpy(record + offsetof(struct ct_perf_record_header, size), &(uint16_t){(uint16_t)size},
+               sizeof(uint16_t));
         memcpy(record + RECORD_HEADER_SIZE, &binary->pid, sizeof binary->pid);
         put(section, record, size);
     }

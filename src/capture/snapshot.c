@@ -305,7 +305,9 @@ static bool add_buffers(struct snapshot *snapshot, const char *list)
         if (lists(list, entry->section) && entry == ct_ini_find(&snapshot->trace, entry->section, "name") &&
             !add_buffer(snapshot, entry->section))
             return false;
-    return true;
+    const struct ct_container_state *self = snapshot->container;
+    return self->capture.layout.units.count > 0 || !self->notices->first_loss ||
+           ct_fail(snapshot->error, CT_ERROR_FORMAT, "%s", self->notices->first_loss);
 }
 
 static bool read_snapshot(struct snapshot *snapshot)

@@ -1,0 +1,174 @@
+"""One recording in each form that perf and simpleperf leave, whole and damaged."""
+import gzip
+import os
+import struct
+import subprocess
+
+import pytest
+from tracegen import perfdata
+from tracegen.capture import branch_counts, plain_lines
+from tracegen.perffile import COMPRESSED, COMPRESSED2, PerfFile, kind_of
+
+BRANCHES = ["script", "--itrace=b", "-F", "tid,ip,addr"]
+OFFSET_AT = {perfdata.AUX: 8, perfdata.AUXTRACE: 16}
+
+
+def with_word(record, position, value):
+    return record[:position] + struct.pack("<Q", value) + record[position + 8:]
+
+
+def word(record, position):
+    return struct.unpack_from("<Q", record, position)[0]
+
+
+def as_32_bit(file):
+    """The ring offsets pass 4 GB, where those of a 32-bit kernel start again."""
+    records = [with_word(record, at, (word(record, at) - 4096) % 2 ** 32)
+               if (at := OFFSET_AT.get(kind_of(record))) else record for record in file.records]
+    return file.with_records(records).with_feature(perfdata.FEATURE_ARCH, b"\10\0\0\0armv7l\0\0")
+
+
+def with_late_side_band(file):
+    """Each CPU's records are copied out in turn, so the file is not in time order."""
+    return file.with_records(sorted(file.records, key=lambda record: kind_of(record) == perfdata.MMAP2))
+
+
+def without_aux_records(file):
+    """As from a kernel whose driver wrote none."""
+    return file.with_records([record for record in file.records if kind_of(record) != perfdata.AUX])
+
+
+FORMS = {
+    "compressed": lambda file, path: file.compressed(COMPRESSED2).save(path),
+    "compressed by an old perf": lambda file, path: file.compressed(COMPRESSED).save(path),
+    "directory": lambda file, path: file.save_as_directory(path, 3),
+    "32-bit": lambda file, path: as_32_bit(file).save(path),
+    "out of order": lambda file, path: with_late_side_band(file).save(path),
+}
+
+
+@pytest.mark.parametrize("shape", ["thread-etmv4", "system-wide"])
+@pytest.mark.parametrize("form", FORMS)
+def test_forms_give_the_true_branches(coretrail, small, tmp_path, form, shape):
+    capture = small(shape)
+    data = FORMS[form](PerfFile.read(capture.data), tmp_path / "recording")
+    result = coretrail("--buildid-dir", capture.cache, *BRANCHES, "--strict", "-i", data)
+    assert branch_counts(result.stdout) == capture.edges()
+
+
+@pytest.mark.parametrize("source", ["redirected", "piped", "pipe format", "named pipe"])
+def test_standard_input_and_pipes(coretrail, small, totals, tmp_path, source):
+    capture = small("system-wide")
+    data = capture.data.read_bytes()
+    if source == "redirected":
+        with capture.data.open("rb") as file:
+            found, _ = totals(capture, "-", stdin=file)
+    elif source == "named pipe":
+        os.mkfifo(tmp_path / "pipe")
+        with subprocess.Popen(["cp", capture.data, tmp_path / "pipe"]):
+            found, _ = totals(capture, tmp_path / "pipe")
+    else:
+        if source == "pipe format":
+            data = coretrail(*capture.command("inject"), binary=True).stdout
+            assert data.startswith(b"PERFILE2\x10\0")
+        found, _ = totals(capture, "-", input=data, binary=True)
+    assert found["instructions"] == sum(capture.instructions().values())
+
+
+def test_a_pipe_too_large_for_memory_is_spooled(small, totals, tmp_path):
+    capture, filler = small(), struct.pack("<IHH", 82, 0, 1 << 15).ljust(1 << 15, b"\0")
+    file = PerfFile.read(capture.data)
+    data = bytes(file.with_records([filler] * 300 + file.records))
+    (tmp_path / "spool").mkdir()
+    found, _ = totals(capture, "-", input=data, binary=True, env={"TMPDIR": str(tmp_path / "spool")})
+    assert found["instructions"] == sum(capture.instructions().values())
+    assert not list((tmp_path / "spool").iterdir())
+
+
+@pytest.mark.parametrize("options", [["-g"], ["-z"], ["--threads"], ["--threads", "-z"], ["-o", "-"]])
+def test_recordings_that_perf_makes_here(coretrail, perf, tmp_path, options):
+    result = perf("record", "-e", "cpu-clock:u", "-F", 5000, *options, "--", "sh", "-c",
+                  "i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done", status=None, binary=True, cwd=tmp_path)
+    if result.returncode:
+        pytest.skip("perf cannot record on this machine")
+    if "-" in options:
+        (tmp_path / "perf.data").write_bytes(result.stdout)
+    fields = ["script", "-G", "-F", "comm,tid,time,ip,dso"]
+    expected = perf(*fields, cwd=tmp_path).stdout
+    assert expected and coretrail(*fields, cwd=tmp_path).stdout == expected
+    coretrail("inject", "-o", "copy", cwd=tmp_path)
+    assert perf(*fields, "-i", "copy", cwd=tmp_path).stdout == expected
+
+
+def test_trace_without_aux_records(small, totals, tmp_path):
+    capture = small("thread-etmv4")
+    found, _ = totals(capture, without_aux_records(PerfFile.read(capture.data)).save(tmp_path / "data"))
+    assert found["instructions"] == sum(capture.instructions().values())
+
+
+def test_lost_records_are_reported(coretrail, small, totals, tmp_path):
+    capture = small()
+    file = PerfFile.read(capture.data)
+    aux = file.of_kind(perfdata.AUX)[1]
+    lost = struct.pack("<IHHQQ", perfdata.LOST, 0, 56, perfdata.TRACE_EVENT, 7) + aux[-32:]
+    data = file.with_records([lost if record == aux else record for record in file.records])
+    found, messages = totals(capture, data.save(tmp_path / "data"))
+    assert found["instructions"] == sum(capture.instructions().values()) and "lost 7 records" in messages
+    coretrail("--buildid-dir", capture.cache, "stat", "--strict", "-i", tmp_path / "data", status=1)
+
+
+def test_a_file_cut_anywhere_gives_what_came_before(coretrail, small, tmp_path):
+    capture = small()
+    data, whole = capture.data.read_bytes(), coretrail(*capture.command("dump", "--ranges")).stdout
+    binaries = [option for elf in capture.cache.rglob("elf") for option in ("--with-binary", elf)]
+    lengths = []
+    for size in [0, 7, 50, 200, *range(len(data) // 7, len(data), len(data) // 7), len(data) - 1]:
+        (tmp_path / "cut").write_bytes(data[:size])
+        result = coretrail("dump", "--ranges", "-i", tmp_path / "cut", *binaries, status=None)
+        assert result.returncode in (0, 1) and result.stderr and whole.startswith(result.stdout)
+        lengths.append(len(result.stdout))
+    assert lengths == sorted(lengths) and len(set(lengths)) > 4 and lengths[-1] == len(whole)
+
+
+def as_simpleperf(file):
+    """It has its own names for events, a version 1 block for each CPU, and records of its own."""
+    names = b"simpleperf_version\0001.0\0event_type_info\0cs-etm,10,0\ndummy,1,9\0"
+    own_record = struct.pack("<IHH", 32769, 0, 24) + bytes(16)
+    features = {number: body for number, body in file.features.items()
+                if number != perfdata.FEATURE_EVENT_DESC}
+    return PerfFile(file.events, [own_record, *file.records], {**features, 129: names})
+
+
+def test_simpleperf(coretrail, small, tmp_path):
+    capture = small("system-wide", protocol="etmv4", framed=True, metadata_version=1)
+    data = as_simpleperf(PerfFile.read(capture.data)).save(tmp_path / "data")
+    output = coretrail("--buildid-dir", capture.cache, *BRANCHES, "--strict", "-i", data).stdout
+    assert branch_counts(output) == capture.edges()
+    description = coretrail("info", "-i", data).stdout
+    assert "simpleperf" in description and "cs-etm, type = 10" in description
+
+
+@pytest.mark.parametrize("kind, name", [(1, "Intel PT"), (4, "Arm SPE"), (99, "unknown kind")])
+def test_other_trace_is_named_and_samples_still_print(coretrail, small, tmp_path, kind, name):
+    capture = small("sampled", sample_period=2000)
+    file = PerfFile.read(capture.data)
+    data = file.with_records([with_word(record, 8, kind) if kind_of(record) == perfdata.AUXTRACE_INFO
+                              else record for record in file.records]).save(tmp_path / "data")
+    result = coretrail("script", "-F", "ip", "-i", data)
+    assert name in result.stderr
+    assert sorted(int(ip, 16) for ip in plain_lines(result.stdout)) == sorted(
+        sample.ip for sample in capture.samples())
+    assert name in coretrail("stat", "-i", data, status=1).stderr
+
+
+@pytest.mark.parametrize("change, message", [
+    (lambda data: b"", "is empty"), (gzip.compress, "unpack it first"),
+    (lambda data: data[7::-1] + data[8:], "big-endian"), (lambda data: b"text\n", "--raw-protocol")])
+def test_what_is_no_recording_is_named(coretrail, small, tmp_path, change, message):
+    (tmp_path / "data").write_bytes(change(small().data.read_bytes()))
+    assert message in coretrail("info", "-i", tmp_path / "data", status=1).stderr
+
+
+def test_one_file_of_a_directory_is_refused(coretrail, small, tmp_path):
+    folder = PerfFile.read(small().data).save_as_directory(tmp_path / "recording", 2)
+    assert "name its folder" in coretrail("info", "-i", folder / "data", status=2).stderr
