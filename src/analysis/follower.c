@@ -99,18 +99,24 @@ static bool forget_history(struct ct_follower *follower, bool keeps_stack)
     return keeps_stack || forget_frames(follower, 0);
 }
 
+/* As in perf, a return that matches no frame leaves the stack alone, unless stacks are to be kept whole. */
 static inline bool change_stack(struct ct_follower *follower, struct ct_history *history, struct ct_run *run)
 {
     uint64_t next = run->source + run->source_size;
-    if (run->flags & CT_FLAG_RETURN) {
-        run->pops = (uint16_t)ct_history_frames_returned(history, run->target);
-        history->returns.count -= run->pops;
-    } else if (run->target != next) { /* a call to the next instruction only reads the program counter */
+    if (run->flags & CT_FLAG_CALL) {
+        if (run->target == next) /* it only reads the program counter */
+            return true;
         if (history->returns.count == CT_STACK_LIMIT && !forget_frames(follower, CT_STACK_LIMIT / 2))
             return false;
         run->pushes = true;
         return CT_PUSH(history->returns, next) || ct_fail_memory(follower->error);
     }
+    if (run->flags & CT_FLAG_RETURN)
+        run->pops = (uint16_t)ct_history_frames_returned(history, run->target);
+    if (!run->pops && (!(run->flags & CT_FLAG_RETURN) || follower->options.resume_stacks))
+        run->pops = (uint16_t)ct_frames_abandoned(
+            &follower->landings, history, follower->lane->place.thread_space, run->source, run->target);
+    history->returns.count -= run->pops;
     return true;
 }
 
@@ -139,7 +145,7 @@ complete(struct ct_follower *follower, struct ct_history *history, struct ct_run
         history->newest[-1] = (struct ct_branch_entry){run.source, target, 0};
         history->newest -= ct_flags_are_taken(run.flags);
     }
-    if (follower->options.stacks && run.flags & (CT_FLAG_CALL | CT_FLAG_RETURN) &&
+    if (follower->options.stacks && (run.flags & (CT_FLAG_CALL | CT_FLAG_RETURN) || run.is_indirect) &&
         ct_flags_are_taken(run.flags) && !change_stack(follower, history, &run))
         return false;
     return add_run(follower, history, run);
@@ -152,7 +158,8 @@ static inline struct ct_run run_of(const struct ct_range *range)
                            .flags = ct_range_flags[range->flags & ~CT_IS_SKIPPED],
                            .instructions = range->instructions,
                            .source_size = range->last_size,
-                           .isa = range->isa};
+                           .isa = range->isa,
+                           .is_indirect = range->flags & CT_IS_INDIRECT};
 }
 
 /* A thread that left by a jump to code that is not traced comes back by that code's return. */
@@ -275,9 +282,8 @@ static bool skip_steps(struct ct_follower *follower, const uint32_t *token, cons
         const struct ct_step *step = &slice->steps[*token];
         const struct ct_range *range = &slice->ranges[step->first_range],
                               *last = range + step->range_count - 1;
-        for (unsigned left = step->calls_and_returns; left; range++) {
-            if (!(range->flags & (CT_IS_CALL | CT_IS_RETURN | CT_IS_EXCEPTION_RETURN)) ||
-                !(range->flags & CT_IS_TAKEN))
+        for (unsigned left = step->calls_and_indirects; left; range++) {
+            if (!(range->flags & (CT_IS_CALL | CT_IS_INDIRECT)) || !(range->flags & CT_IS_TAKEN))
                 continue;
             struct ct_run run = run_of(range);
             run.target = (range < last ? range + 1 : first_range(slice, token[1]))->start;
@@ -337,15 +343,17 @@ static bool tell_slice(struct ct_follower *follower, enum ct_walk_kind kind)
            tell(follower, (struct ct_walk_event){kind, .slice = follower->slice});
 }
 
-/* Without a return address, or the length of the instruction before it, the last range becomes the source. */
+/* As in perf, the last range becomes the source of a reset, of an exception without a return address, and of
+ * one from T32 code. But that must not hide a T32 branch that was taken. */
 static bool follow_exception(struct ct_follower *follower)
 {
     const struct ct_slice *slice = follower->slice;
     struct ct_followed_lane *lane = follower->lane;
     uint8_t isa = slice->exception.isa, size = slice->exception.kind == CT_EXCEPTION_CALL ? 4 : 0;
-    if (!slice->exception.has_return_address || isa == CT_ISA_T32 ||
-        slice->exception.kind == CT_EXCEPTION_RESET) {
-        if (lane->state == CT_LANE_AFTER_RANGE)
+    bool after_range = lane->state == CT_LANE_AFTER_RANGE;
+    if (!slice->exception.has_return_address || slice->exception.kind == CT_EXCEPTION_RESET ||
+        (isa == CT_ISA_T32 && (size || !after_range || !ct_flags_are_taken(lane->pending.flags)))) {
+        if (after_range)
             lane->pending.flags = ct_exception_flags(slice, lane->pending.source + lane->pending.source_size);
         return tell_slice(follower, CT_WALK_EXCEPTION);
     }

@@ -3,7 +3,7 @@
 #ifndef CT_ANALYSIS_FOLLOWER_H
 #define CT_ANALYSIS_FOLLOWER_H
 
-#include "analysis/history.h"
+#include "analysis/landing.h"
 #include "analysis/walk.h"
 #include "base/table.h"
 
@@ -41,6 +41,7 @@ struct ct_follower {
     uint64_t generation; /* raising it empties every history */
     const struct ct_slice *slice;
     struct ct_followed_lane *lane; /* the slice's */
+    struct ct_landings landings;
     size_t run_count;
     struct ct_run runs[256];
 };

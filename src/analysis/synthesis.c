@@ -186,14 +186,17 @@ static bool find_last_fragments(struct ct_synthesis *synthesis)
 bool ct_synthesize(struct ct_synthesis *synthesis, const struct ct_slice *slice)
 {
     struct ct_follower *follower = synthesis->follower;
-    if ((!synthesis->last_fragments.count && !find_last_fragments(synthesis)) ||
-        !CT_REACH(synthesis->since_sample, slice->lane))
+    if (!synthesis->last_fragments.count && !find_last_fragments(synthesis))
         return ct_fail_memory(follower->error);
     if (!synthesis->instruction_event)
         return ct_follow(follower, slice);
-    uint64_t *since = &synthesis->since_sample.items[slice->lane];
-    return ct_follower_enter(follower, slice) &&
-           (slice->kind == CT_SLICE_STEPS
+    if (!ct_follower_enter(follower, slice))
+        return false;
+    uint32_t counter = synthesis->layout->per_thread ? follower->lane->thread->number : slice->lane;
+    if (!CT_REACH(synthesis->since_sample, counter))
+        return ct_fail_memory(follower->error);
+    uint64_t *since = &synthesis->since_sample.items[counter];
+    return (slice->kind == CT_SLICE_STEPS
                 ? sample_steps(synthesis, slice, since)
                 : sample_last_range(synthesis, slice, since) && ct_follow_event(follower)) &&
            ct_follower_leave(follower);

@@ -14,7 +14,7 @@ struct ct_synthesis {
     struct ct_follower *follower; /* whose visitor is ct_synthesize_branches, if there is a branch event */
 
     uint64_t skipped;
-    CT_VEC(uint64_t) since_sample;   /* by lane, the instructions since its latest sample */
+    CT_VEC(uint64_t) since_sample;   /* instructions, by thread in a per-thread recording and else by lane */
     CT_VEC(uint32_t) last_fragments; /* by stream */
     uint64_t chain[CT_ITRACE_MAX_SIZE + 1];
 };

@@ -20,6 +20,7 @@ struct ct_run {
     bool pushes;    /* it added a frame, which returns to source + source_size */
     uint8_t source_size;
     uint8_t isa;
+    bool is_indirect;
 };
 
 enum ct_walk_kind {
@@ -54,7 +55,8 @@ struct ct_walk_options {
     struct ct_session_options session;
     bool stacks; /* without it nothing is pushed, popped or forgotten, which is faster */
     /* A thread that goes on exactly where its trace stopped keeps its stack, as after an untraced system
-     * call. Otherwise every discontinuity clears it, as in perf. */
+     * call. Otherwise every discontinuity clears it, as in perf. An unmatched return may then be a longjmp
+     * too. */
     bool resume_stacks;
 };
 

@@ -80,8 +80,8 @@ void ct_graph_extend(struct ct_graph *graph, const struct ct_range *range)
     step->instructions += range->instructions;
     if (range->flags & CT_IS_TAKEN) {
         step->taken++;
-        if (range->flags & (CT_IS_CALL | CT_IS_RETURN | CT_IS_EXCEPTION_RETURN))
-            step->calls_and_returns++;
+        if (range->flags & (CT_IS_CALL | CT_IS_INDIRECT))
+            step->calls_and_indirects++;
     }
 }
 

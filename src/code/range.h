@@ -46,8 +46,8 @@ static inline uint64_t ct_range_last(const struct ct_range *range)
 struct ct_step {
     uint32_t first_range, range_count; /* there is at least one */
     uint32_t instructions;
-    uint16_t taken;             /* how many of its ranges end in a taken branch */
-    uint16_t calls_and_returns; /* and how many of those are calls, returns or exception returns */
+    uint16_t taken;               /* how many of its ranges end in a taken branch */
+    uint16_t calls_and_indirects; /* and how many of those are calls or indirect, as every return is */
 };
 
 #endif

@@ -82,7 +82,7 @@ static void push_returns(const struct ct_flow *flow, uint32_t token)
     struct ct_flow_state *state = flow->state;
     const struct ct_graph *graph = *flow->recorder->graph;
     const struct ct_step *step = &graph->steps[token];
-    if (!step->calls_and_returns || state->returns_paused)
+    if (!step->calls_and_indirects || state->returns_paused)
         return;
     for (uint32_t i = 0; i < step->range_count; i++) {
         const struct ct_range *range = &graph->ranges[step->first_range + i];

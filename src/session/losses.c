@@ -51,7 +51,10 @@ bool ct_losses_add(struct ct_losses *losses, struct ct_trace *trace, const struc
     if (cause != CT_GAP_NO_CODE)
         return true;
     const struct ct_mapping *mapping = ct_space_find(gap->place->space, gap->gap.address);
-    if (!mapping && !losses->unmapped_gaps++)
+    if (!mapping && gap->place->cpumode == CT_PERF_MISC_GUEST_KERNEL)
+        ct_notice(&trace->notices, CT_NOTICE_LOSS,
+                  "a guest's kernel was traced; give its code with --guestvmlinux");
+    else if (!mapping && !losses->unmapped_gaps++)
         losses->first_unmapped_address = gap->gap.address;
     return !mapping || name_binary(losses, trace, mapping->binary);
 }

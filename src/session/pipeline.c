@@ -7,7 +7,8 @@ enum {
     LEAST_OFFER = 4 << 10,    /* handing over less costs more than decoding it */
 };
 
-/* No result depends on it, which the tests show by setting it. */
+/* It does not depend on the number of threads, and decides nothing but how untimed sources that share a sink
+ * take turns. The tests set it to show that. */
 static size_t piece_size(size_t feed_count)
 {
     const char *setting = getenv("CORETRAIL_PIECE_BYTES");

@@ -134,7 +134,8 @@ class _Assembler:
                         "module": f"/lib/modules/{name}.ko"}[kind]
         source = "\n".join(["_text:\n_stext:"] * (kind == "kernel") + body + ["code_end:"])
         elf = link(self.folder / "binaries" / name, source, isa, address, self.labels, module)
-        symbols = {label: value + module * address for label, value in elf.symbols().items()}
+        symbols = {label: value + module * address for label, value in elf.symbols().items()
+                   if value or not (module and label in self.labels)}
         code = Segment(address, 0, symbols["code_end"] - address) if module else elf.code()[0]
         self.labels.update(symbols)
         self.binaries[name] = Binary(elf, path, kind, code)
