@@ -114,6 +114,20 @@ static bool copy_feature(struct section *section, const struct ct_capture *sourc
     return true;
 }
 
+/* perf needs these two, which a snapshot or a killed recording lacks. */
+static void make_up_feature(struct section *section, const struct ct_capture *source, unsigned number)
+{
+    if (number == CT_PERF_FEATURE_ARCH && (source->machine == EM_AARCH64 || source->machine == EM_ARM))
+        put_string(section, source->machine == EM_ARM ? "armv7l" : "aarch64");
+    if (number != CT_PERF_FEATURE_NRCPUS || source->layout.units.count == 0)
+        return;
+    int32_t last_cpu = 0;
+    CT_EACH (unit, source->layout.units)
+        last_cpu = CT_MAX(last_cpu, unit->cpu);
+    put_u32(section, (size_t)last_cpu + 1);
+    put_u32(section, (size_t)last_cpu + 1);
+}
+
 static bool build_feature(struct section *section, const struct ct_perf_writer *writer, unsigned number,
                           struct ct_error *error)
 {
@@ -148,10 +162,8 @@ static bool build_feature(struct section *section, const struct ct_perf_writer *
         if (!copy_feature(section, writer->source, number, error))
             return false;
     }
-    uint16_t machine = writer->source->machine;
-    if (number == CT_PERF_FEATURE_ARCH && !section->is_present &&
-        (machine == EM_AARCH64 || machine == EM_ARM))
-        put_string(section, machine == EM_ARM ? "armv7l" : "aarch64");
+    if (!section->is_present)
+        make_up_feature(section, writer->source, number);
     return !section->out_of_memory || ct_fail_memory(error);
 }
 

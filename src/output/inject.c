@@ -221,7 +221,9 @@ static bool take_record(void *context, const struct ct_record *record, struct ct
         return true;
     if (record->type == CT_PERF_RECORD_AUXTRACE)
         return ct_perf_writer_copy_trace(&self->file, record, error) && writer_works(self, error);
-    self->unflushed_time = CT_MAX(self->unflushed_time, record->time);
+    /* perf forgets a thread at its exit, and the last of its trace comes after that. */
+    if (ct_is_side_band(record->type) && record->type != CT_PERF_RECORD_EXIT)
+        self->unflushed_time = CT_MAX(self->unflushed_time, record->time);
     char *out = mempcpy(ct_writer_reserve(self->file.out, record->size + WORD), record->bytes, record->size);
     const struct ct_event *event = record->event ? as_written(self, record->event) : NULL;
     if (event && gains(event, record->event, CT_PERF_SAMPLE_IDENTIFIER) &&

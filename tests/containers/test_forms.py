@@ -87,7 +87,7 @@ def test_a_pipe_too_large_for_memory_is_spooled(small, totals, tmp_path):
 
 @pytest.mark.parametrize("options", [["-g"], ["-z"], ["--threads"], ["--threads", "-z"], ["-o", "-"]])
 def test_recordings_that_perf_makes_here(coretrail, perf, tmp_path, options):
-    result = perf("record", "-e", "cpu-clock:u", "-F", 5000, *options, "--", "sh", "-c",
+    result = perf("record", "-e", "cpu-clock:u", "-F", 5000, "-o", "perf.data", *options, "--", "sh", "-c",
                   "i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done", status=None, binary=True, cwd=tmp_path)
     if result.returncode:
         pytest.skip("perf cannot record on this machine")

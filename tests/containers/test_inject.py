@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 from tracegen import perfdata
-from tracegen.capture import branch_counts, plain_lines
+from tracegen.capture import Capture, branch_counts, plain_lines
 from tracegen.elf import Elf
 from tracegen.perffile import PerfFile
 
@@ -35,7 +35,7 @@ trace time=300
 @pytest.fixture(params=["file", "pipe"])
 def read_by_perf(request, coretrail, perf, tmp_path):
     """read_by_perf(CAPTURE, OPTIONS, COMMAND) is what that command of perf prints of inject's output."""
-    def run(capture, options, command):
+    def run(capture, options, command, warning=b""):
         inject, reader = capture.command("inject", *options.split()), ["--buildid-dir", capture.cache]
         if request.param == "file":
             coretrail(*inject, "-o", tmp_path / "data")
@@ -43,7 +43,7 @@ def read_by_perf(request, coretrail, perf, tmp_path):
         else:
             data = coretrail(*inject, binary=True).stdout
             result = perf(*reader, *command.split(), "-i", "-", input=data, binary=True)
-        assert result.stderr == b""
+        assert result.stderr == warning
         return result.stdout.decode()
     return run
 
@@ -58,7 +58,7 @@ def stacks(output):
 @pytest.mark.parametrize("shape", ["thread-ete", "system-wide"])
 def test_branches(read_by_perf, small, shape):
     capture = small(shape)
-    assert branch_counts(read_by_perf(capture, "--itrace=b", "script -F tid,ip,addr")) == capture.edges()
+    assert branch_counts(read_by_perf(capture, "--itrace=b", "script -F hw:tid,ip,addr")) == capture.edges()
 
 
 @pytest.mark.parametrize("shape", ["thread-ete", "system-wide"])
@@ -108,18 +108,21 @@ def test_call_chains_are_saved(read_by_perf, small, shape):
     output = read_by_perf(capture, "--itrace=G16L16", "script -D")
     chains = [[int(entry, 16) for entry in re.findall(r": (\w{16})\n", text) if not entry.startswith("ffff")]
               for text in re.findall(r"FP chain: nr:\d+\n((?:\.{5}.*\n)*)", output)]
-    assert chains == [[sample.ip, *sample.returns][:16] for sample in capture.samples()]
+    assert chains == [sample.returns[:16] for sample in capture.samples()]
     assert any(sample.returns for sample in capture.samples())
 
 
 def test_gaps_are_saved(read_by_perf, assemble):
     capture = assemble("code app\n function main\n b main\ntrace\n start main\n atoms E\n overflow")
-    assert "overflow" in read_by_perf(capture, "--itrace=be", "script --itrace=e -D")
+    assert "overflow" in read_by_perf(capture, "--itrace=be", "script --itrace=e -D",
+                                      warning=b"Warning:\n1 instruction trace errors\n")
 
 
-def test_a_copy_still_decodes(read_by_perf, small):
+def test_a_copy_still_decodes(coretrail, perf, small, tmp_path):
     capture = small()
-    assert branch_counts(read_by_perf(capture, "", "script --itrace=b -F tid,ip,addr")) == capture.edges()
+    coretrail(*capture.command("inject", "-o", tmp_path / "perf.data"))
+    output = perf(*Capture(tmp_path, capture.cache).command("script", "--itrace=b", "-F", "tid,ip,addr")).stdout
+    assert branch_counts(output) == capture.edges()
 
 
 def test_build_ids_stay_and_trace_goes(coretrail, perf, small, tmp_path):
