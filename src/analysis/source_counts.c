@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "image/binaries.h"
+#include "image/search.h"
 #include "image/source.h"
 #include "image/symbols.h"
 
@@ -13,6 +14,10 @@ struct scope_entry {
     uint32_t function;
 };
 
+struct known_name {
+    const char *raw, *name;
+};
+
 struct builder {
     struct ct_source_counts *result;
     const struct ct_binary_counts *counts;
@@ -21,6 +26,7 @@ struct builder {
     ct_instruction_counts instructions;
     struct ct_table units;  /* those that ran */
     struct ct_table scopes; /* of scope_entry */
+    struct ct_table names;  /* of known_name */
     CT_VEC(char) text;
 };
 
@@ -37,18 +43,10 @@ static const struct ct_scope *root_of(const struct ct_scope *scope)
     return scope;
 }
 
-static const char *name_of(struct builder *builder, const struct ct_scope *scope)
+static const char *add_name(struct builder *builder, const char *name)
 {
-    const char *name = scope->linkage_name;
-    bool for_gcc = builder->compiler == CT_FOR_GCC;
-    /* GCC gives static C++ functions no linkage name in DWARF, but needs it to promote a call to one. */
-    if (for_gcc && !scope->caller && strcmp(name, scope->name) == 0) {
-        const struct ct_symbol *symbol = ct_binary_symbol(builder->counts->binary, scope->entry);
-        if (symbol && symbol->start == scope->entry && strncmp(symbol->raw_name, "_Z", 2) == 0)
-            name = symbol->raw_name;
-    }
     /* GCC looks a clone such as "f.isra.0" up as "f". */
-    size_t length = strcspn(name, for_gcc ? "." : "");
+    size_t length = strcspn(name, builder->compiler == CT_FOR_GCC ? "." : "");
     if (!length)
         return ct_names_add(&builder->result->names, "?", 1);
     if (!CT_RESERVE(builder->text, length + 1))
@@ -58,6 +56,21 @@ static const char *name_of(struct builder *builder, const struct ct_scope *scope
     text[length] = '\0';
     ct_make_printable(text);
     return ct_names_add(&builder->result->names, text, length);
+}
+
+static const char *name_of(struct builder *builder, const struct ct_scope *scope)
+{
+    const char *raw = scope->linkage_name;
+    /* GCC gives static C++ functions no linkage name in DWARF, but needs it to promote a call to one. */
+    if (builder->compiler == CT_FOR_GCC && !scope->caller && strcmp(raw, scope->name) == 0) {
+        const struct ct_symbol *symbol = ct_binary_symbol(builder->counts->binary, scope->entry);
+        if (symbol && symbol->start == scope->entry && strncmp(symbol->raw_name, "_Z", 2) == 0)
+            raw = symbol->raw_name;
+    }
+    struct known_name *known = ct_table_add(&builder->names, &raw, NULL);
+    if (known && !known->name)
+        known->name = add_name(builder, raw);
+    return known ? known->name : NULL;
 }
 
 /* LLVM packs several numbers into a discriminator, each in 1, 7 or 14 bits. Takes the lowest off. */
@@ -79,14 +92,12 @@ static struct ct_position position_of(const struct builder *builder, uint32_t fu
                                       const struct ct_scope *scope, struct ct_location location,
                                       uint32_t *copies)
 {
-    struct ct_position at = {function, (location.line - scope->declared.line) & 0xffff, 0, 0};
+    bool for_gcc = builder->compiler == CT_FOR_GCC;
+    uint32_t declared = for_gcc && !scope->declared.line ? scope->class_line : scope->declared.line;
+    struct ct_position at = {function, (location.line - declared) & 0xffff, 0, 0};
     *copies = 1;
-    if (builder->compiler == CT_FOR_GCC)
+    if (for_gcc)
         return at;
-    if (builder->result->flow_sensitive) {
-        at.discriminator = location.discriminator;
-        return at;
-    }
     at.discriminator = unpack(&location.discriminator);
     uint32_t factor = unpack(&location.discriminator);
     *copies = CT_MAX(factor, 1);
@@ -129,26 +140,28 @@ static bool find_functions(struct builder *builder)
         if (!scope)
             continue;
         const struct ct_source_unit *unit = ct_source_unit_at(builder->source, instruction->address);
-        if (function_of(builder, scope) == CT_NO_FUNCTION || !ct_table_add(&builder->units, &unit, NULL))
+        if (unit->line_count &&
+            (function_of(builder, scope) == CT_NO_FUNCTION || !ct_table_add(&builder->units, &unit, NULL)))
             return false;
     }
     return true;
 }
 
-static size_t first_instruction_from(const struct builder *builder, uint64_t address)
+/* How far a pass over a unit's code has got. */
+struct progress {
+    const struct ct_line *row, *rows_end;
+    size_t instruction;
+};
+
+/* ADDRESS does not go backwards from call to call. */
+static const struct ct_line *row_at(struct progress *progress, uint64_t address)
 {
-    size_t low = 0, high = builder->instructions.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (builder->instructions.items[middle].address < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    while (progress->row < progress->rows_end && progress->row->end <= address)
+        progress->row++;
+    return progress->row < progress->rows_end && progress->row->start <= address ? progress->row : NULL;
 }
 
-static bool count_span(struct builder *builder, const struct ct_scope_span *span)
+static bool count_span(struct builder *builder, const struct ct_scope_span *span, struct progress *progress)
 {
     struct ct_source_counts *result = builder->result;
     uint32_t index = function_of(builder, span->scope), copies;
@@ -156,9 +169,11 @@ static bool count_span(struct builder *builder, const struct ct_scope_span *span
         return false;
     struct ct_function_count *function = ct_table_at(&result->functions, index);
     const struct ct_instruction_count *ran = builder->instructions.items;
-    size_t next = first_instruction_from(builder, span->start), count = builder->instructions.count;
+    size_t next = progress->instruction, count = builder->instructions.count;
+    if (next < count && ran[next].address < span->start)
+        next = ct_count_up_to(ran, count, sizeof *ran, span->start - 1);
     for (uint64_t address = span->start; address < span->end;) {
-        const struct ct_line *row = ct_source_line(builder->source, address);
+        const struct ct_line *row = row_at(progress, address);
         if (row)
             address = CT_MIN(row->end, span->end);
         else /* Code without a row counts as line 0, an instruction at a time. */
@@ -176,6 +191,7 @@ static bool count_span(struct builder *builder, const struct ct_scope_span *span
             result->attributed = ct_saturating_add(result->attributed, times);
         }
     }
+    progress->instruction = next;
     return true;
 }
 
@@ -184,6 +200,7 @@ static bool count_unit(struct builder *builder, const struct ct_source_unit *uni
 {
     const struct ct_scope *root = NULL;
     bool root_ran = false;
+    struct progress progress = {unit->lines, unit->lines + unit->line_count, 0};
     for (size_t i = 0; i < unit->span_count; i++) {
         const struct ct_scope_span *span = &unit->spans[i];
         if (span->scope->depth > DEEPEST_INLINING)
@@ -192,7 +209,7 @@ static bool count_unit(struct builder *builder, const struct ct_source_unit *uni
             root = root_of(span->scope);
             root_ran = ct_table_find(&builder->scopes, &root);
         }
-        if (root_ran && !count_span(builder, span))
+        if (root_ran && !count_span(builder, span, &progress))
             return false;
     }
     return true;
@@ -256,7 +273,7 @@ static bool count_all(struct builder *builder)
         if (builder->result->attributed && !count_call(builder, edge))
             return false;
     }
-    return !ct_source_failed(builder->source) && ct_source_counts_link(builder->result);
+    return !ct_source_failed(builder->source) && ct_source_counts_link(builder->result, builder->compiler);
 }
 
 static bool has_pseudo_probes(struct ct_binary *binary)
@@ -264,7 +281,8 @@ static bool has_pseudo_probes(struct ct_binary *binary)
     return ct_file_section(&ct_binary_located(binary)->file, ".pseudo_probe_desc", &(struct ct_section){0});
 }
 
-/* Looks in the file's own table, which is quicker than loading its symbols. */
+/* libdw refuses the line tables of such a build, whose discriminators pass 24 bits. This looks in the file's
+ * own table, which is quicker than loading its symbols. */
 static bool is_flow_sensitive(struct ct_binary *binary)
 {
     struct ct_elf_symbols symbols = ct_file_symbols(&ct_binary_located(binary)->file, SHT_SYMTAB);
@@ -286,26 +304,26 @@ bool ct_source_counts_build(struct ct_source_counts *result, const struct ct_bin
                               ct_binary_source(counts->binary),
                               compiler,
                               .units = CT_TABLE(void *, void *),
-                              .scopes = CT_TABLE(void *, struct scope_entry)};
+                              .scopes = CT_TABLE(void *, struct scope_entry),
+                              .names = CT_TABLE(void *, struct known_name)};
     if (!builder.source)
         return ct_fail(
             error, CT_ERROR_UNSUPPORTED,
             "%s has no debug information; build it with -g and record again, or name the unstripped "
             "file with --binary",
             counts->path);
-    if (has_pseudo_probes(counts->binary))
-        return ct_fail(
-            error, CT_ERROR_UNSUPPORTED,
-            "%s was built with pseudo-probes, which replace source lines; write --format=llvm-ranges "
-            "and pass that to llvm-profgen",
-            counts->path);
-    result->flow_sensitive = compiler == CT_FOR_LLVM && is_flow_sensitive(counts->binary);
+    bool has_probes = has_pseudo_probes(counts->binary);
+    if (has_probes || is_flow_sensitive(counts->binary))
+        return ct_fail(error, CT_ERROR_UNSUPPORTED,
+                       "%s was built with %s; write --format=llvm-ranges and pass that to llvm-profgen",
+                       counts->path, has_probes ? "pseudo-probes" : "flow-sensitive discriminators");
     bool done = ct_counts_expand(counts, &builder.instructions, error) &&
                 (count_all(&builder) || ct_fail_memory(error));
     free(builder.instructions.items);
     free(builder.text.items);
     ct_table_clear(&builder.units);
     ct_table_clear(&builder.scopes);
+    ct_table_clear(&builder.names);
     if (done && !result->attributed)
         return ct_fail(
             error, CT_ERROR_EMPTY,

@@ -47,7 +47,6 @@ struct ct_source_counts {
     size_t root_count;
     struct ct_names names;                   /* number 0 is empty */
     uint64_t attributed, instructions;       /* how many of those executed have a source line */
-    bool flow_sensitive;                     /* it was built with LLVM's -enable-fs-discriminator */
     struct ct_table functions, lines, calls; /* private */
     const struct ct_function_count **order;
 };
@@ -59,6 +58,6 @@ bool ct_source_counts_build(struct ct_source_counts *result, const struct ct_bin
 void ct_source_counts_clear(struct ct_source_counts *counts);
 
 /* The last step of the build: sorts the tables and links them into a tree. False when memory runs out. */
-bool ct_source_counts_link(struct ct_source_counts *counts);
+bool ct_source_counts_link(struct ct_source_counts *counts, enum ct_compiler compiler);
 
 #endif

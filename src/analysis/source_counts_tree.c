@@ -43,7 +43,7 @@ static void sort_table(struct ct_table *table, int (*compare)(const void *, cons
         qsort(table->entries, table->count, table->entry_size, compare);
 }
 
-static void link_lines(struct ct_source_counts *counts)
+static void link_lines(struct ct_source_counts *counts, enum ct_compiler compiler)
 {
     sort_table(&counts->lines, compare_lines);
     sort_table(&counts->calls, compare_calls);
@@ -57,14 +57,16 @@ static void link_lines(struct ct_source_counts *counts)
                 line->calls = &calls[call];
             called = ct_saturating_add(called, calls[call].count);
         }
-        /* Copies of one call share a line, and a compiler expects the line to account for them all. */
-        line->count = CT_MAX(line->count, called);
+        /* Copies of one call share a line, which must account for them all. llvm-profgen sees to that only
+         * outside inlined code. */
+        if (compiler != CT_FOR_LLVM || functions[line->at.function].at.function == CT_NO_FUNCTION)
+            line->count = CT_MAX(line->count, called);
         if (!functions[line->at.function].line_count++)
             functions[line->at.function].lines = line;
     }
 }
 
-bool ct_source_counts_link(struct ct_source_counts *counts)
+bool ct_source_counts_link(struct ct_source_counts *counts, enum ct_compiler compiler)
 {
     struct ct_function_count *functions = counts->functions.entries;
     size_t count = counts->functions.count;
@@ -87,7 +89,7 @@ bool ct_source_counts_link(struct ct_source_counts *counts)
         else if (caller != CT_NO_FUNCTION && !functions[caller].inlinee_count++)
             functions[caller].inlinees = &counts->order[i];
     }
-    link_lines(counts);
+    link_lines(counts, compiler);
     return true;
 }
 

@@ -23,9 +23,14 @@ static bool same_key(const uint8_t *a, const uint8_t *b, size_t size)
     return true;
 }
 
+static size_t home_of(const struct ct_table *table, const void *key)
+{
+    return ct_hash_bytes(key, table->key_size) & table->slot_mask;
+}
+
 static uint32_t *slot_for(const struct ct_table *table, const void *key)
 {
-    size_t slot = ct_hash_bytes(key, table->key_size) & table->slot_mask;
+    size_t slot = home_of(table, key);
     while (table->slots[slot] && !same_key(ct_table_at(table, table->slots[slot] - 1), key, table->key_size))
         slot = (slot + 1) & table->slot_mask;
     return &table->slots[slot];
@@ -52,22 +57,31 @@ static bool grow(struct ct_table *table)
     table->slots = slots;
     table->capacity = capacity;
     table->slot_mask = capacity * 2 - 1;
-    for (size_t i = 0; i < table->count; i++)
-        *slot_for(table, ct_table_at(table, i)) = (uint32_t)i + 1;
+    for (size_t i = 0; i < table->count; i++) {
+        size_t slot = home_of(table, ct_table_at(table, i));
+        while (slots[slot])
+            slot = (slot + 1) & table->slot_mask;
+        slots[slot] = (uint32_t)i + 1;
+    }
     return true;
 }
 
 void *ct_table_add(struct ct_table *table, const void *key, bool *added)
 {
-    void *entry = ct_table_find(table, key);
+    uint32_t *slot = table->slots ? slot_for(table, key) : NULL;
     if (added)
-        *added = !entry;
-    if (entry || (table->count == table->capacity && !grow(table)))
-        return entry;
-    entry = ct_table_at(table, table->count);
+        *added = !slot || !*slot;
+    if (slot && *slot)
+        return ct_table_at(table, *slot - 1);
+    if (!slot || table->count == table->capacity) {
+        if (!grow(table))
+            return NULL;
+        slot = slot_for(table, key);
+    }
+    void *entry = ct_table_at(table, table->count);
     memset(entry, 0, table->entry_size);
     memcpy(entry, key, table->key_size);
-    *slot_for(table, key) = (uint32_t)++table->count;
+    *slot = (uint32_t)++table->count;
     return entry;
 }
 

@@ -37,6 +37,7 @@ struct ct_scope {
     struct ct_location call; /* where in the caller it was inlined */
     uint64_t entry;          /* the address of its first instruction */
     uint32_t depth;          /* how many callers it has */
+    uint32_t class_line;     /* of its class, if it has no line of its own, as GCC's lambdas have not */
 };
 
 /* The last row that covers ADDRESS, or NULL. */

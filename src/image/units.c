@@ -121,6 +121,18 @@ static void read_lines(struct indexer *indexer, Dwarf_Die *unit)
     }
 }
 
+static uint32_t line_of_class(Dwarf_Die *method)
+{
+    static const unsigned way[] = {DW_AT_object_pointer, DW_AT_type, DW_AT_type};
+    Dwarf_Attribute attribute;
+    Dwarf_Die die = *method;
+    for (size_t i = 0; i < CT_LENGTH(way); i++)
+        if (!dwarf_formref_die(dwarf_attr_integrate(&die, way[i], &attribute), &die) ||
+            dwarf_peel_type(&die, &die) < 0)
+            return 0;
+    return number_of(dwarf_attr_integrate(&die, DW_AT_decl_line, &attribute));
+}
+
 static struct ct_scope describe_function(struct indexer *indexer, Dwarf_Die *die)
 {
     Dwarf_Attribute attribute;
@@ -132,6 +144,7 @@ static struct ct_scope describe_function(struct indexer *indexer, Dwarf_Die *die
     struct ct_scope scope = {.name = name, .linkage_name = linkage_name ? linkage_name : name};
     scope.declared.file = file_of(indexer, dwarf_attr_integrate(die, DW_AT_decl_file, &attribute));
     scope.declared.line = number_of(dwarf_attr_integrate(die, DW_AT_decl_line, &attribute));
+    scope.class_line = scope.declared.line ? 0 : line_of_class(die);
     return scope;
 }
 

@@ -71,17 +71,9 @@ static bool prepare(struct ct_profile_job *job, struct draft *draft, struct ct_e
     if (!entry->runs.count)
         return ct_fail(error, CT_ERROR_EMPTY,
                        "no whole run of instructions was seen in %s; record for longer", entry->path);
-    if (!job->format->write_source)
-        return true;
-    if (!find_binary(job, entry, error) ||
-        !ct_source_counts_build(&draft->source, entry, job->format->compiler, error))
-        return false;
-    if (draft->source.flow_sensitive)
-        ct_notice(
-            &job->notices, CT_NOTICE_REMARK,
-            "%s has flow-sensitive discriminators; compile with -mllvm -profile-isfs to use its profile",
-            entry->path);
-    return true;
+    return !job->format->write_source ||
+           (find_binary(job, entry, error) &&
+            ct_source_counts_build(&draft->source, entry, job->format->compiler, error));
 }
 
 static bool write_draft(struct ct_profile_job *job, const struct draft *draft, const char *path,

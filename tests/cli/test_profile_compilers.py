@@ -77,19 +77,23 @@ def normalised(profile):
     return tool("llvm-profdata-19", "merge", "--sample", "--text", profile, "-o", "-")
 
 
-def check_against_profgen(profile, build, binary=None):
-    ours, ranges = profile(build, "llvm", binary), profile(build, "llvm-ranges", binary)
-    theirs = ours.with_name("theirs")
+def through_profgen(profile, build, binary=None):
+    ranges = profile(build, "llvm-ranges", binary)
+    theirs = ranges.with_name("theirs")
     tool("llvm-profgen-19", f"--binary={binary or build.program}", f"--unsymbolized-profile={ranges}",
          "--use-offset=0", "--format=text", f"--output={theirs}")
-    assert normalised(ours) == normalised(theirs)
+    return theirs
+
+
+def check_against_profgen(profile, build, binary=None):
+    ours = profile(build, "llvm", binary)
+    assert normalised(ours) == normalised(through_profgen(profile, build, binary))
     return read_llvm(ours.read_text())
 
 
 @pytest.mark.parametrize("language, flags", [
     ("c", ""), ("cpp", ""), ("c", "-fuse-ld=lld-19"), ("c", "-no-pie -fuse-ld=lld-19 -gdwarf-4"),
-    ("c", "-fuse-ld=lld-19 -flto"), ("c", "-gsplit-dwarf"), ("c", "-gline-tables-only -gz"),
-    ("c", "-mllvm -enable-fs-discriminator")])
+    ("c", "-fuse-ld=lld-19 -flto"), ("c", "-gsplit-dwarf"), ("c", "-gline-tables-only -gz")])
 def test_llvm_equals_llvm_profgen(built, profile, language, flags):
     check_known_counts(language, *check_against_profgen(profile, built("clang", language, *flags.split())))
 
@@ -124,6 +128,11 @@ def test_gcc_applies_the_profile(built, profile, run_emulated, language, flags, 
     assert re.search(r"count:? 17500\b", dump.read_text())
     assert re.search(r"Indirect call -> direct call .*=> (common|apply)", dump.read_text())
     assert run_emulated(rebuilt).output == build.run.output
+
+
+def test_gcc_counts_the_lines_of_a_lambda_from_its_start(built, profile):
+    _, counts, _ = read_gcc(profile(built("gcc", "cpp"), "gcc").read_bytes())
+    assert max(count for chain, count in counts.items() if chain[-2:] == ("operator()", 0)) > 300
 
 
 @pytest.mark.parametrize("compiler, language, flags", [("gcc", "c", ""), ("clang", "cpp", ""),
@@ -186,7 +195,10 @@ def test_a_folder_has_each_binary_that_can_be_profiled(coretrail, built, profile
         "guided.prof": profile(build, "llvm").read_text()}
 
 
-def test_pseudo_probes_are_left_to_llvm_profgen(coretrail, built):
-    build = built("clang", "c", "-fno-debug-info-for-profiling", "-fpseudo-probe-for-profiling")
+@pytest.mark.parametrize("flags", ["-fno-debug-info-for-profiling -fpseudo-probe-for-profiling",
+                                   "-mllvm -enable-fs-discriminator"])
+def test_some_builds_are_left_to_llvm_profgen(coretrail, built, profile, flags):
+    build = built("clang", "c", *flags.split())
     command = build.capture.command("profile", "--format=llvm", "--binary", build.program, "-o", "-")
     assert "llvm-ranges" in coretrail(*command, status=1).stderr
+    assert re.search(r"^rare:\d+:2000$", through_profgen(profile, build).read_text(), re.MULTILINE)

@@ -18,7 +18,8 @@ static inline __attribute__((always_inline)) unsigned scramble(unsigned value)
 
 unsigned common(unsigned value)
 {
-    return scramble(value) + 1; /* runs 18000 */
+    sink = 1; /* runs 18000 */
+    return scramble(value) + 1;
 }
 
 unsigned rare(unsigned value)
@@ -40,7 +41,7 @@ __attribute__((noinline)) unsigned drive(unsigned passes)
             sink = value;
         }
         if (value == 0)
-            puts("stuck"); /* runs 0 */
+            fflush(NULL); /* runs 0 */
     }
     return value;
 }

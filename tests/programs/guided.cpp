@@ -50,7 +50,7 @@ __attribute__((noinline)) unsigned drive(unsigned passes)
             sink = value;
         }
         if (value == 0)
-            std::puts("stuck"); /* runs 0 */
+            std::fflush(nullptr); /* runs 0 */
     }
     return value;
 }
