@@ -4,9 +4,13 @@ import shutil
 import struct
 import subprocess
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
+from pathlib import Path
 
 import pytest
+from tracegen.elf import Elf
+
+FORK, MMAP2, AUXTRACE = 7, 10, 71
 
 
 def tool(name, *arguments, **options):
@@ -17,6 +21,38 @@ def tool(name, *arguments, **options):
                             text=True, **options)
     assert result.returncode == 0, result.stdout
     return result.stdout
+
+
+def records(data):
+    at, size = struct.unpack_from("<QQ", data, 40)
+    end = at + size
+    while at < end:
+        kind, size = struct.unpack_from("<I2xH", data, at)
+        yield kind, data[at + 8:at + size]
+        at += size + (struct.unpack_from("<Q", data, at + 8)[0] if kind == AUXTRACE else 0)
+
+
+def locator(coretrail, capture):
+    """Gives a function from a thread and a run-time address to a binary's name and its own address."""
+    listed = coretrail(*capture.command("buildid-list")).stdout.splitlines()
+    files = {path: capture.cache / ".build-id" / digits[:2] / digits[2:] / "elf"
+             for digits, path in map(str.split, listed)}
+    mappings, processes = defaultdict(list), {}
+    for kind, body in records(capture.data.read_bytes()):
+        if kind == FORK:
+            pid, _, tid = struct.unpack_from("<iii", body)
+            processes[tid] = pid
+        elif kind == MMAP2:
+            pid, start, size, offset = struct.unpack_from("<i4xQQQ", body)
+            path = body[64:body.index(0, 64)].decode()
+            code = Elf(files[path]).code()[0]
+            mappings[pid].append((start, start + size, Path(path).name,
+                                  start - offset + code.offset - code.address))
+
+    def locate(tid, address):
+        return next((name, address - bias) for start, end, name, bias in mappings[processes.get(tid, tid)]
+                    if start <= address < end)
+    return locate
 
 
 def read_bolt(text):

@@ -2,47 +2,12 @@
 import os
 import re
 import shutil
-import struct
 from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
-from profiles import counts_file, per_instruction, read_bolt, read_lists
+from profiles import counts_file, locator, per_instruction, read_bolt, read_lists
 from tracegen.elf import Elf
-
-FORK, MMAP2, AUXTRACE = 7, 10, 71
-
-
-def records(data):
-    at, size = struct.unpack_from("<QQ", data, 40)
-    end = at + size
-    while at < end:
-        kind, size = struct.unpack_from("<I2xH", data, at)
-        yield kind, data[at + 8:at + size]
-        at += size + (struct.unpack_from("<Q", data, at + 8)[0] if kind == AUXTRACE else 0)
-
-
-def locator(coretrail, capture):
-    """Gives a function from a thread and a run-time address to a binary's name and its own address."""
-    listed = coretrail(*capture.command("buildid-list")).stdout.splitlines()
-    files = {path: capture.cache / ".build-id" / digits[:2] / digits[2:] / "elf"
-             for digits, path in map(str.split, listed)}
-    mappings, processes = defaultdict(list), {}
-    for kind, body in records(capture.data.read_bytes()):
-        if kind == FORK:
-            pid, _, tid = struct.unpack_from("<iii", body)
-            processes[tid] = pid
-        elif kind == MMAP2:
-            pid, start, size, offset = struct.unpack_from("<i4xQQQ", body)
-            path = body[64:body.index(0, 64)].decode()
-            code = Elf(files[path]).code()[0]
-            mappings[pid].append((start, start + size, Path(path).name,
-                                  start - offset + code.offset - code.address))
-
-    def locate(tid, address):
-        return next((name, address - bias) for start, end, name, bias in mappings[processes.get(tid, tid)]
-                    if start <= address < end)
-    return locate
 
 
 def check_bolt_against_truth(coretrail, capture, folder):
