@@ -8,6 +8,14 @@
 #include <opencsd/c_api/opencsd_c_api.h>
 #include <pthread.h>
 
+/* libopencsd 1.3 never frees the 32 bytes that hold a decoder's callback. */
+#ifdef CT_CHECKS_LEAKS
+#include <sanitizer/lsan_interface.h>
+#define LEAKING(call) (__lsan_disable(), (call), __lsan_enable())
+#else
+#define LEAKING(call) (call)
+#endif
+
 enum {
     ASYNC_SIZE = 6,
     MAX_READ_PER_ELEMENT = 1 << 17, /* stops a walk through memory that has no branch */
@@ -318,8 +326,8 @@ static ocsd_err_t create_decoder(struct ct_legacy *legacy, const struct ct_trace
         return CT_LIBRARY_FUNCTION(legacy->library, ocsd_dt_attach_packet_callback)(
             legacy->tree, channel, OCSD_C_API_CB_PKT_SINK, (void *)take_packet, legacy);
     if (status == OCSD_OK)
-        status = CT_LIBRARY_FUNCTION(legacy->library, ocsd_dt_set_gen_elem_outfn)(legacy->tree, take_element,
-                                                                                  legacy);
+        LEAKING(status = CT_LIBRARY_FUNCTION(legacy->library,
+                                             ocsd_dt_set_gen_elem_outfn)(legacy->tree, take_element, legacy));
     return status == OCSD_OK && !attach_memory(legacy) ? OCSD_ERR_MEM : status;
 }
 

@@ -6,3 +6,6 @@ if(CORETRAIL_OPENCSD AND OPENCSD_HEADERS)
     set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/legacy.c PROPERTIES
                                 COMPILE_DEFINITIONS CT_HAS_OPENCSD INCLUDE_DIRECTORIES ${OPENCSD_HEADERS})
 endif()
+if(CORETRAIL_SANITIZE MATCHES "address")
+    set_property(SOURCE src/coresight/legacy.c APPEND PROPERTY COMPILE_DEFINITIONS CT_CHECKS_LEAKS)
+endif()
