@@ -29,8 +29,10 @@
       (memset((vec).items + (vec).count, 0, ((index) + 1 - (vec).count) * sizeof *(vec).items),              \
        (vec).count = (size_t)(index) + 1)))
 
+// NOLINTBEGIN(bugprone-macro-parentheses): ITEM is declared
 #define CT_EACH(item, vec)                                                                                   \
     for (__typeof__(*(vec).items) *item = (vec).items; (item) && (item) < (vec).items + (vec).count; (item)++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 #define CT_SORT(vec, compare)                                                                                \
     ((vec).count > 1 ? qsort((vec).items, (vec).count, sizeof *(vec).items, compare) : (void)0)

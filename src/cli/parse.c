@@ -125,8 +125,9 @@ static int parse_long(struct parser *parser, const char *argument)
         enum match match = match_option(entry->option, argument + 2, length - 2, &negated);
         if (match == EXACT)
             return store(parser, entry, value, negated);
-        if (match == ABBREVIATED) {
-            rival = found;
+        /* An abbreviation is first of all one of a name as it stands. */
+        if (match == ABBREVIATED && (!found || found_negated || !negated)) {
+            rival = found_negated == negated ? found : NULL;
             found = entry;
             found_negated = negated;
         }

@@ -81,7 +81,7 @@ bool ct_file_unpack(struct ct_file *file, const void *bytes, size_t size, const 
     /* libdw expands gzip, xz and bzip2, but Debian's is built without zstd. */
     bool filled =
         is_zstd(bytes, size) ? expand_zstd(fd, bytes, size) : write(fd, bytes, size) == (ssize_t)size;
-    file->is_unpacked = filled && adopt(file, dwelf_elf_begin(fd), path);
+    file->is_unpacked = filled && lseek(fd, 0, SEEK_SET) == 0 && adopt(file, dwelf_elf_begin(fd), path);
     close(fd);
     return file->is_unpacked;
 }

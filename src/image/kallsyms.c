@@ -168,11 +168,19 @@ static void open_kcore(struct ct_binaries *binaries)
         binaries->out_of_memory = true;
 }
 
-const uint8_t *ct_kcore_bytes(struct ct_binaries *binaries, uint64_t address, size_t *available)
+bool ct_has_kcore(struct ct_binaries *binaries)
 {
     if (ct_once_begin(&binaries->kcore_located)) {
         open_kcore(binaries);
         ct_once_end(&binaries->kcore_located);
     }
-    return ct_segment_bytes(&binaries->kcore, &binaries->kcore_segments, address, available);
+    return binaries->kcore_segments.count;
+}
+
+const uint8_t *ct_kcore_bytes(struct ct_binaries *binaries, uint64_t address, size_t *available)
+{
+    *available = 0;
+    return ct_has_kcore(binaries)
+               ? ct_segment_bytes(&binaries->kcore, &binaries->kcore_segments, address, available)
+               : NULL;
 }

@@ -25,4 +25,6 @@ bool ct_add_kallsyms(struct ct_candidates *candidates, struct ct_binary_state *s
 /* The bytes at a run-time ADDRESS and how many follow, or NULL. */
 const uint8_t *ct_kcore_bytes(struct ct_binaries *binaries, uint64_t address, size_t *available);
 
+bool ct_has_kcore(struct ct_binaries *binaries);
+
 #endif

@@ -2,6 +2,7 @@
 #include "image/machine.h"
 
 #include "base/cursor.h"
+#include "image/kallsyms.h"
 #include "image/memory.h"
 #include "image/tasks.h"
 
@@ -241,7 +242,7 @@ static bool map_kernel(struct replay *replay, bool is_guest)
     if (!kernel->binary && was_given && !add_kernel(replay, &(struct ct_side_band){.text = ""}, is_guest))
         return false;
     /* A kcore also holds code that no record describes. */
-    if (has_kcore)
+    if (has_kcore || (!is_guest && options->kallsyms && ct_has_kcore(machine->binaries)))
         *kernel =
             mapping_of(ct_state_of(kernel->binary), CT_MIN(kernel->start, kernel_floor(replay)), UINT64_MAX);
     if (!ct_space_map(&machine->spaces, machine->kernels[is_guest], kernel, true))

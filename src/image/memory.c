@@ -81,13 +81,13 @@ const struct ct_space **ct_memory_spaces(const struct ct_capture *capture, struc
         return NULL;
     size_t count = capture->layout.units.count * CT_MEMORY_VIEWS;
     const struct ct_space **result = calloc(count + 1, sizeof *result);
-    builder.selection = malloc(capture->images.count + 1);
+    void *selection = builder.selection = malloc(capture->images.count + 1);
     bool built = result && builder.selection;
     for (size_t i = 0; built && i < count; i++) {
         result[i] = space_for(&builder, (int32_t)(i / CT_MEMORY_VIEWS), i % CT_MEMORY_VIEWS);
         built = result[i];
     }
-    free(builder.selection);
+    free(selection);
     free(builder.selected.items);
     ct_names_clear(&builder.selections);
     if (built)

@@ -59,6 +59,8 @@ static bool shows(const struct ct_script_options *options, uint32_t record_type)
 static bool write_record(void *context, const struct ct_record *record, struct ct_error *error)
 {
     struct ct_script *script = context;
+    if (script->options->show_task_events)
+        ct_script_note_record(script, record);
     if (shows(script->options, record->type) && ct_filter_cpu(script->filter, record->cpu)) {
         ct_script_write_record_head(script, record);
         ct_write_record_text(script->out, record);
@@ -145,12 +147,14 @@ bool ct_script(struct ct_trace *trace, const struct ct_script_options *options, 
         return ct_fail_memory(error);
     script->trace = trace;
     script->options = options;
+    script->named_threads = CT_TABLE(int32_t, int32_t);
     bool done = (ct_pieces_init(&script->pieces) || ct_fail_memory(error)) &&
                 ct_fields_parse(options->fields, options->field_count, &script->choice, error) &&
                 ct_filter_open(&options->filter, &script->filter, error) && write_all(script, error);
     if (script->disassembler)
         ct_disassembler_close(script->disassembler);
     ct_filter_close(script->filter);
+    ct_table_clear(&script->named_threads);
     ct_pieces_free(&script->pieces);
     free(script);
     return done;

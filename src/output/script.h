@@ -41,6 +41,7 @@ struct ct_script {
     size_t indent_width;
     uint64_t time_base; /* for relative times */
     bool has_time_base;
+    struct ct_table named_threads; /* the IDs of those that the records so far have named */
     struct ct_head heads[CT_HEAD_CACHE];
 };
 
@@ -63,6 +64,8 @@ static inline const struct ct_head *ct_script_head(struct ct_script *script, con
 }
 
 void ct_script_write_record_head(struct ct_script *script, const struct ct_record *record);
+/* Sees every record, printed or not. */
+void ct_script_note_record(struct ct_script *script, const struct ct_record *record);
 
 /* script_text.c. The `add` functions add to the draft piece. */
 

@@ -140,6 +140,20 @@ const struct ct_head *ct_script_update_head(struct ct_script *script, struct ct_
     return head;
 }
 
+static bool is_named(const struct ct_script *script, int32_t tid)
+{
+    return tid == 0 || ct_table_find(&script->named_threads, &tid);
+}
+
+void ct_script_note_record(struct ct_script *script, const struct ct_record *record)
+{
+    struct ct_side_band body;
+    if (ct_record_side_band(record, &body) &&
+        (record->type == CT_PERF_RECORD_COMM ||
+         (record->type == CT_PERF_RECORD_FORK && is_named(script, body.parent_tid))))
+        script->pieces.failed |= !ct_table_add(&script->named_threads, &body.tid, NULL);
+}
+
 void ct_script_write_record_head(struct ct_script *script, const struct ct_record *record)
 {
     const struct ct_capture *capture = script->trace->capture;
@@ -155,6 +169,13 @@ void ct_script_write_record_head(struct ct_script *script, const struct ct_recor
     }
     struct ct_thread_view thread =
         ct_machine_thread(script->trace->machine, subject.pid, subject.tid, record->moment);
+    /* The threads that ran before the recording began are all forked and named at one moment. */
+    if (record->type == CT_PERF_RECORD_FORK)
+        thread.comm = is_named(script, subject.parent_tid)
+                          ? ct_machine_thread(script->trace->machine, subject.parent_pid, subject.parent_tid,
+                                              record->moment)
+                                .comm
+                          : NULL;
     char *out =
         put_thread(ct_writer_reserve(script->out, 2 * CT_HEAD_PART), fields, &thread, pid, tid, record->cpu);
     script->out->at = put_when(script, out, fields, record->time);

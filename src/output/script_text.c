@@ -76,7 +76,12 @@ void ct_script_add_symbol(struct ct_script *script, struct ct_spot spot, bool wi
 void ct_script_add_dso_name(struct ct_script *script, struct ct_spot spot)
 {
     size_t start = ct_piece_draft(&script->pieces)->length;
-    ct_piece_add(&script->pieces, spot.mapping ? spot.mapping->binary->path : "[unknown]");
+    const struct ct_binary *binary = spot.mapping ? spot.mapping->binary : NULL;
+    /* As in perf, a module goes by its path only if it has a build ID. */
+    ct_piece_add(&script->pieces, !binary ? "[unknown]"
+                                  : binary->kind == CT_BINARY_MODULE && !binary->build_id.size
+                                      ? binary->name
+                                      : binary->path);
     ct_piece_pad(&script->pieces, start + script->options->dso_width);
 }
 

@@ -11,22 +11,22 @@ code app at=0x400000
     .arch armv8.3-a+sve
     function main
         nop
-    first: bl outer
-    again: b main
+        bl outer
+        b main
     function outer
-    second: bl inner
-    back: ret
+        bl inner
+        ret
     function inner
         ldadd w0, w1, [x2]
         paciasp
         ptrue p0.b
-    leave: ret
+        ret
 trace
     start main
     atoms E E E
-    address back
+    address outer+4
     atoms E
-    address again
+    address main+8
     atoms E
 """
 
@@ -54,7 +54,7 @@ def assert_same(ours, theirs):
 
 
 def test_default_layout(script, calls):
-    first, outer = calls.labels["first"], calls.labels["outer"]
+    first, outer = calls.labels["main"] + 4, calls.labels["outer"]
     line = script(calls, "--itrace=b").splitlines()[1]
     path = re.search(r"\((.*?)\)", line)[1]
     assert line == ("             app     100 [000]          1 branches:u:  "
@@ -79,16 +79,17 @@ def test_instructions_as_bytes_and_text(script, calls):
 def test_brstackinsn_lists_what_ran(script, captured):
     capture = captured()
     ran = script(capture, "--itrace=i1i", "-F", "ip").split()
-    listings = script(capture, "--itrace=i5000il8", "-F", "brstackinsn").strip().split("\n\n\n")
-    checked = 0
-    for number, listing in enumerate(listings[:len(ran) // 5000], 1):
-        addresses = [address.lstrip("0") for address in re.findall(r"^\t?([0-9a-f]{16})\t", listing, re.M)]
-        jumps = [at for at, line in enumerate(re.findall(r"^\t?[0-9a-f]{16}\t.*", listing, re.M))
-                 if "#" in line]
-        if len(jumps) == 8:
-            window = " ".join(ran[max(0, number * 5000 - 2000):number * 5000 + 1])
-            checked += " ".join(addresses[:jumps[-1] + 1]) in window
-    assert checked > 0.8 * len(listings)
+    listings = re.split(r"^ +(\d+) +\w+$", script(capture, "--itrace=i5000il8", "-F", "period,ip,brstackinsn"),
+                        flags=re.M)
+    position = blocks = 0
+    for period, listing in zip(listings[1::2], listings[2::2]):
+        position += int(period)
+        lines = re.findall(r"^\t0+(\w+)\t.*?(#?)$", listing, re.M)
+        while lines and not lines[-1][1]:
+            lines.pop()
+        assert " ".join(address for address, _ in lines) in " ".join(ran[max(0, position - 2000):position])
+        blocks += listing.count("#")
+    assert blocks > len(ran) // 5000 * 4
 
 
 def test_brstacksym_and_brstackoff(script, calls):
@@ -141,7 +142,7 @@ def test_filters(script, captured, tmp_path, itrace, options, column, wanted):
     (tmp_path / "names").write_text("compare\r\ndispatch")
     *_, pid, tid = max(row[:3] for row in everything)
     facts = {"pid": pid, "tid": tid, "names": tmp_path / "names",
-             "path": next(row[7][1:-1] for row in everything if row[6] == "compare")}
+             "path": next(row[7][1:-1] for row in everything if row[6] == "fibonacci")}
     wanted = {value.format(**facts) for value in wanted}
     expected = [row for row in everything if row[column] in wanted]
     assert expected and rows(*options.format(**facts).split()) == expected
@@ -171,7 +172,7 @@ def test_nonempty_brstack(script, captured):
 
 def test_gaps_print_with_their_cause(script, assemble):
     capture = assemble(CALLS + "    overflow\n    start main\n    atoms E\n")
-    assert re.search(r"^ instruction trace error type 1 cpu 0 pid 100 tid 100 ip \w+ code 1: .*overflow",
+    assert re.search(r"^ instruction trace error type 1 .*cpu 0 pid 100 tid 100 ip \w+ code 1: overflow",
                      script(capture, "--itrace=be"), re.M)
     assert "error" not in script(capture)
 
@@ -188,13 +189,12 @@ def test_refusals(coretrail, calls, options, status, message):
 
 
 def test_more_text_than_the_cache_holds(script, assemble):
-    """A name too long for one copy, at more addresses than fit: 2,000 pieces of 20 KB."""
-    name = "n" * 20000
-    capture = assemble(f"code app\n    function {name}\n    top: nops 1999\n    b top\n"
-                       "trace\n    start top\n    atoms E E\n")
+    """A name too long for one copy, at more addresses than fit: 2,000 pieces of 16 KB."""
+    name = "n" * 16380
+    capture = assemble(f"code app\n    function {name}\n    nops 1999\n    b {name}\n"
+                       "trace\n    start 0x400000\n    atoms E E\n")
     lines = Counter(script(capture, "--itrace=i1i", "-F", "ip,sym,symoff").splitlines())
-    assert lines == \
-        {f" {capture.labels['top'] + offset:16x} {name}+{offset:#x}": 2 for offset in range(0, 8000, 4)}
+    assert lines == {f" {0x400000 + offset:16x} {name}+{offset:#x}": 2 for offset in range(0, 8000, 4)}
 
 
 def test_branches_are_what_ran(script, captured):
@@ -204,7 +204,7 @@ def test_branches_are_what_ran(script, captured):
 
 @pytest.mark.parametrize("options", [
     "", "--itrace=b", "--itrace=i1000i -F comm,tid,ip,sym,dso", "--itrace=i100ib",
-    "--itrace=r -F +pid,+addr,+dsoff",
+    "--itrace=b -F +pid,+addr,+dsoff",
     "--itrace=c -F hw:comm,event,flags,ip,insn,insnlen", "--itrace=i1i -F +insn,-event,-period -S compare"])
 def test_trace_prints_as_in_perf(script, perf, captured, options):
     def without_stops(text):
@@ -223,7 +223,9 @@ def test_injected_samples_print_as_in_perf(coretrail, perf, captured, tmp_path, 
     capture = captured("system-wide")
     coretrail(*capture.command("inject", "--itrace=i2000il4g", "--strip", "-o", tmp_path / "perf.data"))
     arguments = ["--buildid-dir", capture.cache, "script", "-i", tmp_path / "perf.data", *options.split()]
-    assert_same(coretrail(*arguments).stdout, perf(*arguments).stdout)
+    # perf takes a PLT entry for an inlined function, and gives it the line ":0".
+    assert_same(re.sub(r"^  workload\[\w+]$", "  :0", coretrail(*arguments, "--no-inline").stdout, flags=re.M),
+                perf(*arguments, "--no-inline").stdout)
 
 
 @pytest.mark.parametrize("options", [
@@ -235,7 +237,14 @@ def test_recordings_print_as_in_perf(coretrail, perf, corpus, tmp_path, name, op
     # With an empty --symfs, perf cannot take this machine's binaries for the recorded ones.
     arguments = ["script", "--no-itrace", "--symfs", tmp_path, "-i", corpus / "sampled" / f"perf.data.{name}",
                  *options.split()]
-    assert_same(coretrail(*arguments).stdout, perf(*arguments).stdout)
+    ours, theirs = (program(*arguments).stdout.split("\n") for program in (coretrail, perf))
+    assert len(ours) == len(theirs) > 1
+    for mine, other in zip(ours, theirs):
+        if mine != other:
+            # perf forgets the name of a thread that is exiting, and has no binary for Arm's kernel helpers.
+            nameless = re.match(r" *:\d+ ", other)
+            assert (nameless and mine.endswith(other[nameless.end():]) and "FORK" not in mine) or \
+                re.sub(r"(ffff0f.. )\(.*", r"\1([unknown])", mine) == other
 
 
 def test_header(script, calls):

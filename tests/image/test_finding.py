@@ -74,7 +74,7 @@ def test_without_a_build_id_only_the_symfs_counts(coretrail, program, tmp_path):
 
 def test_a_short_build_id_may_be_padded(coretrail, tmp_path):
     subprocess.run(["aarch64-linux-gnu-gcc", "-nostdlib", "-static", "-x", "assembler", "-",
-                    f"-Wl,-Ttext={START:#x},--build-id=md5,-e,main", "-o", tmp_path / "app"],
+                    f"-Wl,-Ttext={START:#x},-zseparate-code,--build-id=md5,-e,main", "-o", tmp_path / "app"],
                    input=b".global main\nmain: nop\nb main\n", check=True)
     program = Elf(tmp_path / "app")
     program.add_to_cache(tmp_path / "cache")

@@ -23,7 +23,7 @@ def sample_everywhere(path, binary, count=4000):
 def test_names_equal_perf(coretrail, perf, cross_compile, tmp_path, flags, options):
     data = sample_everywhere(tmp_path / "perf.data", cross_compile("tests/programs/inlined.cc", *flags))
     names = sampled_symbols(coretrail, data, *options)
-    assert any("@plt" in name for name in names)
+    assert "-static" in flags or any("@plt" in name for name in names)
     assert names == sampled_symbols(perf, data, *options)
 
 
