@@ -12,20 +12,17 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
+from measure import Table
+
 ROOT = Path(__file__).resolve().parent.parent
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, default=ROOT / "build", help="the build folder")
-    build = parser.parse_args().build.resolve()
+def cost_table(build: Path) -> Table:
     sys.path.insert(0, str(ROOT / "tests"))
     cost, emulator = import_module("riscv.cost"), import_module("riscv.emulator")
     emulator.make(build, "ctr-qemu", "ctr-scenario")
-
-    print("| Back end | Records | Budget | Driver | With cycle counts | With firmware | And output |")
-    print("|---|---:|---:|---:|---:|---:|---:|")
-    within_budget = True
+    table = Table("The RISC-V overflow handler, in instructions", "Back end", "Records", "Driver",
+                  "With cycle counts", "With firmware", "And output", "Driver's ceiling")
     with tempfile.TemporaryDirectory() as folder:
         qemu = os.environ.get("CTR_QEMU", build / "qemu/qemu")
         record = functools.partial(emulator.run, qemu, build / "ctr/scenario.elf", Path(folder))
@@ -33,12 +30,14 @@ def main() -> int:
             for depth in 16, 64, 256:
                 measure = functools.partial(cost.measure, record, depth, backend)
                 plain, with_cycles = measure(), measure(cycle_counts=True)
-                cells = [depth, cost.budget(depth), plain.driver, with_cycles.driver, plain.total,
-                         measure(output=True).total]
-                print(f"| `ct_pmu_{backend}` |", " | ".join(f"{cell:,}" for cell in cells), "|")
-                within_budget &= max(plain.driver, with_cycles.driver) <= cost.budget(depth)
-    return 0 if within_budget else 1
+                cells = [depth, plain.driver, with_cycles.driver, plain.total, measure(output=True).total]
+                table.row(f"`ct_pmu_{backend}`", *(f"{cell:,}" for cell in cells),
+                          goal=f"{cost.budget(depth):,}",
+                          met=max(plain.driver, with_cycles.driver) <= cost.budget(depth))
+    return table
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, default=ROOT / "build", help="the build folder")
+    sys.exit(cost_table(parser.parse_args().build.resolve()).missed > 0)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Iterator, Mapping
 
+from ctr_cost import cost_table
 from inputs import RECIPES, ROOT, Inputs
 from measure import OUTPUT, Failure, Stopwatch, Table, duration
 from tracegen import oracle
@@ -173,10 +174,14 @@ class Benchmark:
             self.watch.execute([self.coretrail, *ranges])
             ours = self.watch.seconds(self._ours(capture, "profile --format=llvm --binary large"))
             theirs = self.watch.seconds(["llvm-profgen-19", "--unsymbolized-profile=ranges", "--format=text",
+                                         "--use-offset=0",
                                          f"--binary={self.inputs.binary('large')}", f"--output={OUTPUT}"])
             table.row(name, duration(ours), duration(theirs), f"{theirs / ours:.1f}x", goal="1x",
                       met=ours < theirs)
         return table
+
+    def ctr(self) -> Table:
+        return cost_table(self.build)
 
     def describe(self) -> None:
         models = [line.split(":")[1].strip() for line in Path("/proc/cpuinfo").read_text().splitlines()
@@ -188,7 +193,7 @@ class Benchmark:
         print(f"- The best wall time of up to {self.watch.runs} whole runs; text goes to /dev/null")
 
 
-OTHER_JOBS = ["stat", "llvm", "scaling", "memory", "growth"]
+OTHER_JOBS = ["stat", "llvm", "scaling", "memory", "growth", "ctr"]
 
 
 def parse_arguments() -> argparse.Namespace:

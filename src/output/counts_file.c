@@ -123,6 +123,8 @@ static void reject(struct ct_cursor *cursor)
 
 static inline uint64_t take_number(struct ct_cursor *cursor)
 {
+    if (cursor->at < cursor->end && *cursor->at < 0x80)
+        return *cursor->at++;
     uint64_t value = 0;
     for (unsigned shift = 0; shift < 64 && cursor->at < cursor->end; shift += 7) {
         uint64_t byte = *cursor->at++;
