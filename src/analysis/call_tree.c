@@ -62,12 +62,26 @@ static bool list_events(struct ct_call_tree *tree, const struct ct_capture *capt
            list_event(tree, ct_samples_instruction_event(tree->samples));
 }
 
+static bool add_trace(struct ct_call_tree *tree, struct ct_trace *trace, struct ct_error *error)
+{
+    bool needs_walk = tree->options.shape == CT_TREE_STACKS || tree->weight != CT_WEIGHT_INSTRUCTIONS;
+    if (!ct_filter_suits_trace(tree->filter, trace, error) ||
+        !(needs_walk ? ct_call_tree_add_walk : ct_call_tree_add_tally)(tree, trace, error))
+        return false;
+    for (uint32_t i = 0; i < tree->nodes.count; i++) {
+        struct ct_call_node *node = ct_call_node(tree, i);
+        if (tree->weight == CT_WEIGHT_INSTRUCTIONS || tree->weight == CT_WEIGHT_CALLS)
+            node->weight = tree->weight == CT_WEIGHT_CALLS ? node->calls : node->count;
+    }
+    return true;
+}
+
 bool ct_call_tree_fill(struct ct_call_tree *tree, struct ct_trace *trace, struct ct_error *error)
 {
     tree->frames = ct_frames_create(tree->options.detail, tree->filter);
     if (!tree->frames)
         return ct_fail_memory(error);
-    if (!(tree->samples ? ct_call_tree_add_samples : ct_call_tree_add_trace)(tree, trace, error))
+    if (!(tree->samples ? ct_call_tree_add_samples : add_trace)(tree, trace, error))
         return false;
     if (!list_events(tree, trace->capture))
         return ct_fail_memory(error);
@@ -126,6 +140,16 @@ uint32_t ct_call_tree_root(struct ct_call_tree *tree, const struct ct_event *eve
     const struct ct_task *entry =
         task.comm || !options->by_comm ? ct_table_add(&tree->tasks, &task, NULL) : NULL;
     return entry ? add_node(tree, CT_NONE, (uint32_t)ct_table_index(&tree->tasks, entry)) : CT_NONE;
+}
+
+bool ct_call_tree_own(struct ct_call_tree *tree, const struct ct_trace *trace, const struct ct_place *place,
+                      uint64_t moment, struct ct_owner *owner)
+{
+    if (ct_update_thread_view(trace, place, moment, &owner->view) || owner->cpu != place->cpu) {
+        owner->cpu = place->cpu;
+        owner->root = ct_call_tree_root(tree, NULL, &owner->view, place->cpu);
+    }
+    return owner->root != CT_NONE;
 }
 
 /* Goes down from NODE through an inline chain. Unless it may GROW the tree, a missing node gives CT_NONE. */

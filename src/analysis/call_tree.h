@@ -3,6 +3,7 @@
 #define CT_ANALYSIS_CALL_TREE_H
 
 #include "analysis/frames.h"
+#include "code/place.h"
 #include "session/trace.h"
 
 #include <coretrail/selection.h>
@@ -103,12 +104,24 @@ static inline double ct_percent(uint64_t part, uint64_t whole)
 
 /* The rest is for the code that fills a tree. A node is CT_NONE when memory runs out. */
 
-bool ct_call_tree_add_trace(struct ct_call_tree *tree, struct ct_trace *trace, struct ct_error *error);
+bool ct_call_tree_add_walk(struct ct_call_tree *tree, struct ct_trace *trace, struct ct_error *error);
+bool ct_call_tree_add_tally(struct ct_call_tree *tree, struct ct_trace *trace, struct ct_error *error);
 bool ct_call_tree_add_samples(struct ct_call_tree *tree, struct ct_trace *trace, struct ct_error *error);
 
 /* THREAD may be NULL if neither the options nor the filter care. */
 uint32_t ct_call_tree_root(struct ct_call_tree *tree, const struct ct_event *event,
                            const struct ct_thread_view *thread, int32_t cpu);
+
+/* The root of exact counts that one thread or lane is adding to. */
+struct ct_owner {
+    struct ct_thread_view view;
+    int32_t cpu;
+    uint32_t root;
+};
+
+/* Brings OWNER, which starts zeroed, up to date. False when memory runs out. */
+bool ct_call_tree_own(struct ct_call_tree *tree, const struct ct_trace *trace, const struct ct_place *place,
+                      uint64_t moment, struct ct_owner *owner);
 
 uint32_t ct_call_tree_add_child(struct ct_call_tree *tree, uint32_t root, uint32_t parent, uint32_t frame,
                                 struct ct_recent_child *recent);

@@ -337,6 +337,25 @@ bool ct_follow_steps(struct ct_follower *follower, const uint32_t *token, const 
     return true;
 }
 
+bool ct_follower_begin_steps(struct ct_follower *follower)
+{
+    const struct ct_range *first = first_range(follower->slice, follower->slice->tokens[0]);
+    return arrive(follower, first->start, first->isa) && ct_follower_flush(follower);
+}
+
+bool ct_follow_stack(struct ct_follower *follower, struct ct_run *run)
+{
+    return change_stack(follower, &follower->lane->thread->history, run);
+}
+
+void ct_follower_end_steps(struct ct_follower *follower)
+{
+    const struct ct_slice *slice = follower->slice;
+    uint32_t token = slice->tokens[slice->token_count - 1];
+    wait_after(follower->lane, first_range(slice, token) + slice->steps[token].range_count - 1);
+    follower->lane->pending.instructions = 0;
+}
+
 static bool tell_slice(struct ct_follower *follower, enum ct_walk_kind kind)
 {
     return ct_follower_flush(follower) &&

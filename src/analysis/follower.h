@@ -26,9 +26,13 @@ struct ct_followed_lane {
 };
 
 struct ct_follower_options {
-    unsigned kept_branches;     /* in each history */
-    bool stacks, resume_stacks; /* see ct_walk_options */
-    ct_walk_visitor *visit;     /* NULL lets it skip whatever no history needs */
+    unsigned kept_branches; /* in each history */
+    bool stacks;            /* without it nothing is pushed, popped or forgotten, which is faster */
+    /* A thread that goes on exactly where its trace stopped keeps its stack, as after an untraced system
+     * call. Otherwise every discontinuity clears it, as in perf. An unmatched return may then be a longjmp
+     * too. */
+    bool resume_stacks;
+    ct_walk_visitor *visit; /* NULL lets it skip whatever no history needs */
     void *context;
 };
 
@@ -61,6 +65,12 @@ bool ct_follow_event(struct ct_follower *follower);
 bool ct_follow_steps(struct ct_follower *follower, const uint32_t *token, const uint32_t *end);
 bool ct_follow_range(struct ct_follower *follower, const struct ct_range *range);
 bool ct_follower_leave(struct ct_follower *follower);
+
+/* A caller may follow a slice's steps itself, between these two. It passes ct_follow_stack() each taken call
+ * and indirect branch but the slice's last, which comes as a run once its target is known. */
+bool ct_follower_begin_steps(struct ct_follower *follower);
+bool ct_follow_stack(struct ct_follower *follower, struct ct_run *run);
+void ct_follower_end_steps(struct ct_follower *follower);
 
 /* Passes the runs so far to the visitor. */
 bool ct_follower_flush(struct ct_follower *follower);

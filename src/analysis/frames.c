@@ -1,6 +1,7 @@
 #include "analysis/frames.h"
 
 #include "analysis/functions.h"
+#include "analysis/short_names.h"
 #include "base/text.h"
 #include "code/instruction.h"
 #include "image/source.h"
@@ -19,6 +20,20 @@ struct own_site {
     struct ct_site site; /* in the binary's own addresses */
 };
 
+struct known_text {
+    const char *raw, *text;
+};
+
+struct scope_key {
+    const struct ct_scope *scope;
+    uint64_t entry; /* a function's code may lie under several symbols */
+};
+
+struct known_caller {
+    struct scope_key key;
+    uint32_t frame;
+};
+
 struct ct_frames *ct_frames_create(struct ct_frame_detail detail, const struct ct_filter *filter)
 {
     struct ct_frames *frames = calloc(1, sizeof *frames);
@@ -28,6 +43,8 @@ struct ct_frames *ct_frames_create(struct ct_frame_detail detail, const struct c
     frames->filter = filter;
     frames->all = CT_TABLE(struct ct_frame_key, struct ct_frame);
     frames->sites = CT_TABLE(struct own_address, struct own_site);
+    frames->texts = CT_TABLE(const char *, struct known_text);
+    frames->callers = CT_TABLE(struct scope_key, struct known_caller);
     return frames;
 }
 
@@ -38,6 +55,8 @@ void ct_frames_destroy(struct ct_frames *frames)
     ct_names_clear(&frames->names);
     ct_table_clear(&frames->all);
     ct_table_clear(&frames->sites);
+    ct_table_clear(&frames->texts);
+    ct_table_clear(&frames->callers);
     free(frames);
 }
 
@@ -76,35 +95,57 @@ static uint32_t add_frame(struct ct_frames *frames, const struct ct_frame *frame
     return (uint32_t)ct_table_index(&frames->all, entry);
 }
 
-static uint32_t add_frame_at(struct ct_frames *frames, struct ct_frame *frame,
-                             const struct ct_location *location)
+enum text_kind { PATH, SYMBOL_NAME, LINKAGE_NAME };
+
+/* RAW lasts as long as its binary, so its address stands for it. */
+static const char *text_of(struct ct_frames *frames, struct ct_binary *binary, const char *raw,
+                           enum text_kind kind)
 {
-    bool known = frames->detail.lines && location && location->file && location->line;
-    frame->key.file = known ? ct_frames_text(frames, "%s", location->file) : NULL;
-    frame->key.line = known ? location->line : 0;
-    return known && !frame->key.file ? CT_NONE : add_frame(frames, frame);
+    struct known_text *known = ct_table_add(&frames->texts, &raw, NULL);
+    if (!known || known->text)
+        return known ? known->text : NULL;
+    if (kind == PATH)
+        return known->text = ct_frames_text(frames, "%s", raw);
+    const char *name = kind == LINKAGE_NAME ? ct_binary_demangle(binary, raw) : raw;
+    char shorter[CT_SYMBOL_NAME_SIZE];
+    return known->text = intern(frames, frames->detail.short_names ? ct_shorten_name(name, shorter) : name);
 }
 
-/* Adds FRAME and what SCOPE shows to be inlined in it, and returns the innermost. */
-static uint32_t add_chain(struct ct_frames *frames, struct ct_frame frame, const struct ct_scope *scope,
-                          const struct ct_location *location)
+static uint32_t caller_of(struct ct_frames *frames, const struct ct_frame *function,
+                          const struct ct_scope *scope);
+
+/* The frame of SCOPE, which may be NULL, in FUNCTION and at LOCATION. */
+static uint32_t add_scope(struct ct_frames *frames, const struct ct_frame *function,
+                          const struct ct_scope *scope, const struct ct_location *location, uint64_t address)
 {
-    const struct ct_scope *chain[CT_INLINE_LIMIT];
-    size_t count = 0;
-    for (; scope && scope->caller; scope = scope->caller)
-        if (scope->depth < CT_INLINE_LIMIT && count < CT_LENGTH(chain))
-            chain[count++] = scope;
-    uint64_t address = frame.key.address;
-    frame.key.address = 0;
-    while (count-- > 0) {
-        frame.key.outer = add_frame_at(frames, &frame, &chain[count]->call);
-        if (frame.key.outer == CT_NONE)
+    struct ct_frame frame = *function;
+    while (scope && scope->depth >= CT_INLINE_LIMIT)
+        scope = scope->caller;
+    if (scope && scope->caller) {
+        if ((frame.key.outer = caller_of(frames, function, scope)) == CT_NONE)
             return CT_NONE;
-        frame.key.name = intern(frames, ct_binary_demangle(frame.key.binary, chain[count]->linkage_name));
-        frame.depth++;
+        frame.key.name = text_of(frames, frame.key.binary, scope->linkage_name, LINKAGE_NAME);
+        frame.depth = (uint16_t)scope->depth;
+    }
+    if (frames->detail.lines && location && location->file && location->line) {
+        if (!(frame.key.file = text_of(frames, frame.key.binary, location->file, PATH)))
+            return CT_NONE;
+        frame.key.line = location->line;
     }
     frame.key.address = address;
-    return add_frame_at(frames, &frame, location);
+    return add_frame(frames, &frame);
+}
+
+static uint32_t caller_of(struct ct_frames *frames, const struct ct_frame *function,
+                          const struct ct_scope *scope)
+{
+    struct scope_key key = {scope, function->key.entry};
+    struct known_caller *known = ct_table_find(&frames->callers, &key);
+    if (known)
+        return known->frame;
+    uint32_t frame = add_scope(frames, function, scope->caller, &scope->call, 0);
+    known = ct_table_add(&frames->callers, &key, NULL);
+    return known ? known->frame = frame : CT_NONE;
 }
 
 static struct ct_frame function_frame(struct ct_frames *frames, const struct ct_mapping *mapping,
@@ -112,13 +153,14 @@ static struct ct_frame function_frame(struct ct_frames *frames, const struct ct_
 {
     struct ct_binary *binary = mapping->binary;
     const char *name = function->symbol
-                           ? intern(frames, ct_symbol_name(binary, function->symbol))
+                           ? text_of(frames, binary, ct_symbol_name(binary, function->symbol), SYMBOL_NAME)
                            : ct_frames_text(frames, "%s+0x%" PRIx64, binary->name, function->entry);
     const char *levels = binary->is_guest ? "ug" : ".k";
     return (struct ct_frame){
         .key = {.binary = binary, .entry = function->entry, .name = name, .outer = CT_NONE},
         .function = name,
         .binary_name = intern(frames, binary->name),
+        .region = function->known || !frames->detail.entry_addresses ? 0 : function->end,
         .level = levels[mapping->is_kernel],
         .has_symbol = function->symbol != NULL,
     };
@@ -146,9 +188,8 @@ static bool describe(struct ct_frames *frames, const struct ct_space *space, con
     struct ct_source *source = detail->inlines || detail->lines ? ct_binary_source(mapping->binary) : NULL;
     const struct ct_line *line = source && detail->lines ? ct_source_line(source, address) : NULL;
     bool has_line = line && line->location.line;
-    if (detail->addresses || (detail->addresses_without_lines && !has_line))
-        frame.key.address = address;
-    if (frame.key.address || (source && detail->lines && !line))
+    bool by_address = detail->addresses || (detail->addresses_without_lines && !has_line);
+    if (by_address || (source && detail->lines && !line))
         narrow(site, address, address + 1);
     else if (line)
         narrow(site, line->start, line->end);
@@ -158,7 +199,9 @@ static bool describe(struct ct_frames *frames, const struct ct_space *space, con
         scope = ct_source_scope(source, address, &end);
         narrow(site, address, CT_MAX(end, address + 1));
     }
-    site->frame = add_chain(frames, frame, scope, line ? &line->location : NULL);
+    if (by_address || has_line || scope)
+        frame.region = 0;
+    site->frame = add_scope(frames, &frame, scope, line ? &line->location : NULL, by_address ? address : 0);
     return site->frame != CT_NONE && !(source && ct_source_failed(source));
 }
 

@@ -19,6 +19,7 @@ struct ct_frame_detail {
     /* Code of no known function counts as one function from wherever it is entered. That suits a call stack;
      * otherwise each of its addresses stands alone. */
     bool entry_addresses;
+    bool short_names; /* see ct_shorten_name() */
 };
 
 struct ct_frame_key {
@@ -36,7 +37,8 @@ struct ct_frame {
     struct ct_frame_key key;
     const char *function; /* the name of the out-of-line function */
     const char *binary_name;
-    uint16_t depth; /* how many frames it is inlined in */
+    uint64_t region; /* for code named by where it was entered, the end of the stretch of such code; else 0 */
+    uint16_t depth;  /* how many frames it is inlined in */
     char level; /* as perf marks a symbol: '.' for user code, 'k' for the kernel, 'u' and 'g' in a guest */
     bool has_symbol;
     bool excluded; /* by the filter's binaries or symbols */
@@ -63,8 +65,10 @@ struct ct_frames {
     struct ct_frame_detail detail;
     const struct ct_filter *filter;
     struct ct_names names;
-    struct ct_table all;   /* of ct_frame */
-    struct ct_table sites; /* by binary and its own address */
+    struct ct_table all;     /* of ct_frame */
+    struct ct_table sites;   /* by binary and its own address */
+    struct ct_table texts;   /* by the address of a binary's own string */
+    struct ct_table callers; /* the frame that each inlined scope is in */
     struct ct_recent_site recent[1 << CT_RECENT_SITE_BITS];
 };
 
@@ -91,9 +95,17 @@ static inline const struct ct_site *ct_frames_find(struct ct_frames *frames, con
     return ct_frames_look_up(frames, space, address, recent);
 }
 
-static inline bool ct_same_function(const struct ct_frame *a, const struct ct_frame *b)
+static inline bool ct_same_function(const struct ct_frames *frames, uint32_t first, uint32_t second)
 {
+    const struct ct_frame *a = ct_frame(frames, first), *b = ct_frame(frames, second);
     return a->key.binary == b->key.binary && a->key.entry == b->key.entry;
+}
+
+/* Whether execution that gets from frame FROM to frame TO without a call is still in the first. */
+static inline bool ct_frame_goes_on(const struct ct_frames *frames, uint32_t from, uint32_t to)
+{
+    const struct ct_frame *a = ct_frame(frames, from), *b = ct_frame(frames, to);
+    return a == b || (a->region && a->region == b->region && a->key.binary == b->key.binary);
 }
 
 /* Formats, makes printable and interns. NULL when memory runs out. */

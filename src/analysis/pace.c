@@ -1,6 +1,6 @@
 #include "analysis/pace.h"
 
-/* The most runs and events that wait for their cost, on all lanes together. */
+/* The most visits and events that wait for their cost, on all lanes together. */
 enum { HELD_LIMIT = 1 << 19 };
 
 struct held_event {
@@ -11,7 +11,7 @@ struct held_event {
 
 struct lane {
     CT_VEC(struct held_event) events;
-    CT_VEC(struct ct_run) runs;
+    CT_VEC(struct ct_visit) visits;
     uint64_t instructions;                         /* that are held */
     uint64_t cycles;                               /* counted for them */
     uint64_t since;                                /* the time at which they began */
@@ -32,12 +32,12 @@ struct pacer {
 static bool release(struct pacer *pacer, struct lane *lane, uint64_t cost, struct ct_error *error)
 {
     struct ct_pace pace = {.start = lane->since, .cost = cost, .instructions = lane->instructions};
-    size_t first_run = 0;
+    size_t first_visit = 0;
     CT_EACH (held, lane->events) {
         held->event.place = &held->place;
-        if (held->event.kind == CT_WALK_RUNS) {
-            held->event.runs = lane->runs.items + first_run;
-            first_run += held->event.run_count;
+        if (held->event.kind == CT_WALK_VISITS) {
+            held->event.visits = lane->visits.items + first_visit;
+            first_visit += held->event.visit_count;
         } else if (held->event.kind != CT_WALK_FORGET) {
             held->event.slice = &held->slice;
         }
@@ -45,8 +45,8 @@ static bool release(struct pacer *pacer, struct lane *lane, uint64_t cost, struc
             return false;
     }
     pacer->measured |= cost > 0;
-    pacer->held -= lane->events.count + lane->runs.count;
-    lane->events.count = lane->runs.count = 0;
+    pacer->held -= lane->events.count + lane->visits.count;
+    lane->events.count = lane->visits.count = 0;
     lane->instructions = 0;
     return true;
 }
@@ -88,22 +88,21 @@ static bool reach_time(struct pacer *pacer, struct lane *lane, uint64_t time, st
 
 static bool hold(struct pacer *pacer, struct lane *lane, const struct ct_walk_event *event)
 {
-    size_t run_count = event->kind == CT_WALK_RUNS ? event->run_count : 0;
-    if (!CT_RESERVE(lane->events, 1) || !CT_RESERVE(lane->runs, run_count))
+    size_t visit_count = event->kind == CT_WALK_VISITS ? event->visit_count : 0;
+    if (!CT_RESERVE(lane->events, 1) || !CT_RESERVE(lane->visits, visit_count))
         return false;
     struct held_event *held = &lane->events.items[lane->events.count++];
     held->event = *event;
     held->place = *event->place;
     if (event->kind == CT_WALK_GAP || event->kind == CT_WALK_EXCEPTION)
         held->slice = *event->slice;
-    uint32_t flags = 0;
-    for (size_t i = 0; i < run_count; i++) {
-        lane->runs.items[lane->runs.count++] = event->runs[i];
-        lane->instructions += event->runs[i].instructions;
-        flags |= event->runs[i].flags;
+    lane->interrupted |= event->kind == CT_WALK_GAP;
+    for (size_t i = 0; i < visit_count; i++) {
+        lane->visits.items[lane->visits.count++] = event->visits[i];
+        lane->instructions += event->visits[i].instructions;
+        lane->interrupted |= event->visits[i].ends;
     }
-    lane->interrupted |= event->kind == CT_WALK_GAP || (flags & CT_FLAG_TRACE_END);
-    pacer->held += run_count + 1;
+    pacer->held += visit_count + 1;
     return true;
 }
 
@@ -128,9 +127,9 @@ static bool release_all(struct pacer *pacer, uint64_t latest, struct ct_error *e
 /* Whether the event's time was taken after trace had been off. */
 static bool follows_pause(const struct ct_walk_event *event)
 {
-    if (event->kind != CT_WALK_RUNS)
+    if (event->kind != CT_WALK_VISITS)
         return event->kind != CT_WALK_EXCEPTION;
-    return event->runs->instructions == 0 && (event->runs->flags & (CT_FLAG_TRACE_BEGIN | CT_FLAG_TRACE_END));
+    return event->visits->begins;
 }
 
 static bool take_event(void *context, const struct ct_walk_event *event, struct ct_error *error)
@@ -147,7 +146,7 @@ static bool take_event(void *context, const struct ct_walk_event *event, struct 
     if (pacer->weight == CT_WEIGHT_TIME) {
         lane->interrupted |= event->time > lane->since && follows_pause(event);
         ok = ok && reach_time(pacer, lane, event->time, error);
-    } else if (lane->cycles && event->kind == CT_WALK_RUNS && event->runs->instructions) {
+    } else if (lane->cycles && event->kind == CT_WALK_VISITS && event->visits->instructions) {
         ok = ok && cut_short(pacer, lane, 0, error);
     }
     if (ok && pacer->held > HELD_LIMIT)
@@ -173,19 +172,20 @@ static bool refuse(enum ct_weight weight, const char *reason, struct ct_error *e
                    reason);
 }
 
-bool ct_walk_paced(struct ct_trace *trace, struct ct_walk_options options, enum ct_weight weight,
+bool ct_walk_paced(struct ct_trace *trace, struct ct_frames *frames, enum ct_weight weight,
                    ct_paced_visitor *visit, void *context, struct ct_error *error)
 {
     struct pacer pacer = {.weight = weight, .visit = visit, .context = context};
+    struct ct_session_options options = {.cycles = weight == CT_WEIGHT_CYCLES};
     if (weight != CT_WEIGHT_CYCLES && weight != CT_WEIGHT_TIME)
-        return ct_walk(trace, &options, pass_event, &pacer, error);
+        return ct_walk_visits(trace, &options, frames, pass_event, &pacer, error);
     if (weight == CT_WEIGHT_CYCLES ? !ct_trace_has_cycle_counts(trace) : ct_trace_why_timeless(trace) != NULL)
         return refuse(weight, ct_trace_why_timeless(trace), error);
-    options.session.cycles = weight == CT_WEIGHT_CYCLES;
-    bool ok = ct_walk(trace, &options, take_event, &pacer, error) && release_all(&pacer, UINT64_MAX, error);
+    bool ok = ct_walk_visits(trace, &options, frames, take_event, &pacer, error) &&
+              release_all(&pacer, UINT64_MAX, error);
     CT_EACH (lane, pacer.lanes) {
         free(lane->events.items);
-        free(lane->runs.items);
+        free(lane->visits.items);
     }
     free(pacer.lanes.items);
     free(pacer.lane_of_thread.items);

@@ -4,7 +4,7 @@
 #ifndef CT_ANALYSIS_PACE_H
 #define CT_ANALYSIS_PACE_H
 
-#include "analysis/walk.h"
+#include "analysis/visits.h"
 
 #include <coretrail/selection.h>
 
@@ -32,7 +32,7 @@ typedef bool ct_paced_visitor(void *context, const struct ct_walk_event *event, 
                               struct ct_error *error);
 
 /* Each thread's events stay in order. Refuses a weight that the trace does not measure. */
-bool ct_walk_paced(struct ct_trace *trace, struct ct_walk_options options, enum ct_weight weight,
+bool ct_walk_paced(struct ct_trace *trace, struct ct_frames *frames, enum ct_weight weight,
                    ct_paced_visitor *visit, void *context, struct ct_error *error);
 
 #endif

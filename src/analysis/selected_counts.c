@@ -57,7 +57,7 @@ static bool produce(void *context, const struct ct_tally_sink *sink, struct ct_e
     watcher->sink = sink;
     if (ct_has_trace(watcher->trace))
         return ct_tally_filtered(watcher->trace, filter, &watched, error);
-    if (ct_filter_needs_walk(filter))
+    if (ct_filter_needs_order(filter))
         return ct_fail(
             error, CT_ERROR_UNSUPPORTED,
             "counts from branch stacks cannot be filtered by thread, CPU or time; leave those filters out");

@@ -6,8 +6,6 @@
 enum { MOST_MARKS = 50000 }; /* of gaps, and of exceptions */
 
 struct activation {
-    uint64_t start, size; /* of its site; the size is 0 if it must be looked up */
-    const struct ct_space *space;
     uint64_t since;
     uint32_t frame; /* CT_NONE before its first instruction */
 };
@@ -90,49 +88,43 @@ static struct activation *top_of(const struct thread *thread)
     return &thread->stack.items[thread->stack.count - 1];
 }
 
-static void move_to(struct builder *builder, struct thread *thread, const struct ct_space *space,
-                    uint64_t address)
+static void move_to(struct builder *builder, struct thread *thread, uint32_t frame)
 {
-    const struct ct_site *site = ct_frames_find(builder->timeline->frames, space, address);
     struct activation *top = top_of(thread);
-    builder->failed |= !site;
-    if (!site)
-        return;
-    if (top->frame != site->frame && top->frame != CT_NONE) {
+    if (top->frame != CT_NONE) {
+        if (ct_frame_goes_on(builder->timeline->frames, top->frame, frame))
+            return;
         end_span(builder, thread, thread->stack.count - 1);
         top->since = thread->now;
     }
-    *top = (struct activation){site->start, site->end - site->start, space, top->since, site->frame};
+    top->frame = frame;
 }
 
-static void change_stack(struct builder *builder, struct thread *thread, const struct ct_run *run)
+static void change_stack(struct builder *builder, struct thread *thread, const struct ct_visit *visit)
 {
-    for (size_t pops = run->pops; pops > 0 && thread->stack.count > 1; pops--)
+    for (size_t pops = visit->pops; pops > 0 && thread->stack.count > 1; pops--)
         end_span(builder, thread, --thread->stack.count);
     /* A return from the only known function shows its caller, which was there all along. */
-    if (!run->pops && thread->stack.count == 1 && (run->flags & CT_FLAG_RETURN) && ct_run_branches(run)) {
+    if (visit->returns && !visit->pops && thread->stack.count == 1) {
         end_span(builder, thread, 0);
         *top_of(thread) = (struct activation){.since = thread->known_since, .frame = CT_NONE};
     }
-    if (run->pushes)
+    if (visit->pushes)
         builder->failed |=
             !CT_PUSH(thread->stack, (struct activation){.since = thread->now, .frame = CT_NONE});
 }
 
-static void follow_runs(struct builder *builder, struct thread *thread, const struct ct_walk_event *event,
-                        struct ct_pace *pace)
+static void follow_visits(struct builder *builder, struct thread *thread, const struct ct_walk_event *event,
+                          struct ct_pace *pace)
 {
-    const struct ct_space *space = event->place->space;
-    for (const struct ct_run *run = event->runs; run < event->runs + event->run_count && !builder->failed;
-         run++) {
-        const struct activation *top = top_of(thread);
-        if (run->instructions && (run->start - top->start >= top->size || top->space != space))
-            move_to(builder, thread, space, run->start);
-        thread->now += pace ? ct_pace_spend(pace, run->instructions) : run->instructions;
+    const struct ct_visit *visit = event->visits, *end = visit + event->visit_count;
+    for (; visit < end && !builder->failed; visit++) {
+        if (visit->instructions && visit->frame != top_of(thread)->frame)
+            move_to(builder, thread, visit->frame);
+        thread->now += pace ? ct_pace_spend(pace, visit->instructions) : visit->instructions;
         if (!thread->shown)
-            builder->timeline->filtered_instructions += run->instructions;
-        if (run->pops || run->pushes || (run->flags & CT_FLAG_RETURN))
-            change_stack(builder, thread, run);
+            builder->timeline->filtered_instructions += visit->instructions;
+        change_stack(builder, thread, visit);
     }
 }
 
@@ -167,10 +159,10 @@ static struct thread *thread_of(struct builder *builder, const struct ct_walk_ev
     struct ct_track *track = &timeline->tracks.items[event->thread];
     if (thread->stack.count == 0 && !CT_PUSH(thread->stack, (struct activation){.frame = CT_NONE}))
         return NULL;
-    bool changed = ct_update_thread_view(builder->trace, event, &thread->view);
+    bool changed = ct_update_thread_view(builder->trace, event->place, event->moment, &thread->view);
     if (changed)
         thread->taken = ct_filter_thread(timeline->filter, &thread->view);
-    *selected = thread->taken && ct_filter_moment(timeline->filter, event);
+    *selected = thread->taken && ct_filter_moment(timeline->filter, event->place, event->time);
     if (*selected && (changed || !track->comm))
         *track = (struct ct_track){thread->view.pid, thread->view.tid, event->place->cpu,
                                    ct_frames_comm(timeline->frames, &thread->view)};
@@ -195,15 +187,15 @@ static bool take_event(void *context, const struct ct_walk_event *event, struct 
     }
     /* The end of trace is noticed only when it starts again, which must not stretch the calls that it ends.
      */
-    bool runs = event->kind == CT_WALK_RUNS && (event->runs->instructions || event->run_count > 1);
+    bool runs = event->kind == CT_WALK_VISITS && event->visits->instructions;
     if (pace && (runs || thread->now == 0))
         thread->now = CT_MAX(thread->now, pace->start + pace->spent);
     if (runs && selected && !thread->shown) {
         cut_spans(builder, thread);
         thread->shown = true;
     }
-    if (event->kind == CT_WALK_RUNS)
-        follow_runs(builder, thread, event, pace);
+    if (event->kind == CT_WALK_VISITS)
+        follow_visits(builder, thread, event, pace);
     else if (selected)
         add_mark(builder, thread, event);
     return !builder->failed || ct_fail_memory(error);
@@ -225,14 +217,16 @@ bool ct_timeline_fill(struct ct_timeline *timeline, struct ct_trace *trace,
     if (!ct_filter_open(filter, &timeline->filter, error) ||
         !ct_filter_suits_trace(timeline->filter, trace, error))
         return false;
-    timeline->frames = ct_frames_create((struct ct_frame_detail){.entry_addresses = true}, timeline->filter);
+    timeline->frames = ct_frames_create(
+        (struct ct_frame_detail){.entry_addresses = true, .short_names = timeline->short_names},
+        timeline->filter);
     if (!timeline->frames)
         return ct_fail_memory(error);
     timeline->is_timed = ct_trace_why_timeless(trace) == NULL;
     struct builder builder = {.timeline = timeline, .trace = trace};
-    bool ok = ct_walk_paced(trace, (struct ct_walk_options){.stacks = true, .resume_stacks = true},
-                            timeline->is_timed ? CT_WEIGHT_TIME : CT_WEIGHT_INSTRUCTIONS, take_event,
-                            &builder, error);
+    bool ok =
+        ct_walk_paced(trace, timeline->frames, timeline->is_timed ? CT_WEIGHT_TIME : CT_WEIGHT_INSTRUCTIONS,
+                      take_event, &builder, error);
     CT_EACH (thread, builder.threads) {
         cut_spans(&builder, thread);
         free(thread->stack.items);

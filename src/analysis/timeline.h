@@ -29,6 +29,7 @@ struct ct_timeline {
     uint64_t min_duration; /* rises as far as it must to keep within max_spans */
     size_t max_spans;
     unsigned max_depth;
+    bool short_names;
 
     bool is_timed;
     struct ct_filter *filter;

@@ -25,6 +25,7 @@ struct ct_run {
 
 enum ct_walk_kind {
     CT_WALK_RUNS,
+    CT_WALK_VISITS, /* in their place, from ct_walk_visits() */
     CT_WALK_FORGET, /* the stack lost its oldest frames: all at a discontinuity, or half at the depth limit */
     CT_WALK_GAP,    /* `slice` says why */
     CT_WALK_EXCEPTION, /* `slice` says which; the run that enters it comes later */
@@ -46,26 +47,16 @@ struct ct_walk_event {
             const struct ct_run *runs;
             size_t run_count; /* at least one */
         };
+        struct {
+            const struct ct_visit *visits;
+            size_t visit_count; /* at least one */
+        };
         uint32_t frames_kept; /* the newest ones */
         const struct ct_slice *slice;
     };
 };
 
-struct ct_walk_options {
-    struct ct_session_options session;
-    bool stacks; /* without it nothing is pushed, popped or forgotten, which is faster */
-    /* A thread that goes on exactly where its trace stopped keeps its stack, as after an untraced system
-     * call. Otherwise every discontinuity clears it, as in perf. An unmatched return may then be a longjmp
-     * too. */
-    bool resume_stacks;
-};
-
 /* Called on the caller's thread. EVENT is valid during the call. Returning false means it filled in ERROR. */
 typedef bool ct_walk_visitor(void *context, const struct ct_walk_event *event, struct ct_error *error);
-
-/* Walks the capture's fragments, or its AUX samples' payloads, and leaves the totals in the trace. Times come
- * from the trace, and are in order, unless it is timeless: see ct_trace_why_timeless(). */
-bool ct_walk(struct ct_trace *trace, const struct ct_walk_options *options, ct_walk_visitor *visit,
-             void *context, struct ct_error *error);
 
 #endif

@@ -37,6 +37,8 @@ static struct cli_command export_command = {
             {"event", 0, "NAME", "Take this event's samples, where there are several",
              .text = &options.event},
             {"title", 0, "TEXT", "The flame graph's title", .text = &options.title},
+            {"full-names", 0, NULL, "Do not shorten long C++ names in folded, svg and chrome",
+             .flag = &options.full_names},
             {"min-duration", 0, "N",
              "Leave calls shorter than N nanoseconds, or instructions, out of a timeline",
              .large_number = &options.min_duration},

@@ -189,6 +189,7 @@ bool ct_write_chrome(struct ct_writer *writer, struct ct_trace *trace,
         .min_duration = options->min_duration,
         .max_spans = options->max_calls ? options->max_calls : DEFAULT_MAX_CALLS,
         .max_depth = options->selection.max_stack ? options->selection.max_stack : CT_DEFAULT_MAX_STACK,
+        .short_names = !options->full_names,
     };
     bool ok = ct_timeline_fill(&timeline, trace, &options->selection.filter, error);
     if (ok)

@@ -49,7 +49,8 @@ static bool write_stacks(struct ct_writer *writer, struct ct_trace *trace,
         .shape = CT_TREE_STACKS,
         .detail = {.inlines = !options->selection.no_inline,
                    .lines = options->format == CT_EXPORT_PPROF,
-                   .entry_addresses = !tree->samples},
+                   .entry_addresses = !tree->samples,
+                   .short_names = options->format != CT_EXPORT_PPROF && !options->full_names},
         .by_comm = true,
     };
     const struct ct_event *event = NULL;

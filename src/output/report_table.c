@@ -20,6 +20,7 @@ struct table {
     enum figure figures[IPC + 1];
     size_t figure_count;
     size_t widths[CT_MAX_COLUMNS]; /* 0 for a column that is left out */
+    size_t last_column;
 };
 
 static void choose_figures(struct table *table)
@@ -67,6 +68,7 @@ static void measure_columns(struct table *table)
     for (size_t i = 0; i < columns->count; i++) {
         if (!all_constant && is_constant(table, columns->items[i]))
             continue;
+        table->last_column = i;
         table->widths[i] = strlen(columns->items[i]->heading);
         CT_EACH (row, table->rows->sorted)
             table->widths[i] = CT_MAX(table->widths[i], strlen((*row)->key.cells[i]));
@@ -89,7 +91,7 @@ static void write_cell(const struct table *table, const char *text, size_t width
     for (const char *found; table->separator && (found = strchr(text, *table->separator)); text = found + 1)
         ct_writef(table->writer, "%.*s.", (int)(found - text), text);
     ct_write_text(table->writer, text);
-    write_repeated(table->writer, ' ', width - length);
+    write_repeated(table->writer, ' ', width - CT_MIN(length, width));
 }
 
 static void write_totals(const struct table *table)
@@ -160,7 +162,7 @@ static void write_row(const struct table *table, const struct ct_row *row)
     }
     for (size_t i = 0; i < table->plan->columns.count; i++)
         if (table->widths[i])
-            write_cell(table, row->key.cells[i], table->widths[i]);
+            write_cell(table, row->key.cells[i], i == table->last_column ? 0 : table->widths[i]);
     ct_write_text(writer, "\n");
 }
 

@@ -3,12 +3,12 @@
 #include "session/tally.h"
 
 #include "code/graph.h"
-#include "session/slice.h"
 
 /* What has run since the last finished run. */
 struct trail {
     const struct ct_space *space;
     int32_t tid;
+    uint32_t group;
     uint64_t run_start;
     struct ct_range latest; /* it has no instructions if nothing has */
 };
@@ -16,6 +16,7 @@ struct trail {
 struct step_counts {
     struct ct_graph *graph;
     uint64_t *counts; /* by token */
+    uint32_t *groups; /* that each count is of */
 };
 
 /* A run, with what came next. */
@@ -24,6 +25,7 @@ struct hop {
     uint64_t first, last;
     uint64_t to; /* where execution went on, or 0 */
     uint64_t count;
+    uint32_t group;
     uint8_t isa, flags;
 };
 
@@ -33,7 +35,7 @@ enum { RECENT_BITS = 12 };
 struct tally {
     const struct ct_tally_sink *sink;
     struct ct_error *error;
-    bool open_edges;
+    const struct ct_tally_options *options;
     CT_VEC(struct trail) trails; /* by lane */
     CT_VEC(struct step_counts) graphs;
     struct hop recent[1 << RECENT_BITS];
@@ -43,24 +45,26 @@ static bool pass_on(const struct tally *tally, const struct hop *hop)
 {
     const struct ct_tally_sink *sink = tally->sink;
     bool is_edge = (hop->flags & (CT_IS_TAKEN | CT_IS_EXCEPTION_RETURN)) == CT_IS_TAKEN &&
-                   (hop->to || (tally->open_edges && hop->flags & CT_IS_INDIRECT));
+                   (hop->to || (tally->options->open_edges && hop->flags & CT_IS_INDIRECT));
     bool ends_untaken = hop->flags & CT_IS_SKIPPED && hop->flags & CT_IS_BRANCH;
-    struct ct_run_count run = {hop->space, hop->first, hop->last, hop->count, hop->isa, ends_untaken};
-    struct ct_edge_count edge = {hop->space, hop->last, hop->to, hop->count, hop->flags};
-    return !hop->count || (sink->run(sink->context, &run, tally->error) &&
-                           (!is_edge || sink->edge(sink->context, &edge, tally->error)));
+    struct ct_run_count run = {hop->space, hop->first,   hop->last, hop->count,
+                               hop->isa,   ends_untaken, hop->group};
+    struct ct_edge_count edge = {hop->space, hop->last, hop->to, hop->count, hop->flags, hop->group};
+    return !hop->count || hop->group == CT_NO_GROUP ||
+           (sink->run(sink->context, &run, tally->error) &&
+            (!is_edge || sink->edge(sink->context, &edge, tally->error)));
 }
 
 /* Counts the run from FIRST to the end of LAST, after which execution went on at NEXT. */
 static inline bool add_hop(struct tally *tally, const struct ct_space *space, uint64_t first,
-                           const struct ct_range *last, uint64_t next, uint64_t count)
+                           const struct ct_range *last, uint64_t next, uint64_t count, uint32_t group)
 {
-    struct hop hop = {space, first, ct_range_last(last), next, count, last->isa, last->flags};
+    struct hop hop = {space, first, ct_range_last(last), next, count, group, last->isa, last->flags};
     uint64_t hash =
-        ((first + (uintptr_t)space) * 31 + (hop.last << 9) + (hop.to << 19)) * 0x9e3779b97f4a7c15ULL;
+        ((first + (uintptr_t)space + group) * 31 + (hop.last << 9) + (hop.to << 19)) * 0x9e3779b97f4a7c15ULL;
     struct hop *slot = &tally->recent[hash >> (64 - RECENT_BITS)];
     if (slot->first == first && slot->last == hop.last && slot->to == hop.to && slot->space == space &&
-        slot->isa == hop.isa && slot->flags == hop.flags) {
+        slot->isa == hop.isa && slot->flags == hop.flags && slot->group == group) {
         slot->count += count;
         return true;
     }
@@ -73,7 +77,7 @@ static inline bool add_hop(struct tally *tally, const struct ct_space *space, ui
 static bool end_trail(struct tally *tally, struct trail *trail, uint64_t next)
 {
     bool done = !trail->latest.instructions ||
-                add_hop(tally, trail->space, trail->run_start, &trail->latest, next, 1);
+                add_hop(tally, trail->space, trail->run_start, &trail->latest, next, 1, trail->group);
     trail->latest.instructions = 0;
     return done;
 }
@@ -104,8 +108,9 @@ static void resume_trail(struct trail *trail, const struct ct_graph *graph, uint
 }
 
 /* Counts the runs that end in the step. */
-static bool report_step(struct tally *tally, const struct ct_graph *graph, uint32_t token, uint64_t count)
+static bool report_step(struct tally *tally, const struct step_counts *steps, uint32_t token)
 {
+    const struct ct_graph *graph = steps->graph;
     const struct ct_step *step = &graph->steps[token];
     const struct ct_step_ends *ends = &graph->ends[token];
     const struct ct_range *range = &graph->ranges[step->first_range];
@@ -114,7 +119,7 @@ static bool report_step(struct tally *tally, const struct ct_graph *graph, uint3
         if (!(range->flags & CT_IS_TAKEN))
             continue;
         uint64_t next = range < last ? range[1].start : ends->target;
-        if (!add_hop(tally, ends->space, first, range, next, count))
+        if (!add_hop(tally, ends->space, first, range, next, steps->counts[token], steps->groups[token]))
             return false;
         first = next;
     }
@@ -124,7 +129,7 @@ static bool report_step(struct tally *tally, const struct ct_graph *graph, uint3
 static bool report_steps(struct tally *tally, const struct step_counts *steps)
 {
     for (uint32_t token = 1; token < steps->graph->step_count; token++)
-        if (steps->counts[token] && !report_step(tally, steps->graph, token, steps->counts[token]))
+        if (steps->counts[token] && !report_step(tally, steps, token))
             return false;
     return true;
 }
@@ -151,24 +156,35 @@ static struct step_counts *counts_for(struct tally *tally, struct ct_graph *grap
     CT_EACH (steps, tally->graphs)
         if (steps->graph == graph)
             return steps;
-    uint64_t *counts = CT_RESERVE(tally->graphs, 1) ? calloc(CT_MAX_STEPS, sizeof *counts) : NULL;
+    uint64_t *counts =
+        CT_RESERVE(tally->graphs, 1) ? calloc(CT_MAX_STEPS, sizeof *counts + sizeof(uint32_t)) : NULL;
     if (!counts) {
         ct_fail_memory(tally->error);
         return NULL;
     }
-    tally->graphs.items[tally->graphs.count] = (struct step_counts){ct_graph_retain(graph), counts};
+    tally->graphs.items[tally->graphs.count] =
+        (struct step_counts){ct_graph_retain(graph), counts, (uint32_t *)(counts + CT_MAX_STEPS)};
     return &tally->graphs.items[tally->graphs.count++];
 }
 
 static bool count_tokens(struct tally *tally, struct ct_graph *graph, const uint32_t *tokens,
-                         const uint32_t *end)
+                         const uint32_t *end, uint32_t group)
 {
     struct step_counts *steps = retire_graphs(tally, false, true) ? counts_for(tally, graph) : NULL;
     if (!steps)
         return false;
     uint64_t *counts = steps->counts;
-    for (; tokens < end; tokens++)
+    for (; !tally->options->group && tokens < end; tokens++)
         counts[*tokens]++;
+    for (; tokens < end; tokens++) {
+        if (steps->groups[*tokens] != group) {
+            if (counts[*tokens] && !report_step(tally, steps, *tokens))
+                return false;
+            counts[*tokens] = 0;
+            steps->groups[*tokens] = group;
+        }
+        counts[*tokens]++;
+    }
     return true;
 }
 
@@ -178,6 +194,13 @@ static bool count_steps(struct tally *tally, struct trail *trail, const struct c
     if (trail->tid != slice->place->tid && !end_trail(tally, trail, 0))
         return false;
     trail->tid = slice->place->tid;
+    uint32_t group = 0;
+    if (tally->options->group && !tally->options->group(tally->options->context, slice, &group, tally->error))
+        return false;
+    if (group != trail->group &&
+        !end_trail(tally, trail, slice->ranges[slice->steps[*token].first_range].start))
+        return false;
+    trail->group = group;
     /* The graph knows where runs start only once the slice has taken a branch. */
     for (bool branched = false; !branched && token < last; token++) {
         if (!walk_step(tally, trail, slice->graph, *token))
@@ -188,7 +211,7 @@ static bool count_steps(struct tally *tally, struct trail *trail, const struct c
         if (trail->latest.flags & CT_IS_TAKEN &&
             !end_trail(tally, trail, slice->ranges[slice->steps[*token].first_range].start))
             return false;
-        if (!count_tokens(tally, slice->graph, token, last))
+        if (!count_tokens(tally, slice->graph, token, last, group))
             return false;
         resume_trail(trail, slice->graph, *last);
     }
@@ -218,7 +241,7 @@ static bool count_slice(void *context, const struct ct_slice *slice, struct ct_e
 bool ct_tally(struct ct_trace *trace, const struct ct_tally_options *options,
               const struct ct_tally_sink *sink, struct ct_error *error)
 {
-    struct ct_session_options session = {.timeless = true,
+    struct ct_session_options session = {.timeless = !options->group,
                                          .keeps_runs = true,
                                          .shard = options->shard,
                                          .shard_count = options->shard_count,
@@ -228,7 +251,7 @@ bool ct_tally(struct ct_trace *trace, const struct ct_tally_options *options,
         return ct_fail_memory(error);
     tally->sink = sink;
     tally->error = error;
-    tally->open_edges = options->open_edges;
+    tally->options = options;
     bool done = retire_graphs(tally, true, ct_each_slice(trace, &session, count_slice, tally, error));
     for (size_t i = 0; done && i < CT_LENGTH(tally->recent); i++)
         done = pass_on(tally, &tally->recent[i]);

@@ -2,8 +2,7 @@
 #ifndef CT_SESSION_TALLY_H
 #define CT_SESSION_TALLY_H
 
-#include "code/range.h"
-#include "session/trace.h"
+#include "session/slice.h"
 
 /* Instructions from a branch's target to the next taken branch. A run also starts and ends wherever the trace
  * does, and at exceptions and thread switches. */
@@ -13,6 +12,7 @@ struct ct_run_count {
     uint64_t count;
     uint8_t isa;
     bool ends_untaken; /* its last instruction is a branch that was not taken */
+    uint32_t group;
 };
 
 /* A taken branch whose target is known to have run. Exception entries and returns are not branches here. */
@@ -21,6 +21,7 @@ struct ct_edge_count {
     uint64_t from, to;
     uint64_t count;
     uint8_t flags; /* ct_instruction_flags of the branch */
+    uint32_t group;
 };
 
 /* Called on the caller's thread. The same run or edge may come many times, and its counts add up. A callback
@@ -31,9 +32,15 @@ struct ct_tally_sink {
     bool (*edge)(void *context, const struct ct_edge_count *edge, struct ct_error *error);
 };
 
+#define CT_NO_GROUP UINT32_MAX
+
 struct ct_tally_options {
     unsigned shard, shard_count; /* counts only this part, from 0; 0 of 0 is everything */
     bool open_edges; /* also give indirect branches after which the trace stops, with 0 as their target */
+    /* If set, it sees each slice of steps, in time order if the trace has one, and says which group its runs
+     * and edges belong to. Those of CT_NO_GROUP are left out. Otherwise all are of group 0. */
+    bool (*group)(void *context, const struct ct_slice *slice, uint32_t *group, struct ct_error *error);
+    void *context;
 };
 
 /* Counts the capture's fragments, or its AUX samples' payloads. Leaves the totals in the trace. Getting no

@@ -222,8 +222,8 @@ record kernel
 code app
     function caller
         bl callee
-    back: svc #0
-    after: b caller
+        svc #0
+        b caller
     function callee
         nop
         ret
@@ -234,11 +234,11 @@ code vmlinux kind=kernel at=0xffff800080000000
 trace
     start callee
     atoms E
-    address back
-    exception call after
+    address caller+4
+    exception call caller+8
     enter vector el=1
     atoms E
-    enter after
+    enter caller+8
     atoms E
     overflow
     start callee

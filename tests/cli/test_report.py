@@ -95,14 +95,14 @@ code app
     function left
         nops 18
         bl leaf
-    back: ret
+        ret
     function leaf
         nops 33
         ret
 trace
     start main
     atoms EEE
-    address back
+    address left+76
     atoms E
     address main+4
     atoms EE
@@ -251,7 +251,7 @@ def test_annotation(coretrail, nested, level):
     text = annotate("outer")
     shown = {int(address, 16) + run.bias(program): int(count or 0)
              for count, address in re.findall(r"^ +(?:(\d+) +[\d.]+% +)?([0-9a-f]+)  \w", text, re.MULTILINE)}
-    assert shown == {address: ran[address] for address in functions(program, run)["outer"]}
+    assert shown == {address: ran[address] for address in functions(program, run)["outer"][::4]}
     assert re.search(r"taken (25.00% \(10\)|75.00% \(30\))", text)
     assert "(inlined inlined)  sink ^= i;" in text and "loop: 50.0 trips on average, entered 40 times" in text
     assert "loop: 100.0 trips on average, entered 40 times" in annotate("spin")

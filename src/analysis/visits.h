@@ -1,0 +1,28 @@
+/* A trace as the frames that it ran through and the calls and returns between them. Each distinct step is
+ * looked up once, so the cost follows the calls and not the branches. */
+#ifndef CT_ANALYSIS_VISITS_H
+#define CT_ANALYSIS_VISITS_H
+
+#include "analysis/frames.h"
+#include "analysis/walk.h"
+
+/* Instructions in one frame, and then what a branch did to the stack. Either half may be missing. Between two
+ * calls or returns, visits to the frames of one function are added up, and only the last keeps its place. */
+struct ct_visit {
+    uint32_t frame; /* without instructions it is known only for a push, and is otherwise CT_NONE */
+    uint32_t instructions;
+    uint16_t pops;
+    bool pushes;
+    bool returns;  /* it ends in a return instruction, which may have matched no frame */
+    bool is_entry; /* it starts at the first instruction of a function */
+    bool begins;   /* the trace, after a pause */
+    bool ends;     /* the trace */
+};
+
+/* Gives VISIT every kind of event but runs, which come as CT_WALK_VISITS, and leaves the totals in the trace.
+ * A thread that goes on where its trace stopped keeps its stack. Times come from the trace, and are in order,
+ * unless it is timeless: see ct_trace_why_timeless(). */
+bool ct_walk_visits(struct ct_trace *trace, const struct ct_session_options *options,
+                    struct ct_frames *frames, ct_walk_visitor *visit, void *context, struct ct_error *error);
+
+#endif
