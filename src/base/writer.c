@@ -54,7 +54,9 @@ static void *write_pending(void *argument)
 
 struct ct_writer *ct_writer_open(const char *path, struct ct_origins origins, struct ct_error *error)
 {
-    struct buffered_writer *self = calloc(1, sizeof *self);
+    struct buffered_writer *self = malloc(sizeof *self);
+    if (self)
+        memset(self, 0, offsetof(struct buffered_writer, buffers));
     if (!(self ? ct_outfile_open(&self->writer.file, path, origins, error) : ct_fail_memory(error))) {
         free(self);
         return NULL;
