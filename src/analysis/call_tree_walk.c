@@ -5,15 +5,17 @@
 
 /* Where one activation has got to. */
 struct level {
-    uint32_t frame; /* CT_NONE until its first instruction */
-    uint32_t node;
+    uint32_t frame, function; /* CT_NONE until its first instruction */
+    uint32_t parent, node;
+    bool called; /* and it has not yet run */
 };
+
+static const struct level unknown = {.frame = CT_NONE, .function = CT_NONE};
 
 struct thread {
     struct ct_owner owner;
     CT_VEC(struct level) stack; /* the last is running; empty only before the thread's first event */
-    size_t resolved;            /* how many levels know their node: only those that get weight need one */
-    bool called;                /* the last level is new */
+    bool has_nodes;             /* they are not made while the filter leaves the thread out */
 };
 
 struct builder {
@@ -23,79 +25,59 @@ struct builder {
     size_t most_callers;
 };
 
-static struct level *top_of(const struct thread *thread)
+static uint32_t parent_of_callee(const struct builder *builder, const struct level *caller, size_t depth)
 {
-    return &thread->stack.items[thread->stack.count - 1];
+    return depth < builder->most_callers ? caller->node : caller->parent;
 }
 
-static bool resolve(const struct builder *builder, struct thread *thread)
+static bool find_nodes(const struct builder *builder, struct thread *thread)
 {
-    struct level *levels = thread->stack.items;
-    for (; thread->resolved < thread->stack.count; thread->resolved++) {
-        size_t callers = CT_MIN(thread->resolved, builder->most_callers);
-        struct level *level = &levels[thread->resolved];
-        uint32_t parent = callers ? levels[callers - 1].node : thread->owner.root;
+    uint32_t parent = thread->owner.root;
+    CT_EACH (level, thread->stack) {
+        level->parent = parent;
+        if (level->frame == CT_NONE)
+            break;
         level->node = ct_call_tree_child(builder->tree, thread->owner.root, parent, level->frame);
         if (level->node == CT_NONE)
             return false;
+        parent = parent_of_callee(builder, level, (size_t)(level - thread->stack.items));
     }
     return true;
 }
 
-/* Returns whether that is a call. A jump to the start of another function is a tail call. */
-static bool move_to(const struct ct_frames *frames, struct thread *thread, const struct ct_visit *visit)
-{
-    struct level *top = top_of(thread);
-    bool is_call = thread->called || visit->is_entry;
-    if (top->frame != CT_NONE) {
-        if (ct_frame(frames, top->frame)->region && ct_frame_goes_on(frames, top->frame, visit->frame))
-            return false;
-        is_call = visit->is_entry && !ct_same_function(frames, top->frame, visit->frame);
-    }
-    top->frame = visit->frame;
-    thread->resolved = CT_MIN(thread->resolved, thread->stack.count - 1);
-    thread->called = false;
-    return is_call;
-}
-
-static void count_call(const struct ct_call_tree *tree, struct ct_call_node *node)
-{
-    for (unsigned depth = ct_frame(tree->frames, node->frame)->depth; depth > 0; depth--)
-        node = ct_call_node(tree, node->parent);
-    node->calls++;
-}
-
+/* What a visit does cannot be predicted, so this computes where it could branch. */
 static bool follow_visits(const struct builder *builder, struct thread *thread,
                           const struct ct_walk_event *event, struct ct_pace *pace)
 {
-    const struct ct_call_tree *tree = builder->tree;
-    bool counts = ct_filter_moment(tree->filter, event->place, event->time);
-    for (const struct ct_visit *visit = event->visits, *end = visit + event->visit_count; visit < end;
-         visit++) {
-        uint32_t frame = top_of(thread)->frame;
+    struct ct_call_tree *tree = builder->tree;
+    struct level *levels = thread->stack.items;
+    size_t depth = thread->stack.count - 1;
+    bool counts = thread->has_nodes;
+    const struct ct_visit *visit = event->visits;
+    for (const struct ct_visit *end = visit + event->visit_count; visit < end; visit++) {
+        struct level *top = &levels[depth];
         /* An exception can leave from a function that has not yet run an instruction. */
-        bool runs = visit->instructions || (visit->pushes && frame == CT_NONE);
-        bool is_call = runs && visit->frame != frame && move_to(tree->frames, thread, visit);
-        uint64_t cost = pace && visit->instructions ? ct_pace_spend(pace, visit->instructions) : 0;
-        if (runs && counts) {
-            if (!resolve(builder, thread))
-                return false;
-            struct ct_call_node *node = ct_call_node(tree, top_of(thread)->node);
-            node->count += visit->instructions;
-            node->weight += cost;
-            if (is_call)
-                count_call(tree, node);
+        if (visit->instructions || (visit->pushes && top->frame == CT_NONE)) {
+            bool stays = visit->function == top->function;
+            bool is_call = top->called | (visit->is_entry & !stays); /* the second is a tail call */
+            top->frame = stays & visit->is_vague ? top->frame : visit->frame;
+            top->function = visit->function;
+            top->called = false;
+            uint64_t cost = pace && visit->instructions ? ct_pace_spend(pace, visit->instructions) : 0;
+            if (counts) {
+                top->node = ct_call_tree_child(tree, thread->owner.root, top->parent, top->frame);
+                if (top->node == CT_NONE)
+                    return false;
+                struct ct_call_node *node = ct_call_node(tree, top->node);
+                node->count += visit->instructions;
+                node->weight += cost;
+                node->calls += is_call;
+            }
         }
-        if (visit->pops) {
-            thread->stack.count -= CT_MIN(visit->pops, thread->stack.count - 1);
-            thread->resolved = CT_MIN(thread->resolved, thread->stack.count);
-            thread->called = false;
-        } else if (visit->pushes) {
-            thread->called = true;
-            if (!CT_PUSH(thread->stack, (struct level){.frame = CT_NONE}))
-                return false;
-        }
+        top[1] = (struct level){CT_NONE, CT_NONE, parent_of_callee(builder, top, depth), .called = true};
+        depth = depth + visit->pushes - CT_MIN(visit->pops, depth);
     }
+    thread->stack.count = depth + 1;
     return true;
 }
 
@@ -105,34 +87,51 @@ static void forget(struct thread *thread, size_t callers_kept)
     memmove(thread->stack.items, thread->stack.items + thread->stack.count - kept,
             kept * sizeof(struct level));
     thread->stack.count = kept;
-    thread->resolved = 0;
-    if (callers_kept == 0) {
-        *top_of(thread) = (struct level){.frame = CT_NONE};
-        thread->called = false;
-    }
+    thread->has_nodes = false;
+    if (callers_kept == 0)
+        thread->stack.items[0] = unknown;
+}
+
+static bool take_visits(const struct builder *builder, struct thread *thread,
+                        const struct ct_walk_event *event, struct ct_pace *pace)
+{
+    uint32_t root = thread->owner.root;
+    if (!ct_call_tree_own(builder->tree, builder->trace, event->place, event->moment, &thread->owner))
+        return false;
+    bool had_nodes = thread->has_nodes && thread->owner.root == root;
+    thread->has_nodes = ct_filter_moment(builder->tree->filter, event->place, event->time);
+    size_t pushes = 0;
+    for (size_t i = 0; i < event->visit_count; i++)
+        pushes += event->visits[i].pushes;
+    return (had_nodes || !thread->has_nodes || find_nodes(builder, thread)) &&
+           CT_RESERVE(thread->stack, pushes + 1) && follow_visits(builder, thread, event, pace);
 }
 
 static bool take_event(void *context, const struct ct_walk_event *event, struct ct_pace *pace,
                        struct ct_error *error)
 {
     struct builder *builder = context;
-    if (event->kind != CT_WALK_VISITS && event->kind != CT_WALK_FORGET)
-        return true;
     if (!CT_REACH(builder->threads, event->thread))
         return ct_fail_memory(error);
     struct thread *thread = &builder->threads.items[event->thread];
-    if (thread->stack.count == 0 && !CT_PUSH(thread->stack, (struct level){.frame = CT_NONE}))
+    if (thread->stack.count == 0 && !CT_PUSH(thread->stack, unknown))
         return ct_fail_memory(error);
-    if (event->kind == CT_WALK_FORGET) {
+    if (event->kind == CT_WALK_FORGET)
         forget(thread, event->frames_kept);
-        return true;
+    return event->kind != CT_WALK_VISITS || take_visits(builder, thread, event, pace) ||
+           ct_fail_memory(error);
+}
+
+/* A function's first instruction may be of one that is inlined in it. */
+static void raise_calls(const struct ct_call_tree *tree)
+{
+    for (uint32_t i = (uint32_t)tree->nodes.count; i-- > 0;) {
+        struct ct_call_node *node = ct_call_node(tree, i);
+        if (node->calls && ct_frame(tree->frames, node->frame)->depth > 0) {
+            ct_call_node(tree, node->parent)->calls += node->calls;
+            node->calls = 0;
+        }
     }
-    uint32_t root = thread->owner.root;
-    if (!ct_call_tree_own(builder->tree, builder->trace, event->place, event->moment, &thread->owner))
-        return ct_fail_memory(error);
-    if (thread->owner.root != root)
-        thread->resolved = 0;
-    return follow_visits(builder, thread, event, pace) || ct_fail_memory(error);
 }
 
 bool ct_call_tree_add_walk(struct ct_call_tree *tree, struct ct_trace *trace, struct ct_error *error)
@@ -144,5 +143,6 @@ bool ct_call_tree_add_walk(struct ct_call_tree *tree, struct ct_trace *trace, st
     CT_EACH (thread, builder.threads)
         free(thread->stack.items);
     free(builder.threads.items);
+    raise_calls(tree);
     return ok;
 }

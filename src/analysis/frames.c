@@ -24,6 +24,16 @@ struct known_text {
     const char *raw, *text;
 };
 
+struct label_key {
+    const char *name;
+    int32_t level, inlined;
+};
+
+struct label {
+    struct label_key key;
+    const char *text;
+};
+
 struct scope_key {
     const struct ct_scope *scope;
     uint64_t entry; /* a function's code may lie under several symbols */
@@ -45,6 +55,8 @@ struct ct_frames *ct_frames_create(struct ct_frame_detail detail, const struct c
     frames->sites = CT_TABLE(struct own_address, struct own_site);
     frames->texts = CT_TABLE(const char *, struct known_text);
     frames->callers = CT_TABLE(struct scope_key, struct known_caller);
+    frames->functions = CT_TABLE(struct own_address, struct own_address);
+    frames->labels = CT_TABLE(struct label_key, struct label);
     return frames;
 }
 
@@ -57,6 +69,8 @@ void ct_frames_destroy(struct ct_frames *frames)
     ct_table_clear(&frames->sites);
     ct_table_clear(&frames->texts);
     ct_table_clear(&frames->callers);
+    ct_table_clear(&frames->functions);
+    ct_table_clear(&frames->labels);
     free(frames);
 }
 
@@ -78,6 +92,15 @@ const char *ct_frames_text(struct ct_frames *frames, const char *format, ...)
 static const char *intern(struct ct_frames *frames, const char *printable)
 {
     return ct_names_add(&frames->names, printable, strlen(printable));
+}
+
+const char *ct_frames_label(struct ct_frames *frames, char level, const char *name, bool inlined)
+{
+    struct label *label = ct_table_add(&frames->labels, &(struct label_key){name, level, inlined}, NULL);
+    const char prefix[] = {level ? '[' : '\0', level, ']', ' ', '\0'};
+    if (label && !label->text)
+        label->text = ct_frames_text(frames, "%s%s%s", prefix, name, inlined ? " (inlined)" : "");
+    return label ? label->text : NULL;
 }
 
 const char *ct_frames_comm(struct ct_frames *frames, const struct ct_thread_view *thread)
@@ -155,12 +178,15 @@ static struct ct_frame function_frame(struct ct_frames *frames, const struct ct_
     const char *name = function->symbol
                            ? text_of(frames, binary, ct_symbol_name(binary, function->symbol), SYMBOL_NAME)
                            : ct_frames_text(frames, "%s+0x%" PRIx64, binary->name, function->entry);
+    struct own_address start = {binary, function->known ? function->entry : function->start};
+    const void *number = ct_table_add(&frames->functions, &start, NULL);
     const char *levels = binary->is_guest ? "ug" : ".k";
     return (struct ct_frame){
         .key = {.binary = binary, .entry = function->entry, .name = name, .outer = CT_NONE},
         .function = name,
-        .binary_name = intern(frames, binary->name),
-        .region = function->known || !frames->detail.entry_addresses ? 0 : function->end,
+        .binary_name = text_of(frames, binary, binary->name, PATH),
+        .function_number = number ? (uint32_t)ct_table_index(&frames->functions, number) : CT_NONE,
+        .is_vague = !function->known && frames->detail.entry_addresses,
         .level = levels[mapping->is_kernel],
         .has_symbol = function->symbol != NULL,
     };
@@ -199,10 +225,10 @@ static bool describe(struct ct_frames *frames, const struct ct_space *space, con
         scope = ct_source_scope(source, address, &end);
         narrow(site, address, CT_MAX(end, address + 1));
     }
-    if (by_address || has_line || scope)
-        frame.region = 0;
+    frame.is_vague &= !by_address && !has_line && !scope;
     site->frame = add_scope(frames, &frame, scope, line ? &line->location : NULL, by_address ? address : 0);
-    return site->frame != CT_NONE && !(source && ct_source_failed(source));
+    return site->frame != CT_NONE && frame.function_number != CT_NONE &&
+           !(source && ct_source_failed(source));
 }
 
 static bool find_mapped(struct ct_frames *frames, const struct ct_space *space,
@@ -228,6 +254,7 @@ static bool find_unmapped(struct ct_frames *frames, const struct ct_space *space
         .key = {.entry = address, .address = address, .name = name, .outer = CT_NONE},
         .function = name,
         .binary_name = intern(frames, "[unknown]"),
+        .function_number = CT_NONE,
         .level = address >> 63 ? 'k' : '.',
         .excluded = !ct_filter_code(frames->filter, space, address),
     };

@@ -37,10 +37,11 @@ struct ct_frame {
     struct ct_frame_key key;
     const char *function; /* the name of the out-of-line function */
     const char *binary_name;
-    uint64_t region; /* for code named by where it was entered, the end of the stretch of such code; else 0 */
-    uint16_t depth;  /* how many frames it is inlined in */
+    uint32_t function_number; /* of the out-of-line function, or of a whole stretch of unknown code */
+    uint16_t depth;           /* how many frames it is inlined in */
     char level; /* as perf marks a symbol: '.' for user code, 'k' for the kernel, 'u' and 'g' in a guest */
     bool has_symbol;
+    bool is_vague; /* it is named by where it was entered, and lasts until its function number changes */
     bool excluded; /* by the filter's binaries or symbols */
 };
 
@@ -59,14 +60,16 @@ struct ct_recent_site {
     struct ct_site site;
 };
 
-enum { CT_RECENT_SITE_BITS = 13 };
+enum { CT_RECENT_SITE_BITS = 14 };
 
 struct ct_frames {
     struct ct_frame_detail detail;
     const struct ct_filter *filter;
     struct ct_names names;
-    struct ct_table all;     /* of ct_frame */
-    struct ct_table sites;   /* by binary and its own address */
+    struct ct_table all;       /* of ct_frame */
+    struct ct_table sites;     /* by binary and its own address */
+    struct ct_table functions; /* their numbers */
+    struct ct_table labels;
     struct ct_table texts;   /* by the address of a binary's own string */
     struct ct_table callers; /* the frame that each inlined scope is in */
     struct ct_recent_site recent[1 << CT_RECENT_SITE_BITS];
@@ -95,21 +98,11 @@ static inline const struct ct_site *ct_frames_find(struct ct_frames *frames, con
     return ct_frames_look_up(frames, space, address, recent);
 }
 
-static inline bool ct_same_function(const struct ct_frames *frames, uint32_t first, uint32_t second)
-{
-    const struct ct_frame *a = ct_frame(frames, first), *b = ct_frame(frames, second);
-    return a->key.binary == b->key.binary && a->key.entry == b->key.entry;
-}
-
-/* Whether execution that gets from frame FROM to frame TO without a call is still in the first. */
-static inline bool ct_frame_goes_on(const struct ct_frames *frames, uint32_t from, uint32_t to)
-{
-    const struct ct_frame *a = ct_frame(frames, from), *b = ct_frame(frames, to);
-    return a == b || (a->region && a->region == b->region && a->key.binary == b->key.binary);
-}
-
 /* Formats, makes printable and interns. NULL when memory runs out. */
 CT_PRINTF(2, 3) const char *ct_frames_text(struct ct_frames *frames, const char *format, ...);
+
+/* An interned NAME as "[LEVEL] NAME (inlined)", less what is 0 or false. NULL when memory runs out. */
+const char *ct_frames_label(struct ct_frames *frames, char level, const char *name, bool inlined);
 
 /* A thread's comm, or perf's ":TID" if it has none, interned. */
 const char *ct_frames_comm(struct ct_frames *frames, const struct ct_thread_view *thread);

@@ -15,7 +15,7 @@ static bool starts_with(const char *text, const char *prefix)
 /* The length of the operator's name at AT, or 0. Its brackets are not lists. */
 static size_t operator_length(const char *name, const char *at)
 {
-    if (!starts_with(at, "operator") || (at > name && !strchr(" :", at[-1])))
+    if (*at != 'o' || !starts_with(at, "operator") || (at > name && !strchr(" :", at[-1])))
         return 0;
     size_t word = strlen("operator"), signs = strspn(at + word, "<=>-");
     return word + signs + (at[word + signs] == ' ');

@@ -8,6 +8,7 @@ enum { MOST_MARKS = 50000 }; /* of gaps, and of exceptions */
 struct activation {
     uint64_t since;
     uint32_t frame; /* CT_NONE before its first instruction */
+    uint32_t function;
 };
 
 struct thread {
@@ -28,29 +29,31 @@ struct builder {
     bool failed;     /* memory ran out */
 };
 
-static int longest_first(const void *left, const void *right)
+static bool keeps_too_many(const struct ct_timeline *timeline, uint64_t min_duration)
 {
-    return CT_COMPARE(*(const uint64_t *)right, *(const uint64_t *)left);
+    size_t count = 0;
+    CT_EACH (span, timeline->spans)
+        count += span->duration >= min_duration;
+    return count > timeline->max_spans;
 }
 
-/* A caller lasts as long as its callee, so what stays still nests. */
-static bool drop_shortest(struct ct_timeline *timeline)
+/* Raises the least duration by doubling steps and then by halving ones. A caller lasts as long as its callee,
+ * so what stays still nests. */
+static void drop_shortest(struct ct_timeline *timeline)
 {
-    CT_VEC(uint64_t) durations = {0};
-    if (!CT_RESERVE(durations, timeline->spans.count))
-        return false;
-    CT_EACH (span, timeline->spans)
-        durations.items[durations.count++] = span->duration;
-    CT_SORT(durations, longest_first);
-    timeline->min_duration = durations.items[timeline->max_spans] + 1;
-    free(durations.items);
+    uint64_t too_low = timeline->min_duration, step = 1;
+    for (; step <= UINT64_MAX - too_low && step && keeps_too_many(timeline, too_low + step); step *= 2)
+        too_low += step;
+    while (step /= 2)
+        if (step <= UINT64_MAX - too_low && keeps_too_many(timeline, too_low + step))
+            too_low += step;
+    timeline->min_duration = too_low + 1;
     size_t kept = 0;
     CT_EACH (span, timeline->spans)
         if (span->duration >= timeline->min_duration)
             timeline->spans.items[kept++] = *span;
     timeline->too_short += timeline->spans.count - kept;
     timeline->spans.count = kept;
-    return true;
 }
 
 static void end_span(struct builder *builder, struct thread *thread, size_t depth)
@@ -68,8 +71,9 @@ static void end_span(struct builder *builder, struct thread *thread, size_t dept
     } else {
         uint32_t track = (uint32_t)(thread - builder->threads.items);
         struct ct_span span = {activation->since, duration, activation->frame, track, builder->order++};
-        builder->failed |= !CT_PUSH(timeline->spans, span) ||
-                           (timeline->spans.count > 2 * timeline->max_spans && !drop_shortest(timeline));
+        builder->failed |= !CT_PUSH(timeline->spans, span);
+        if (timeline->spans.count > 2 * timeline->max_spans)
+            drop_shortest(timeline);
     }
 }
 
@@ -88,16 +92,17 @@ static struct activation *top_of(const struct thread *thread)
     return &thread->stack.items[thread->stack.count - 1];
 }
 
-static void move_to(struct builder *builder, struct thread *thread, uint32_t frame)
+static void move_to(struct builder *builder, struct thread *thread, const struct ct_visit *visit)
 {
     struct activation *top = top_of(thread);
     if (top->frame != CT_NONE) {
-        if (ct_frame_goes_on(builder->timeline->frames, top->frame, frame))
+        if (top->function == visit->function)
             return;
         end_span(builder, thread, thread->stack.count - 1);
         top->since = thread->now;
     }
-    top->frame = frame;
+    top->frame = visit->frame;
+    top->function = visit->function;
 }
 
 static void change_stack(struct builder *builder, struct thread *thread, const struct ct_visit *visit)
@@ -120,7 +125,7 @@ static void follow_visits(struct builder *builder, struct thread *thread, const 
     const struct ct_visit *visit = event->visits, *end = visit + event->visit_count;
     for (; visit < end && !builder->failed; visit++) {
         if (visit->instructions && visit->frame != top_of(thread)->frame)
-            move_to(builder, thread, visit->frame);
+            move_to(builder, thread, visit);
         thread->now += pace ? ct_pace_spend(pace, visit->instructions) : visit->instructions;
         if (!thread->shown)
             builder->timeline->filtered_instructions += visit->instructions;
@@ -232,8 +237,10 @@ bool ct_timeline_fill(struct ct_timeline *timeline, struct ct_trace *trace,
         free(thread->stack.items);
     }
     free(builder.threads.items);
-    if (ok && (builder.failed || (timeline->spans.count > timeline->max_spans && !drop_shortest(timeline))))
+    if (ok && builder.failed)
         return ct_fail_memory(error);
+    if (timeline->spans.count > timeline->max_spans)
+        drop_shortest(timeline);
     CT_SORT(timeline->spans, in_order);
     return ok;
 }

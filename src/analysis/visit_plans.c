@@ -1,5 +1,6 @@
 #include "analysis/visit_plans.h"
 
+#include "analysis/branch_flags.h"
 #include "code/graph.h"
 
 enum {
@@ -60,9 +61,10 @@ static bool move_to(struct planner *planner, uint64_t address)
     planner->site = *site;
     struct ct_planned_visit *end = plans->visits.items + plans->visits.count;
     size_t count = CT_MIN(plans->visits.count - planner->stretch, MERGE_REACH);
-    if (count && ct_frame_goes_on(planner->frames, end[-1].visit.frame, site->frame))
+    struct ct_visit visit = ct_visit_to(planner->frames, site);
+    if (count && visit.is_vague && end[-1].visit.function == visit.function)
         return true;
-    if (count && !ct_same_function(planner->frames, end[-1].visit.frame, site->frame)) {
+    if (count && end[-1].visit.function != visit.function) {
         planner->stretch = plans->visits.count;
         count = 0;
     }
@@ -76,7 +78,7 @@ static bool move_to(struct planner *planner, uint64_t address)
         last->instructions = same.instructions;
         return true;
     }
-    *end = (struct ct_planned_visit){.visit = {.frame = site->frame, .is_entry = site->is_entry && !count}};
+    *end = (struct ct_planned_visit){.visit = visit};
     plans->visits.count++;
     return true;
 }
@@ -102,7 +104,8 @@ static bool add_range(struct planner *planner, const struct ct_range *range)
 static void add_branch(struct planner *planner, const struct ct_range *range, uint64_t target)
 {
     struct ct_planned_visit *last = &planner->plans->visits.items[planner->plans->visits.count - 1];
-    last->flags = range->flags;
+    last->flags = ct_range_flags[range->flags & ~CT_IS_SKIPPED];
+    last->visit.returns = last->flags == (CT_FLAG_BRANCH | CT_FLAG_RETURN);
     last->source_size = range->last_size;
     last->source = ct_range_last(range);
     last->target = target;

@@ -5,8 +5,8 @@
 #include "analysis/visits.h"
 
 struct ct_planned_visit {
-    struct ct_visit visit; /* less what its branch does to the stack */
-    uint8_t flags;         /* ct_instruction_flags of that branch; 0 if it cannot change the stack */
+    struct ct_visit visit; /* less its pops and pushes */
+    uint32_t flags;        /* ct_branch_flags of its branch; 0 if it cannot change the stack */
     uint8_t source_size;
     uint64_t source, target; /* the target of a step's last branch is 0, for the next step tells */
 };

@@ -1,4 +1,3 @@
-#include "analysis/branch_flags.h"
 #include "analysis/follower.h"
 #include "analysis/visit_plans.h"
 
@@ -30,12 +29,12 @@ static bool flush(struct walker *walker)
     return !event.visit_count || walker->visit(walker->context, &event, follower->error);
 }
 
-static inline bool add(struct walker *walker, struct ct_visit visit, const struct ct_run *branch)
+static inline bool add(struct walker *walker, const struct ct_visit *visit, const struct ct_run *branch)
 {
-    visit.pops = branch->pops;
-    visit.pushes = branch->pushes;
-    visit.returns = branch->flags == (CT_FLAG_BRANCH | CT_FLAG_RETURN);
-    walker->visits[walker->count++] = visit;
+    struct ct_visit *added = &walker->visits[walker->count++];
+    *added = *visit;
+    added->pops = branch->pops;
+    added->pushes = branch->pushes;
     return walker->count < CT_LENGTH(walker->visits) || flush(walker);
 }
 
@@ -47,42 +46,38 @@ static bool take_event(void *context, const struct ct_walk_event *event, struct 
     if (event->kind != CT_WALK_RUNS)
         return flush(walker) && walker->visit(walker->context, event, error);
     for (const struct ct_run *run = event->runs; run < event->runs + event->run_count; run++) {
-        struct ct_visit visit = {
-            .frame = CT_NONE,
-            .begins = run->flags & CT_FLAG_TRACE_BEGIN,
-            .ends = run->flags & CT_FLAG_TRACE_END,
-        };
+        struct ct_visit visit = {0};
         if (run->pushes) {
             const struct ct_site *site = ct_frames_find(walker->frames, event->place->space, run->source);
             if (!site)
                 return ct_fail_memory(error);
-            visit.frame = site->frame;
-            visit.is_entry = site->is_entry;
+            visit = ct_visit_to(walker->frames, site);
         }
+        visit.begins = run->flags & CT_FLAG_TRACE_BEGIN;
+        visit.ends = run->flags & CT_FLAG_TRACE_END;
+        visit.returns = run->flags == (CT_FLAG_BRANCH | CT_FLAG_RETURN);
         bool matters = run->pushes || run->pops || visit.begins || visit.ends || run->flags & CT_FLAG_RETURN;
-        if (matters && !add(walker, visit, run))
+        if (matters && !add(walker, &visit, run))
             return false;
     }
     return flush(walker);
 }
 
-/* NEXT is the token that follows, or NULL. */
-static inline bool follow_plan(struct walker *walker, const struct ct_graph_plans *plans, struct ct_plan plan,
-                               const uint32_t *next)
+/* NEXT is where the following step starts, or 0 at the end of a slice. */
+static inline bool follow_plan(struct walker *walker, const struct ct_planned_visit *planned,
+                               const struct ct_planned_visit *end, uint64_t next)
 {
-    const struct ct_slice *slice = walker->follower.slice;
-    const struct ct_planned_visit *planned = plans->visits.items + plan.first;
-    for (const struct ct_planned_visit *end = plans->visits.items + plan.end; planned < end; planned++) {
-        struct ct_run branch = {
-            .source = planned->source, .target = planned->target, .source_size = planned->source_size};
-        if (planned->flags && (branch.target || next)) {
-            branch.flags = ct_range_flags[planned->flags & ~CT_IS_SKIPPED];
-            if (!branch.target)
-                branch.target = slice->ranges[slice->steps[*next].first_range].start;
-            if (!ct_follow_stack(&walker->follower, &branch))
-                return false;
-        }
-        if (!add(walker, planned->visit, &branch))
+    for (; planned < end; planned++) {
+        struct ct_visit visit = planned->visit;
+        struct ct_run branch = {.source = planned->source,
+                                .target = planned->target ? planned->target : next,
+                                .flags = planned->flags,
+                                .source_size = planned->source_size};
+        if (!branch.target)
+            visit.returns = false;
+        else if (branch.flags && !ct_follow_stack(&walker->follower, &branch))
+            return false;
+        if (!add(walker, &visit, &branch))
             return false;
     }
     return true;
@@ -99,7 +94,9 @@ static bool follow_steps(struct walker *walker, const struct ct_slice *slice, st
          token++) {
         if (!plans->by_token[*token].end && !ct_make_plan(plans, walker->frames, slice, *token))
             return ct_fail_memory(error);
-        if (!follow_plan(walker, plans, plans->by_token[*token], token < last ? token + 1 : NULL))
+        struct ct_plan plan = plans->by_token[*token];
+        uint64_t next = token < last ? slice->ranges[slice->steps[token[1]].first_range].start : 0;
+        if (!follow_plan(walker, plans->visits.items + plan.first, plans->visits.items + plan.end, next))
             return false;
     }
     ct_follower_end_steps(&walker->follower);

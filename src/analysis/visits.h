@@ -9,15 +9,24 @@
 /* Instructions in one frame, and then what a branch did to the stack. Either half may be missing. Between two
  * calls or returns, visits to the frames of one function are added up, and only the last keeps its place. */
 struct ct_visit {
-    uint32_t frame; /* without instructions it is known only for a push, and is otherwise CT_NONE */
+    uint32_t frame;    /* without instructions, it and what goes with it are known only for a push */
+    uint32_t function; /* the frame's function number */
     uint32_t instructions;
     uint16_t pops;
     bool pushes;
-    bool returns;  /* it ends in a return instruction, which may have matched no frame */
-    bool is_entry; /* it starts at the first instruction of a function */
-    bool begins;   /* the trace, after a pause */
-    bool ends;     /* the trace */
+    bool returns : 1;  /* it ends in a return instruction, which may have matched no frame */
+    bool is_entry : 1; /* it starts at the first instruction of a function */
+    bool is_vague : 1; /* as its frame is */
+    bool begins : 1;   /* the trace, after a pause */
+    bool ends : 1;     /* the trace */
 };
+
+static inline struct ct_visit ct_visit_to(const struct ct_frames *frames, const struct ct_site *site)
+{
+    const struct ct_frame *frame = ct_frame(frames, site->frame);
+    return (struct ct_visit){site->frame, frame->function_number, .is_entry = site->is_entry,
+                             .is_vague = frame->is_vague};
+}
 
 /* Gives VISIT every kind of event but runs, which come as CT_WALK_VISITS, and leaves the totals in the trace.
  * A thread that goes on where its trace stopped keeps its stack. Times come from the trace, and are in order,

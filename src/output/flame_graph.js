@@ -4,8 +4,8 @@
 
 const svg = document.documentElement;
 const byId = id => document.getElementById(id);
-const [MARGIN, TOP, ROW, CHARACTER, NARROWEST] =
-    ["margin", "top", "row", "character", "narrowest"].map(name => Number(svg.dataset[name]));
+const [MARGIN, TOP, ROW, CHARACTER, NARROWEST, THIN] =
+    ["margin", "top", "row", "character", "narrowest", "thin"].map(name => Number(svg.dataset[name]));
 
 // In preorder: a frame's descendants are the deeper frames that follow it.
 const frames = Array.from(byId("frames").children, element => {
@@ -39,6 +39,7 @@ function draw() {
         }
         frame.element.removeAttribute("display");
         frame.element.classList.toggle("caller", frame.depth < zoomed.depth);
+        frame.element.classList.toggle("thin", width < THIN);
         frame.box.setAttribute("x", MARGIN + left * scale);
         frame.box.setAttribute("width", width);
         frame.label.setAttribute("x", MARGIN + left * scale + 4);

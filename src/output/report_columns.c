@@ -83,11 +83,11 @@ static uint64_t bare_address(const struct ct_frame *frame, uint64_t address)
 static const char *symbol_text(struct ct_frames *frames, const struct ct_frame *frame, bool inlined)
 {
     if (inlined)
-        return ct_frames_text(frames, "[%c] %s (inlined)", frame->level, frame->key.name);
+        return ct_frames_label(frames, frame->level, frame->key.name, true);
     if (!frame->has_symbol && frames->detail.bare_addresses)
         return ct_frames_text(frames, "[%c] %#.16" PRIx64, frame->level,
                               bare_address(frame, frame->key.entry));
-    return ct_frames_text(frames, "[%c] %s", frame->level, frame->function);
+    return ct_frames_label(frames, frame->level, frame->function, false);
 }
 
 static const char *address_text(struct ct_frames *frames, const struct ct_frame *frame)

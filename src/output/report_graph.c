@@ -20,7 +20,7 @@ static const char *label_text(const struct graph *graph, const struct ct_frame *
 {
     struct ct_frames *frames = graph->rows->tree->frames;
     if (graph->rows->tree->options.shape != CT_TREE_HISTORY || !(frame->has_symbol || frame->key.file))
-        return frame->depth ? ct_frames_text(frames, "%s (inlined)", frame->key.name) : frame->key.name;
+        return frame->depth ? ct_frames_label(frames, 0, frame->key.name, true) : frame->key.name;
     const char *line = ct_source_line_text(&graph->plan->columns, frames, frame);
     return line && frame->key.file ? ct_frames_text(frames, "%s %s", frame->function, line) : line;
 }

@@ -20,7 +20,7 @@ struct table {
     enum figure figures[IPC + 1];
     size_t figure_count;
     size_t widths[CT_MAX_COLUMNS]; /* 0 for a column that is left out */
-    size_t last_column;
+    size_t unpadded;               /* the last column, if it names code */
 };
 
 static void choose_figures(struct table *table)
@@ -68,7 +68,9 @@ static void measure_columns(struct table *table)
     for (size_t i = 0; i < columns->count; i++) {
         if (!all_constant && is_constant(table, columns->items[i]))
             continue;
-        table->last_column = i;
+        enum ct_field field = columns->items[i]->field;
+        bool is_long = columns->items[i]->subject == CT_OF_PLACE && field != CT_FIELD_DSO;
+        table->unpadded = is_long ? i : CT_MAX_COLUMNS;
         table->widths[i] = strlen(columns->items[i]->heading);
         CT_EACH (row, table->rows->sorted)
             table->widths[i] = CT_MAX(table->widths[i], strlen((*row)->key.cells[i]));
@@ -162,7 +164,7 @@ static void write_row(const struct table *table, const struct ct_row *row)
     }
     for (size_t i = 0; i < table->plan->columns.count; i++)
         if (table->widths[i])
-            write_cell(table, row->key.cells[i], i == table->last_column ? 0 : table->widths[i]);
+            write_cell(table, row->key.cells[i], i == table->unpadded ? 0 : table->widths[i]);
     ct_write_text(writer, "\n");
 }
 

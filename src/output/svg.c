@@ -13,7 +13,9 @@ enum {
 };
 
 static const double character_width = 6.65; /* of the 11-pixel monospaced font */
-static const double narrowest = 0.4;        /* narrower frames appear only after zooming */
+static const double narrowest = 0.1;        /* narrower frames appear only after zooming */
+
+static const double thin = 3; /* narrower ones have no outline, which would hide them */
 
 static const char style[] = {
 #include "flame_graph.css.inc"
@@ -25,7 +27,7 @@ static const char script[] = {
 /* Binaries take these in order of weight, and the last serves for all the rest. */
 static const struct colour {
     unsigned hue, saturation;
-} palette[] = {{24, 95}, {46, 92}, {204, 75}, {140, 48}, {354, 85}, {262, 65}, {178, 50}, {30, 18}};
+} palette[] = {{28, 95}, {206, 78}, {132, 45}, {268, 62}, {52, 85}, {342, 78}, {176, 48}, {30, 18}};
 
 struct share {
     const char *binary; /* interned */
@@ -121,8 +123,8 @@ static void write_fill(const struct picture *picture, const struct ct_flame *fla
     while (rank < CT_LENGTH(palette) - 1 && shares[rank].binary != flame->frame->binary_name)
         rank++;
     uint64_t hash = ct_hash_bytes(flame->name, strlen(flame->name));
-    unsigned hue = (palette[rank].hue + 352 + (unsigned)(hash % 17)) % 360;
-    unsigned lightness = (flame->frame->depth ? 82 : 64) + (unsigned)(hash / 17 % 8);
+    unsigned hue = (palette[rank].hue + 354 + (unsigned)(hash % 13)) % 360;
+    unsigned lightness = (flame->frame->depth ? 80 : 63) + (unsigned)(hash / 13 % 10);
     ct_writef(picture->writer, " fill=\"hsl(%u,%u%%,%u%%)\"", hue, palette[rank].saturation, lightness);
 }
 
@@ -165,8 +167,8 @@ static void write_frame(const struct picture *picture, const struct ct_flame *fl
     struct ct_writer *writer = picture->writer;
     double x = MARGIN + (double)start * picture->scale, width = (double)flame->total * picture->scale;
     unsigned y = TOP + flame->depth * ROW;
-    ct_writef(writer, "<g data-at=\"%" PRIu64 " %" PRIu64 " %u\"%s>", start, flame->total, flame->depth,
-              width < narrowest ? " display=\"none\"" : "");
+    ct_writef(writer, "<g data-at=\"%" PRIu64 " %" PRIu64 " %u\"%s%s>", start, flame->total, flame->depth,
+              width < narrowest ? " display=\"none\"" : "", width < thin ? " class=\"thin\"" : "");
     write_tooltip(picture, flame);
     ct_writef(writer, "<rect y=\"%u\" height=\"%d\" rx=\"2\"", y, ROW - 1);
     write_pixels(writer, "x", x);
@@ -258,6 +260,7 @@ static void write_start(const struct picture *picture)
               PAGE_WIDTH, height, PAGE_WIDTH, height, MARGIN, TOP, ROW);
     write_pixels(writer, "data-character", character_width);
     write_pixels(writer, "data-narrowest", narrowest);
+    write_pixels(writer, "data-thin", thin);
     ct_write_text(writer, ">\n<style>\n");
     ct_write(writer, style, sizeof style);
     ct_write_text(writer, "</style>\n<rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n");
