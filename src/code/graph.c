@@ -1,25 +1,28 @@
 /* The graph's storage. walks.c works out what goes into it. */
 #include "code/graph.h"
 
+#include "base/pages.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-/* These bound a graph's memory. Pages that are never used cost nothing. */
+/* These bound a graph's memory. */
 enum {
-    FIRST_LINK_BITS = 10,
+    FIRST_LINK_SLOTS = 1 << 16,
     MAX_LINKS = CT_MAX_STEPS,
     MAX_BLOCKS = 1 << 18,
-
     MAX_RANGES = 1 << 20,
-    SPARE = 16, /* links and steps that one packet may add to a full graph */
+    BLOCK_HASH_BITS = 17,
+    SPARE = 16,                            /* links and steps that one packet may add to a full graph */
+    SPARE_RANGES = 2 * CT_MAX_STEP_RANGES, /* and ranges, or blocks */
+    SMALL_ARRAY = 128 << 10,
 };
 
-static struct ct_link *allocate_links(unsigned bits)
-{
-    size_t size = sizeof(struct ct_link) << bits;
-    struct ct_link *links = aligned_alloc(64, size);
-    return links ? memset(links, 0, size) : NULL;
-}
+#define HASH_SIZE (sizeof(uint32_t) << BLOCK_HASH_BITS)
+#define BLOCKS_SIZE (HASH_SIZE + (MAX_BLOCKS + SPARE_RANGES) * sizeof(struct ct_block))
+#define STEPS_SIZE (CT_MAX_STEPS * sizeof(struct ct_step))
+#define ENDS_SIZE (CT_MAX_STEPS * sizeof(struct ct_step_ends))
+#define RANGES_SIZE ((MAX_RANGES + SPARE_RANGES) * sizeof(struct ct_range))
 
 struct ct_graph *ct_graph_create(struct ct_graph_options options)
 {
@@ -27,21 +30,23 @@ struct ct_graph *ct_graph_create(struct ct_graph_options options)
     if (!graph)
         return NULL;
     *graph = (struct ct_graph){
-        .links = allocate_links(FIRST_LINK_BITS),
-        .link_shift = 64 - FIRST_LINK_BITS,
-        .blocks = {.key_size = offsetof(struct ct_block, scan), .entry_size = sizeof(struct ct_block)},
-        .steps = malloc(CT_MAX_STEPS * sizeof *graph->steps),
-        .ends = options.keeps_runs ? malloc(CT_MAX_STEPS * sizeof *graph->ends) : NULL,
-        .ranges = malloc((MAX_RANGES + 2 * CT_MAX_STEP_RANGES) * sizeof *graph->ranges),
+        .links = ct_pages_reserve(FIRST_LINK_SLOTS * sizeof *graph->links, 0),
+        .link_mask = FIRST_LINK_SLOTS - 1,
+        .newest_blocks = ct_pages_reserve(BLOCKS_SIZE, 0),
+        .steps = ct_pages_reserve(STEPS_SIZE, SMALL_ARRAY),
+        .ends = options.keeps_runs ? ct_pages_reserve(ENDS_SIZE, SMALL_ARRAY) : NULL,
+        .ranges = ct_pages_reserve(RANGES_SIZE, SMALL_ARRAY),
+        .block_count = 1,
         .step_count = 1,
         .options = options,
         .references = 1,
     };
-    if (!graph->links || !graph->steps || !graph->ranges || (options.keeps_runs && !graph->ends)) {
+    if (!graph->links || !graph->newest_blocks || !graph->steps || !graph->ranges ||
+        (options.keeps_runs && !graph->ends)) {
         ct_graph_release(graph);
         return NULL;
     }
-    graph->steps[0] = graph->steps[1] = (struct ct_step){0};
+    graph->blocks = (struct ct_block *)(graph->newest_blocks + (1 << BLOCK_HASH_BITS));
     return graph;
 }
 
@@ -49,46 +54,40 @@ void ct_graph_release(struct ct_graph *graph)
 {
     if (!graph || atomic_fetch_sub(&graph->references, 1) > 1)
         return;
-    free(graph->links);
-    ct_table_clear(&graph->blocks);
-    free(graph->steps);
-    free(graph->ends);
-    free(graph->ranges);
+    ct_pages_free(graph->links, (graph->link_mask + 1) * sizeof *graph->links);
+    ct_pages_free(graph->newest_blocks, BLOCKS_SIZE);
+    ct_pages_free(graph->steps, STEPS_SIZE);
+    ct_pages_free(graph->ends, ENDS_SIZE);
+    ct_pages_free(graph->ranges, RANGES_SIZE);
     free(graph);
 }
 
+/* The hash keeps neighbouring code together, for the cache. */
 uint32_t ct_graph_continue(struct ct_graph *graph, const struct ct_location *at, uint64_t run_start)
 {
-    struct ct_block key;
-    key.at = *at;
-    key.run_start = graph->options.keeps_runs ? run_start : 0;
-    const struct ct_block *block = ct_table_add(&graph->blocks, &key, NULL);
-    graph->failed |= !block;
-    return block ? (uint32_t)(block - ct_graph_block(graph, 1)) + 1 : 0;
+    run_start = graph->options.keeps_runs ? run_start : 0;
+    uint64_t page =
+        (at->address >> 12 ^ (uintptr_t)at->space << 20 ^ (at->address - run_start) * !!run_start << 40) *
+        0x9e3779b97f4a7c15ULL;
+    uint32_t *newest = &graph->newest_blocks[((page >> (64 - BLOCK_HASH_BITS)) + (at->address >> 2)) %
+                                             (1 << BLOCK_HASH_BITS)];
+    for (uint32_t number = *newest; number; number = graph->blocks[number].older) {
+        const struct ct_block *block = &graph->blocks[number];
+        if (block->at.address == at->address && block->at.space == at->space && block->at.isa == at->isa &&
+            block->at.rules == at->rules && block->run_start == run_start)
+            return number;
+    }
+    struct ct_block *block = &graph->blocks[graph->block_count];
+    block->at = *at;
+    block->run_start = run_start;
+    block->older = *newest;
+    graph->full |= graph->block_count > MAX_BLOCKS;
+    return *newest = graph->block_count++;
 }
 
 uint32_t ct_graph_enter(struct ct_graph *graph, const struct ct_location *at)
 {
     return ct_graph_continue(graph, at, at->address);
-}
-
-/* The step under construction is the one past the last. */
-void ct_graph_extend(struct ct_graph *graph, const struct ct_range *range)
-{
-    struct ct_step *step = &graph->steps[graph->step_count];
-    graph->ranges[graph->range_count + step->range_count++] = *range;
-    step->instructions += range->instructions;
-    if (range->flags & CT_IS_TAKEN) {
-        step->taken++;
-        if (range->flags & (CT_IS_CALL | CT_IS_INDIRECT))
-            step->calls_and_indirects++;
-    }
-}
-
-static uint32_t name_step(struct ct_graph *graph)
-{
-    graph->steps[graph->step_count + 1] = (struct ct_step){0};
-    return graph->step_count++;
 }
 
 void ct_graph_finish(struct ct_graph *graph, uint64_t target, struct ct_link *link)
@@ -104,8 +103,8 @@ void ct_graph_finish(struct ct_graph *graph, uint64_t target, struct ct_link *li
     graph->range_count += step->range_count;
     link->instructions = step->instructions;
     link->taken = step->taken;
-    link->token = name_step(graph);
-    const struct ct_block *from = ct_graph_block(graph, link->from);
+    link->token = graph->step_count++;
+    const struct ct_block *from = &graph->blocks[link->from];
     if (graph->ends)
         graph->ends[link->token] = (struct ct_step_ends){from->at.space, from->run_start, target};
 }
@@ -114,7 +113,7 @@ void ct_graph_finish(struct ct_graph *graph, uint64_t target, struct ct_link *li
 static struct ct_link *probe(const struct ct_graph *graph, struct ct_link *slot, uint32_t from,
                              uint32_t question, uint64_t argument)
 {
-    const struct ct_link *last = &graph->links[UINT64_MAX >> graph->link_shift];
+    const struct ct_link *last = &graph->links[graph->link_mask];
     while (slot->from && !ct_link_is(slot, from, question, argument))
         slot = slot == last ? graph->links : slot + 1;
     return slot;
@@ -123,7 +122,7 @@ static struct ct_link *probe(const struct ct_graph *graph, struct ct_link *slot,
 const struct ct_link *ct_graph_find(struct ct_graph *graph, uint32_t from, uint32_t question,
                                     uint64_t argument)
 {
-    struct ct_link *home = ct_link_home(graph->links, graph->link_shift, from, question, argument);
+    struct ct_link *home = ct_link_home(graph->links, graph->link_mask, from, question, argument);
     struct ct_link *slot = probe(graph, home, from, question, argument);
     if (!slot->from)
         return NULL;
@@ -137,7 +136,7 @@ const struct ct_link *ct_graph_find(struct ct_graph *graph, uint32_t from, uint3
 static struct ct_link *place(struct ct_graph *graph, const struct ct_link *link)
 {
     struct ct_link *home =
-        ct_link_home(graph->links, graph->link_shift, link->from, link->question, link->argument);
+        ct_link_home(graph->links, graph->link_mask, link->from, link->question, link->argument);
     struct ct_link *slot = probe(graph, home, link->from, link->question, link->argument);
     *slot = *link;
     return slot;
@@ -145,16 +144,16 @@ static struct ct_link *place(struct ct_graph *graph, const struct ct_link *link)
 
 static bool grow_links(struct ct_graph *graph)
 {
-    struct ct_link *old = graph->links, *larger = allocate_links(65 - graph->link_shift);
+    size_t last = graph->link_mask, size = (last + 1) * sizeof *graph->links;
+    struct ct_link *old = graph->links, *larger = ct_pages_reserve(2 * size, 0);
     if (!larger)
         return false;
-    size_t last = UINT64_MAX >> graph->link_shift;
     graph->links = larger;
-    graph->link_shift--;
+    graph->link_mask = 2 * last + 1;
     for (size_t i = 0; i <= last; i++)
         if (old[i].from)
             place(graph, &old[i]);
-    free(old);
+    ct_pages_free(old, size);
     return true;
 }
 
@@ -162,9 +161,8 @@ const struct ct_link *ct_graph_add(struct ct_graph *graph, const struct ct_link 
 {
     static const struct ct_link failure = {.outcome = CT_MISMATCH};
     graph->link_count++;
-    graph->full = graph->link_count + SPARE > MAX_LINKS || graph->blocks.count > MAX_BLOCKS ||
-                  graph->range_count > MAX_RANGES;
-    if (graph->link_count - 1 > UINT64_MAX >> graph->link_shift >> 1 && !grow_links(graph))
+    graph->full |= graph->link_count + SPARE > MAX_LINKS || graph->range_count > MAX_RANGES;
+    if (graph->link_count > graph->link_mask / 8 * 3 && graph->link_mask < MAX_LINKS && !grow_links(graph))
         graph->failed = true;
     return graph->failed ? &failure : place(graph, link);
 }
@@ -173,7 +171,7 @@ const struct ct_link *ct_graph_jump(struct ct_graph *graph, uint32_t token, cons
 {
     uint64_t argument = target->address | (target->isa == CT_ISA_T32);
     const struct ct_link *known =
-        ct_link_home(graph->links, graph->link_shift, token, CT_ASK_TARGET, argument);
+        ct_link_home(graph->links, graph->link_mask, token, CT_ASK_TARGET, argument);
     if (ct_link_is(known, token, CT_ASK_TARGET, argument) ||
         (known = ct_graph_find(graph, token, CT_ASK_TARGET, argument)))
         return known;
@@ -181,7 +179,7 @@ const struct ct_link *ct_graph_jump(struct ct_graph *graph, uint32_t token, cons
                            .token = token};
     if (graph->ends && !graph->failed) {
         graph->steps[graph->step_count] = graph->steps[token];
-        link.token = name_step(graph);
+        link.token = graph->step_count++;
         graph->ends[link.token] = graph->ends[token];
         graph->ends[link.token].target = target->address;
     }

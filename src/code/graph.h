@@ -4,10 +4,10 @@
 #ifndef CT_CODE_GRAPH_H
 #define CT_CODE_GRAPH_H
 
-#include "base/table.h"
 #include "code/scan.h"
 
 #include <stdatomic.h>
+#include <stddef.h>
 
 /* Blocks and tokens are numbered from 1. */
 struct ct_block {
@@ -15,9 +15,9 @@ struct ct_block {
     /* In a graph that keeps runs, the target of the latest taken branch, which makes each way into a block a
      * block of its own. Otherwise 0. */
     uint64_t run_start;
-    /* The key ends here. */
     struct ct_scan scan;
-    uint32_t next[2]; /* after an N and an E atom; 0 until needed */
+    uint32_t next[2]; /* after an N and an E atom; 0 until one is known to lead there without trouble */
+    uint32_t older;   /* with the same hash */
     bool scanned;
 };
 
@@ -66,12 +66,13 @@ struct ct_graph_options {
 struct ct_graph {
     struct ct_link *links;
     size_t link_count;
-    unsigned link_shift; /* 64 less the bits of a slot's index */
-    struct ct_table blocks;
+    size_t link_mask;
+    uint32_t *newest_blocks; /* by hash */
+    struct ct_block *blocks;
     struct ct_step *steps;
     struct ct_step_ends *ends; /* by token, if it keeps runs */
     struct ct_range *ranges;
-    uint32_t step_count, range_count;
+    uint32_t block_count, step_count, range_count;
     struct ct_graph_options options;
     bool full;   /* ask it nothing new after the present packet: make another */
     bool failed; /* memory ran out, and answers since have been mismatches */
@@ -87,21 +88,15 @@ static inline struct ct_graph *ct_graph_retain(struct ct_graph *graph)
     return graph;
 }
 
-/* The block that starts a run AT; 0 when memory runs out. */
+/* The block that starts a run AT. */
 uint32_t ct_graph_enter(struct ct_graph *graph, const struct ct_location *at);
 
-/* Valid until the graph is next asked something. */
-static inline struct ct_block *ct_graph_block(const struct ct_graph *graph, uint32_t block)
-{
-    return (struct ct_block *)graph->blocks.entries + (block - 1);
-}
-
-/* The slot where a link most likely is. */
-static inline struct ct_link *ct_link_home(struct ct_link *links, unsigned shift, uint32_t from,
+/* The slot where a link most likely is. FROM is what a decoder learns last, so little depends on it. */
+static inline struct ct_link *ct_link_home(struct ct_link *links, size_t mask, uint32_t from,
                                            uint32_t question, uint64_t argument)
 {
-    uint64_t hash = (argument << 17 ^ question) * 0x9e3779b97f4a7c15ULL + from * 0xd6e8feb86659fd93ULL;
-    return &links[hash >> shift];
+    uint64_t hash = (argument << 17 ^ question) * 0x9e3779b97f4a7c15ULL;
+    return &links[((hash >> 44) + from * 9ULL) & mask];
 }
 
 static inline bool ct_link_is(const struct ct_link *link, uint32_t from, uint32_t question, uint64_t argument)
@@ -121,7 +116,7 @@ const struct ct_link *ct_graph_answer(struct ct_graph *graph, uint32_t from, uin
 static inline const struct ct_link *ct_graph_ask(struct ct_graph *graph, uint32_t from, uint32_t question,
                                                  uint64_t argument)
 {
-    const struct ct_link *link = ct_link_home(graph->links, graph->link_shift, from, question, argument);
+    const struct ct_link *link = ct_link_home(graph->links, graph->link_mask, from, question, argument);
     return ct_link_is(link, from, question, argument) ? link
                                                       : ct_graph_answer(graph, from, question, argument);
 }
@@ -130,15 +125,32 @@ static inline const struct ct_link *ct_graph_ask(struct ct_graph *graph, uint32_
 const struct ct_link *ct_graph_jump(struct ct_graph *graph, uint32_t token, const struct ct_location *target);
 
 /* Follows the atoms of up to eight packets from LINK's `from`, and fills in its answer without remembering
- * it. If they end in a taken indirect branch, that goes to TARGET unless it is NULL. */
-void ct_graph_follow(struct ct_graph *graph, const uint32_t *packets, size_t packet_count,
+ * it. If they end in a taken indirect branch, that goes to TARGET unless it is NULL. False if it stops early.
+ */
+bool ct_graph_follow(struct ct_graph *graph, const uint32_t *packets, size_t packet_count,
                      const struct ct_location *target, struct ct_link *link);
 
-/* For walks: appends RANGE to the step that LINK is building, or ends that step. */
-void ct_graph_extend(struct ct_graph *graph, const struct ct_range *range);
+/* For walks: appends RANGE, with MORE_FLAGS, to the step under construction, which is the one past the last.
+ */
+static inline struct ct_range *ct_graph_extend(struct ct_graph *graph, const struct ct_range *range,
+                                               unsigned more_flags)
+{
+    struct ct_step *step = &graph->steps[graph->step_count];
+    struct ct_range *added = &graph->ranges[graph->range_count + step->range_count++];
+    unsigned flags = range->flags | more_flags, taken = flags / CT_IS_TAKEN & 1;
+    step->instructions += range->instructions;
+    step->taken = (uint16_t)(step->taken + taken);
+    step->calls_and_indirects =
+        (uint16_t)(step->calls_and_indirects + (taken & !!(flags & (CT_IS_CALL | CT_IS_INDIRECT))));
+    *added = *range;
+    added->flags = (uint8_t)flags;
+    return added;
+}
+
+/* Ends that step, as LINK's. */
 void ct_graph_finish(struct ct_graph *graph, uint64_t target, struct ct_link *link);
 
-/* The block AT, in a run that began at RUN_START; 0 when memory runs out. */
+/* The block AT, in a run that began at RUN_START. */
 uint32_t ct_graph_continue(struct ct_graph *graph, const struct ct_location *at, uint64_t run_start);
 
 enum { CT_MAX_STEPS = 1 << 18, CT_MAX_STEP_RANGES = 1 << 15 };

@@ -62,9 +62,22 @@ struct ct_scan ct_scan(const struct ct_location *from, uint64_t max_size, unsign
         uint64_t address = ct_range_end(range);
         if (!available)
             code = code_at(from->space, address, &available);
-        struct ct_instruction instruction = {.size = 4};
-        bool plain = from->isa == CT_ISA_A64 && available >= 4 && ct_a64_is_plain((uint32_t)ct_load(code, 4));
-        if (!plain && !ct_instruction_decode(from->isa, code, available, address, &instruction)) {
+        if (from->isa == CT_ISA_A64) {
+            /* All but the last of the instructions that may be read can be passed by a quick test. */
+            uint64_t room =
+                CT_MIN(CT_MIN(available, max_size - range->size) / 4, max_instructions - range->instructions);
+            size_t plain = 0;
+            while (plain + 1 < room && ct_a64_is_plain((uint32_t)ct_load(code + 4 * plain, 4)))
+                plain++;
+            code = plain ? code + 4 * plain : code;
+            available -= 4 * plain;
+            address += 4 * plain;
+            range->size = (uint16_t)(range->size + 4 * plain);
+            range->instructions = (uint16_t)(range->instructions + plain);
+            range->last_size = plain ? 4 : range->last_size;
+        }
+        struct ct_instruction instruction;
+        if (!ct_instruction_decode(from->isa, code, available, address, &instruction)) {
             scan.end = CT_AT_NO_CODE;
         } else if (instruction.class == CT_UNDEFINED && !if_then_left && !(from->rules & CT_UNDEFINED_RUNS)) {
             scan.end = CT_AT_UNDEFINED;

@@ -7,7 +7,7 @@
 
 static const struct ct_block *scanned_block(struct ct_graph *graph, uint32_t number)
 {
-    struct ct_block *block = ct_graph_block(graph, number);
+    struct ct_block *block = &graph->blocks[number];
     if (!block->scanned) {
         block->scan = ct_scan(&block->at, UINT64_MAX, CT_SCAN_MAX_INSTRUCTIONS);
         block->scanned = true;
@@ -18,20 +18,9 @@ static const struct ct_block *scanned_block(struct ct_graph *graph, uint32_t num
 /* The block at ADDRESS in the same code as block NUMBER: after a branch, or else in the same run. */
 static uint32_t move_on(struct ct_graph *graph, uint32_t number, uint64_t address, uint8_t isa, bool branched)
 {
-    const struct ct_block *block = ct_graph_block(graph, number);
+    const struct ct_block *block = &graph->blocks[number];
     struct ct_location at = {block->at.space, address, isa, block->at.rules};
     return ct_graph_continue(graph, &at, branched ? address : block->run_start);
-}
-
-static uint32_t successor(struct ct_graph *graph, uint32_t number, bool taken)
-{
-    const struct ct_block *block = ct_graph_block(graph, number);
-    const struct ct_scan *scan = &block->scan;
-    if (block->next[taken])
-        return block->next[taken];
-    uint32_t next = move_on(graph, number, taken ? scan->target : ct_range_end(&scan->range),
-                            taken ? scan->target_isa : scan->range.isa, taken);
-    return ct_graph_block(graph, number)->next[taken] = next;
 }
 
 static void disagree(const struct ct_graph *graph, struct ct_link *link)
@@ -46,28 +35,37 @@ static uint8_t branch_outcome(uint8_t flags)
     return CT_NEEDS_TARGET | (flags & CT_IS_EXCEPTION_RETURN ? CT_LEAVES_EXCEPTION : 0);
 }
 
+static unsigned atom_flags(const struct ct_range *range, bool executed)
+{
+    return executed ? (range->flags & CT_IS_BRANCH) * CT_IS_TAKEN : CT_IS_SKIPPED;
+}
+
 /* Runs the block that LINK has got to, and its waypoint if it has one. */
 static void run_block(struct ct_graph *graph, struct ct_link *link, bool executed, bool continues)
 {
-    const struct ct_scan *scan = &scanned_block(graph, link->to)->scan;
-    struct ct_range range = scan->range;
-    range.continues = continues || scan->end == CT_AT_LIMIT;
-    if (scan->end == CT_AT_NO_CODE) {
+    uint32_t number = link->to;
+    const struct ct_scan *scan = &scanned_block(graph, number)->scan;
+    bool at_waypoint = scan->end == CT_AT_WAYPOINT,
+         is_sound = at_waypoint && (executed || scan->may_be_skipped);
+    if (scan->end == CT_AT_NO_CODE)
         link->outcome |= CT_NO_CODE;
-    } else if (scan->end == CT_AT_UNDEFINED) {
+    else if (scan->end == CT_AT_UNDEFINED)
         link->outcome |= CT_MISMATCH;
-    } else if (scan->end == CT_AT_WAYPOINT && !executed) {
-        range.flags |= CT_IS_SKIPPED;
-        if (!scan->may_be_skipped)
-            disagree(graph, link);
-    } else if (range.flags & CT_IS_BRANCH) {
-        range.flags |= CT_IS_TAKEN;
-    }
-    if (!range.instructions)
+    else if (at_waypoint && !is_sound)
+        disagree(graph, link);
+    if (!scan->range.instructions)
         return;
-    ct_graph_extend(graph, &range);
-    link->outcome |= branch_outcome(range.flags);
-    link->to = link->outcome & CT_NEEDS_TARGET ? 0 : successor(graph, link->to, range.flags & CT_IS_TAKEN);
+    unsigned flags = scan->range.flags | (at_waypoint ? atom_flags(&scan->range, executed) : 0);
+    ct_graph_extend(graph, &scan->range, flags)->continues = continues || scan->end == CT_AT_LIMIT;
+    link->outcome |= branch_outcome((uint8_t)flags);
+    if (link->outcome & CT_NEEDS_TARGET)
+        link->to = 0;
+    else if (flags & CT_IS_TAKEN)
+        link->to = move_on(graph, number, scan->target, scan->target_isa, true);
+    else
+        link->to = move_on(graph, number, ct_range_end(&scan->range), scan->range.isa, false);
+    if (is_sound)
+        graph->blocks[number].next[executed] = link->to;
 }
 
 static bool can_go_on(const struct ct_graph *graph, const struct ct_link *link)
@@ -78,7 +76,7 @@ static bool can_go_on(const struct ct_graph *graph, const struct ct_link *link)
 
 static void finish(struct ct_graph *graph, struct ct_link *link)
 {
-    ct_graph_finish(graph, link->to ? ct_graph_block(graph, link->to)->at.address : 0, link);
+    ct_graph_finish(graph, link->to ? graph->blocks[link->to].at.address : 0, link);
 }
 
 /* Stops short of a block that the atom does not fit, so that the good ones before it are kept. */
@@ -94,6 +92,13 @@ static bool follow_packet(struct ct_graph *graph, uint32_t atoms, struct ct_link
     for (; atoms > 1; atoms >>= 1) {
         if (!can_go_on(graph, link))
             return false;
+        const struct ct_block *block = &graph->blocks[link->to];
+        if (block->next[atoms & 1]) {
+            ct_graph_extend(graph, &block->scan.range, atom_flags(&block->scan.range, atoms & 1));
+            link->to = block->next[atoms & 1];
+            link->atoms_used++;
+            continue;
+        }
         const struct ct_scan *scan = &scanned_block(graph, link->to)->scan;
         if (link->atoms_used && !fits(graph, scan, atoms & 1))
             return false;
@@ -106,7 +111,7 @@ static bool follow_packet(struct ct_graph *graph, uint32_t atoms, struct ct_link
     return true;
 }
 
-void ct_graph_follow(struct ct_graph *graph, const uint32_t *packets, size_t packet_count,
+bool ct_graph_follow(struct ct_graph *graph, const uint32_t *packets, size_t packet_count,
                      const struct ct_location *target, struct ct_link *link)
 {
     link->to = link->from;
@@ -116,6 +121,7 @@ void ct_graph_follow(struct ct_graph *graph, const uint32_t *packets, size_t pac
     if (target && done == packet_count && link->outcome & CT_NEEDS_TARGET)
         link->to = ct_graph_enter(graph, target);
     finish(graph, link);
+    return done == packet_count;
 }
 
 static void walk_through(struct ct_graph *graph, struct ct_link *link)
@@ -135,7 +141,7 @@ static void walk_through(struct ct_graph *graph, struct ct_link *link)
 
 static void walk_until(struct ct_graph *graph, struct ct_link *link)
 {
-    struct ct_location at = ct_graph_block(graph, link->from)->at;
+    struct ct_location at = graph->blocks[link->from].at;
     while (at.address < link->argument && can_go_on(graph, link)) {
         struct ct_scan scan = ct_scan(&at, link->argument - at.address, CT_SCAN_MAX_INSTRUCTIONS);
         at.address = ct_range_end(&scan.range);
@@ -147,7 +153,7 @@ static void walk_until(struct ct_graph *graph, struct ct_link *link)
         if (scan.end == CT_AT_UNDEFINED)
             link->outcome |= CT_MISMATCH;
         if (scan.range.instructions)
-            ct_graph_extend(graph, &scan.range);
+            ct_graph_extend(graph, &scan.range, 0);
     }
     if (at.address != link->argument && !(link->outcome & CT_NO_CODE))
         link->outcome |= CT_MISMATCH;
@@ -157,7 +163,7 @@ static void walk_until(struct ct_graph *graph, struct ct_link *link)
 /* Only a straight line, or one that ends at a branch, leaves no doubt about the path. */
 static void walk_counted(struct ct_graph *graph, struct ct_link *link)
 {
-    struct ct_location at = ct_graph_block(graph, link->from)->at;
+    struct ct_location at = graph->blocks[link->from].at;
     unsigned count = link->question - CT_ASK_COUNTED;
     at.rules &= CT_UNDEFINED_RUNS;
     struct ct_range range = ct_scan(&at, UINT64_MAX, CT_MIN(count, CT_SCAN_MAX_INSTRUCTIONS)).range;
@@ -168,16 +174,16 @@ static void walk_counted(struct ct_graph *graph, struct ct_link *link)
     }
     if (!straight || (range.flags & (CT_IS_BRANCH | CT_IS_CONDITIONAL)) == CT_IS_BRANCH)
         range.flags |= CT_IS_TAKEN;
-    ct_graph_extend(graph, &range);
+    ct_graph_extend(graph, &range, 0);
     link->to = 0;
 }
 
 static void take_range(struct ct_graph *graph, struct ct_link *link)
 {
-    struct ct_range range = {.start = ct_graph_block(graph, link->from)->at.address};
+    struct ct_range range = {.start = graph->blocks[link->from].at.address};
     _Static_assert(sizeof range == sizeof range.start + sizeof link->argument, "the argument is the rest");
     memcpy((char *)&range + sizeof range.start, &link->argument, sizeof link->argument);
-    ct_graph_extend(graph, &range);
+    ct_graph_extend(graph, &range, 0);
     link->outcome = range.flags & CT_IS_TAKEN ? CT_NEEDS_TARGET : CT_GOES_ON;
     link->to = link->outcome ? 0 : move_on(graph, link->from, ct_range_end(&range), range.isa, false);
 }

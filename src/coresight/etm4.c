@@ -22,6 +22,7 @@ bool ct_etm4_configure(struct ct_etm4_config *config, const struct ct_trace_unit
         .m_profile = unit->profile == CT_CORE_M,
         .marks_exception_returns = unit->protocol == CT_PROTOCOL_ETM4,
     };
+    config->keeps_backlog = config->format.max_speculation || config->rules.return_stack;
     config->exception_return_is_p0 = unit->profile == CT_CORE_M && unit->architecture == 7;
     config->transaction_start_is_p0 = !(unit->trcidr0 >> 30 & 1);
     return true;
@@ -29,30 +30,29 @@ bool ct_etm4_configure(struct ct_etm4_config *config, const struct ct_trace_unit
 
 void ct_etm4_reset(struct ct_etm4_state *state)
 {
-    *state = (struct ct_etm4_state){
-        .speculation.queue = {state->speculation.queue.items, 0, state->speculation.queue.capacity}};
+    ct_backlog_empty(&state->backlog);
+    *state = (struct ct_etm4_state){.backlog = state->backlog};
 }
 
 void ct_etm4_free(struct ct_etm4_state *state)
 {
-    free(state->speculation.queue.items);
+    ct_backlog_free(&state->backlog);
     *state = (struct ct_etm4_state){0};
 }
 
 bool ct_etm4_copy(struct ct_etm4_state *to, const struct ct_etm4_state *from)
 {
-    struct ct_speculation own = to->speculation;
+    struct ct_backlog own = to->backlog;
     *to = *from;
-    to->speculation = own;
-    return ct_speculation_copy(&to->speculation, &from->speculation);
+    to->backlog = own;
+    return ct_backlog_copy(&to->backlog, &from->backlog);
 }
 
 bool ct_etm4_states_agree(const struct ct_etm4_state *a, const struct ct_etm4_state *b)
 {
     return a->sync == b->sync && a->discarded == b->discarded &&
            !memcmp(&a->history, &b->history, sizeof a->history) && ct_packets_agree(&a->held, &b->held) &&
-           ct_speculations_agree(&a->speculation, &b->speculation) &&
-           ct_flow_states_agree(&a->flow, &b->flow);
+           ct_backlogs_agree(&a->backlog, &b->backlog) && ct_flow_states_agree(&a->flow, &b->flow);
 }
 
 static struct ct_flow flow_of(const struct ct_etm4 *decoder)
@@ -60,10 +60,18 @@ static struct ct_flow flow_of(const struct ct_etm4 *decoder)
     return (struct ct_flow){&decoder->config->rules, &decoder->state->flow, decoder->recorder};
 }
 
+void ct_etm4_discard(const struct ct_etm4 *decoder)
+{
+    struct ct_flow flow = flow_of(decoder);
+    struct ct_backlog *backlog = &decoder->state->backlog;
+    ct_backlog_cancel(backlog, backlog->end - backlog->committed);
+    ct_follow_backlog(&flow, backlog, true);
+}
+
 void ct_etm4_interrupt(const struct ct_etm4 *decoder)
 {
     struct ct_flow flow = flow_of(decoder);
-    ct_speculation_discard(&decoder->state->speculation, &flow);
+    ct_etm4_discard(decoder);
     ct_flow_lose(&flow, true);
     decoder->state->held = (struct ct_packet){0};
     decoder->state->sync = CT_SEEKING_ASYNC;
@@ -72,6 +80,7 @@ void ct_etm4_interrupt(const struct ct_etm4 *decoder)
 static void lose_sync(const struct ct_etm4 *decoder, enum ct_gap_cause cause)
 {
     const struct ct_flow_state *flow = &decoder->state->flow;
+    ct_etm4_discard(decoder);
     ct_note_gap(decoder->recorder, cause, flow->position == CT_POSITION_KNOWN ? flow->address & ~1ULL : 0);
     ct_etm4_interrupt(decoder);
 }
@@ -80,14 +89,17 @@ static void lose_sync(const struct ct_etm4 *decoder, enum ct_gap_cause cause)
 static bool submit(const struct ct_etm4 *decoder, const struct ct_flow *flow, const struct ct_packet *element,
                    uint32_t weight)
 {
-    struct ct_speculation *waiting = &decoder->state->speculation;
-    uint32_t limit = decoder->config->format.max_speculation;
-    if (!waiting->depth && (!weight || !limit)) {
+    struct ct_backlog *backlog = &decoder->state->backlog;
+    if (!decoder->config->keeps_backlog) {
         ct_flow_element(flow, element);
         return true;
     }
-    return ct_speculation_add(waiting, flow, element, weight) &&
-           (waiting->depth <= limit || ct_speculation_commit(waiting, flow, waiting->depth - limit));
+    uint32_t limit = decoder->config->format.max_speculation;
+    decoder->recorder->failed |= !ct_backlog_add(backlog, element, weight, limit);
+    if (element->kind == CT_PACKET_ATOMS)
+        return true;
+    ct_follow_backlog(flow, backlog, false);
+    return backlog->elements.count - backlog->first <= 2 * (size_t)CT_MAX_WAITING;
 }
 
 static bool complete_held(const struct ct_etm4 *decoder, const struct ct_flow *flow,
@@ -110,11 +122,11 @@ static bool complete_held(const struct ct_etm4 *decoder, const struct ct_flow *f
 static bool take_cancel(const struct ct_etm4 *decoder, const struct ct_flow *flow,
                         const struct ct_packet *packet)
 {
-    struct ct_speculation *waiting = &decoder->state->speculation;
+    struct ct_backlog *backlog = &decoder->state->backlog;
     struct ct_packet atoms = {.kind = CT_PACKET_ATOMS, .atoms = packet->atoms};
     return (packet->atoms == CT_NO_ATOMS || submit(decoder, flow, &atoms, ct_atom_count(packet->atoms))) &&
-           ct_speculation_cancel(waiting, flow, packet->count) &&
-           (!packet->mispredict || ct_speculation_mispredict(waiting));
+           ct_backlog_cancel(backlog, packet->count) &&
+           (!packet->mispredict || ct_backlog_mispredict(backlog));
 }
 
 /* False if the packet cannot come here. */
@@ -144,11 +156,11 @@ static bool take_packet(const struct ct_etm4 *decoder, const struct ct_flow *flo
     case CT_PACKET_TRANSACTION_START:
         return submit(decoder, flow, packet, config->transaction_start_is_p0);
     case CT_PACKET_CYCLE_COUNT:
-        return submit(decoder, flow, packet, 0) &&
-               (!config->format.max_speculation ||
-                ct_speculation_commit(&state->speculation, flow, packet->count));
+        decoder->recorder->track->cycles += packet->value;
+        return (!decoder->recorder->settings->marks_cycles || submit(decoder, flow, packet, 0)) &&
+               (!config->format.max_speculation || ct_backlog_commit(&state->backlog, packet->count));
     case CT_PACKET_COMMIT:
-        return ct_speculation_commit(&state->speculation, flow, packet->count);
+        return ct_backlog_commit(&state->backlog, packet->count);
     case CT_PACKET_CANCEL:
         return take_cancel(decoder, flow, packet);
     case CT_PACKET_TRACE_INFO:
@@ -193,7 +205,8 @@ static bool take_early_packet(const struct ct_etm4 *decoder, const struct ct_flo
         ct_note_trace_on(decoder->recorder);
     decoder->state->discarded = false;
     struct ct_packet unseen = {.kind = CT_PACKET_IGNORE};
-    return submit(decoder, flow, &unseen, packet->count) && submit(decoder, flow, packet, 0);
+    return submit(decoder, flow, &unseen, CT_MIN(packet->count, decoder->config->format.max_speculation)) &&
+           submit(decoder, flow, packet, 0);
 }
 
 static size_t seek_async(const struct ct_etm4 *decoder, size_t at, size_t stop)
@@ -218,28 +231,44 @@ static size_t decode_packet(const struct ct_etm4 *decoder, const struct ct_flow 
     return at + packet.size;
 }
 
-static bool suits_phrases(const struct ct_etm4 *decoder, size_t at)
+/* Takes the phrases at AT, if there are any and nothing needs care. */
+static size_t take_phrases(const struct ct_etm4 *decoder, const struct ct_flow *flow,
+                           struct ct_phrase_parser *parser, size_t at)
 {
-    const struct ct_etm4_state *state = decoder->state;
-    return decoder->bytes[at] >= CT_FIRST_ATOM_HEADER && !decoder->config->format.max_speculation &&
-           !decoder->config->rules.return_stack && state->flow.position == CT_POSITION_KNOWN &&
-           state->flow.core.has_context && state->held.kind == CT_PACKET_BAD;
+    struct ct_etm4_state *state = decoder->state;
+    if (at >= parser->stop || decoder->bytes[at] < CT_FIRST_ATOM_HEADER || state->sync != CT_IN_SYNC ||
+        state->held.kind != CT_PACKET_BAD)
+        return at;
+    if (decoder->config->keeps_backlog)
+        decoder->recorder->failed |=
+            !ct_backlog_add_phrases(&state->backlog, parser, &at, decoder->config->format.max_speculation);
+    else if (state->flow.position == CT_POSITION_KNOWN && state->flow.core.has_context)
+        at = ct_follow_phrases(flow, parser, at);
+    return at;
 }
 
 size_t ct_etm4_decode(const struct ct_etm4 *decoder, size_t at, size_t stop)
 {
+    enum { WORTH_FOLLOWING = 1024 };
     struct ct_flow flow = flow_of(decoder);
-    size_t phrase_stop = CT_MIN(stop, decoder->size - CT_MIN(decoder->size, CT_PHRASE_MAX_SIZE));
+    struct ct_backlog *backlog = &decoder->state->backlog;
+    struct ct_phrase_parser parser;
+    parser.bytes = decoder->bytes;
+    parser.stop = CT_MIN(stop, decoder->size - CT_MIN(decoder->size, CT_PHRASE_MAX_SIZE));
+    parser.history = &decoder->state->history;
+    parser.end = 0;
     while (at < stop && !decoder->recorder->failed) {
         if (decoder->state->sync == CT_SEEKING_ASYNC) {
             at = seek_async(decoder, at, stop);
             continue;
         }
-        if (at < phrase_stop && suits_phrases(decoder, at))
-            at = ct_follow_phrases(&flow, &decoder->state->history, decoder->bytes, at, phrase_stop);
+        at = take_phrases(decoder, &flow, &parser, at);
         if (at < stop)
             at = decode_packet(decoder, &flow, at);
+        if (backlog->committed - backlog->followed > WORTH_FOLLOWING)
+            ct_follow_backlog(&flow, backlog, false);
     }
+    ct_follow_backlog(&flow, backlog, false);
     decoder->recorder->failed |= *decoder->recorder->graph && (*decoder->recorder->graph)->failed;
     return at;
 }
@@ -253,6 +282,7 @@ size_t ct_etm4_settle(const struct ct_etm4 *decoder, size_t stop)
     for (size_t at = 0; at < stop && !decoder->recorder->failed;) {
         at = state->sync == CT_SEEKING_ASYNC ? seek_async(decoder, at, stop)
                                              : decode_packet(decoder, &flow, at);
+        ct_follow_backlog(&flow, &state->backlog, false);
         if (state->flow.position == CT_POSITION_KNOWN && state->flow.core.has_context &&
             (state->flow.core.has_timestamp || !needs_time) && at <= stop)
             return at;

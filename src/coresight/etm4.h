@@ -2,11 +2,13 @@
 #ifndef CT_CORESIGHT_ETM4_H
 #define CT_CORESIGHT_ETM4_H
 
-#include "coresight/speculation.h"
+#include "coresight/backlog.h"
+#include "coresight/flow.h"
 
 struct ct_etm4_config {
     struct ct_packet_format format;
     struct ct_flow_rules rules;
+    bool keeps_backlog; /* packets cannot be followed one at a time, or not quickly */
     bool exception_return_is_p0, transaction_start_is_p0;
 };
 
@@ -20,7 +22,7 @@ struct ct_etm4_state {
     bool discarded; /* the trace unit stopped, which is a discontinuity once it goes on */
     struct ct_packet_history history;
     struct ct_packet held; /* an exception or a Q that waits for its address; else CT_PACKET_BAD */
-    struct ct_speculation speculation;
+    struct ct_backlog backlog;
     struct ct_flow_state flow;
 };
 
@@ -49,7 +51,10 @@ size_t ct_etm4_decode(const struct ct_etm4 *decoder, size_t from, size_t stop);
  * decoder that has seen everything, and returns where that is. SIZE_MAX if it gets to STOP first. */
 size_t ct_etm4_settle(const struct ct_etm4 *decoder, size_t stop);
 
-/* Drops what is uncommitted, and waits for the next A-sync. */
+/* Follows all that is committed, and drops the rest. */
+void ct_etm4_discard(const struct ct_etm4 *decoder);
+
+/* The same, and then waits for the next A-sync. */
 void ct_etm4_interrupt(const struct ct_etm4 *decoder);
 
 #endif

@@ -3,16 +3,6 @@
 /* An M-profile exception that follows another directly has this in place of a return address. */
 #define TAIL_CHAIN 0xfffffffeU
 
-struct ct_location ct_flow_location(const struct ct_flow *flow, uint64_t address)
-{
-    struct ct_location at = {flow->recorder->place.space, address & ~1ULL, CT_ISA_A64, flow->rules->scan};
-    if (!(flow->state->core.context.information & CT_CONTEXT_AARCH64)) {
-        at.address = (uint32_t)at.address;
-        at.isa = address & 1 ? CT_ISA_T32 : CT_ISA_A32;
-    }
-    return at;
-}
-
 static uint64_t plain_address(const struct ct_flow *flow, uint64_t address)
 {
     return ct_flow_location(flow, address).address;
@@ -59,7 +49,7 @@ static void lose_to_gap(const struct ct_flow *flow, enum ct_gap_cause cause)
         flow->state->return_count = return_count;
 }
 
-void ct_flow_address(const struct ct_flow *flow, uint64_t address)
+static void follow_address(const struct ct_flow *flow, uint64_t address)
 {
     struct ct_flow_state *state = flow->state;
     state->returns_paused = false;
@@ -72,34 +62,12 @@ void ct_flow_address(const struct ct_flow *flow, uint64_t address)
     move_to(flow, address);
 }
 
-static uint64_t return_address(const struct ct_range *range)
-{
-    return ct_range_end(range) | (range->isa == CT_ISA_T32);
-}
-
-static void push_returns(const struct ct_flow *flow, uint32_t token)
-{
-    struct ct_flow_state *state = flow->state;
-    const struct ct_graph *graph = *flow->recorder->graph;
-    const struct ct_step *step = &graph->steps[token];
-    if (!step->calls_and_indirects || state->returns_paused)
-        return;
-    for (uint32_t i = 0; i < step->range_count; i++) {
-        const struct ct_range *range = &graph->ranges[step->first_range + i];
-        if (!(range->flags & CT_IS_CALL) || !(range->flags & CT_IS_TAKEN))
-            continue;
-        state->returns[state->next_return++ % CT_RETURN_STACK_SIZE] = return_address(range);
-        state->return_count = (uint8_t)CT_MIN(state->return_count + 1, CT_RETURN_STACK_SIZE);
-    }
-}
-
 /* More execution has been traced, so no address is coming. False if the position is not known. */
 static bool settle_position(const struct ct_flow *flow)
 {
     struct ct_flow_state *state = flow->state;
     if (state->position == CT_POSITION_AWAITED && state->return_count) {
-        state->return_count--;
-        move_to(flow, state->returns[--state->next_return % CT_RETURN_STACK_SIZE]);
+        move_to(flow, ct_flow_pop_return(state));
     } else if (state->position == CT_POSITION_AWAITED) {
         lose_to_gap(flow, CT_GAP_MISMATCH);
         if (is_lenient(flow) && !flow->rules->return_stack)
@@ -119,38 +87,46 @@ static void note_trouble(const struct ct_flow *flow, unsigned outcome)
         ct_note_mark(flow->recorder, (struct ct_mark){.kind = CT_MARK_EXCEPTION_RETURN});
 }
 
+void ct_flow_moved(const struct ct_flow *flow, uint32_t block, uint32_t token)
+{
+    const struct ct_graph *graph = *flow->recorder->graph;
+    const struct ct_step *step = &graph->steps[token];
+    flow->state->position = block ? CT_POSITION_KNOWN : CT_POSITION_AWAITED;
+    if (block)
+        flow->state->address = ct_packet_address(&graph->blocks[block].at);
+    else if (token)
+        flow->state->address = ct_return_address(&graph->ranges[step->first_range + step->range_count - 1]);
+}
+
 /* Asks the graph about the present block, and goes where the answer leads. */
 static const struct ct_link *advance(const struct ct_flow *flow, uint32_t question, uint64_t argument)
 {
     struct ct_recorder *recorder = flow->recorder;
-    struct ct_flow_state *state = flow->state;
     if (!ct_flow_enter(flow))
         return NULL;
     const struct ct_link *link = ct_graph_ask(*recorder->graph, recorder->block, question, argument);
     ct_note_link(recorder, link);
-    if (flow->rules->return_stack)
-        push_returns(flow, link->token);
-    state->position = link->to ? CT_POSITION_KNOWN : CT_POSITION_AWAITED;
-    const struct ct_graph *graph = *recorder->graph;
-    if (link->to && !(link->outcome & CT_MISMATCH)) {
-        state->address = ct_packet_address(&ct_graph_block(graph, link->to)->at);
-    } else if (link->token && is_lenient(flow)) {
-        const struct ct_step *step = &graph->steps[link->token];
-        state->address = return_address(&graph->ranges[step->first_range + step->range_count - 1]);
-    }
+    if (flow->rules->return_stack && !flow->state->returns_paused)
+        ct_flow_push_returns(flow, link->token);
+    ct_flow_moved(flow, link->outcome & CT_MISMATCH ? 0 : link->to, link->token);
     return link;
 }
 
-void ct_flow_atoms(const struct ct_flow *flow, uint32_t atoms)
+unsigned ct_flow_step(const struct ct_flow *flow, uint32_t atoms)
 {
-    while (atoms > CT_NO_ATOMS && settle_position(flow)) {
-        const struct ct_link *link = advance(flow, atoms, 0);
-        if (!link)
-            return;
-        atoms >>= link->atoms_used;
-        if (link->outcome & ~CT_NEEDS_TARGET)
-            note_trouble(flow, link->outcome);
-    }
+    const struct ct_link *link = settle_position(flow) ? advance(flow, atoms, 0) : NULL;
+    if (!link)
+        return ct_atom_count(atoms);
+    unsigned used = link->atoms_used;
+    if (link->outcome & ~CT_NEEDS_TARGET)
+        note_trouble(flow, link->outcome);
+    return used;
+}
+
+static void follow_atoms(const struct ct_flow *flow, uint32_t atoms)
+{
+    while (atoms > CT_NO_ATOMS)
+        atoms >>= ct_flow_step(flow, atoms);
 }
 
 /* The source address says that a branch was taken even if the way to it is in doubt. */
@@ -162,7 +138,7 @@ static void follow_source_address(const struct ct_flow *flow, uint64_t address)
     if (link && !(link->outcome & CT_MISMATCH))
         return;
     move_to(flow, address);
-    ct_flow_atoms(flow, 0x3);
+    follow_atoms(flow, 0x3);
 }
 
 static void follow_q(const struct ct_flow *flow, const struct ct_packet *q)
@@ -230,7 +206,7 @@ static void follow_exception(const struct ct_flow *flow, const struct ct_packet 
     if (exception->has_context)
         ct_note_context(flow->recorder, &exception->context);
     if (returns && exception->at_target)
-        ct_flow_address(flow, exception->value);
+        follow_address(flow, exception->value);
     if (returns)
         run_up_to(flow, exception->value);
     struct ct_location at = ct_flow_location(flow, returns ? exception->value : state->address);
@@ -251,14 +227,14 @@ void ct_flow_element(const struct ct_flow *flow, const struct ct_packet *element
     struct ct_recorder *recorder = flow->recorder;
     switch (element->kind) {
     case CT_PACKET_ATOMS:
-        ct_flow_atoms(flow, element->atoms);
+        follow_atoms(flow, element->atoms);
         break;
     case CT_PACKET_ADDRESS:
     case CT_PACKET_CONTEXT:
         if (element->has_context)
             ct_note_context(recorder, &element->context);
         if (element->has_address)
-            ct_flow_address(flow, element->value);
+            follow_address(flow, element->value);
         break;
     case CT_PACKET_SOURCE_ADDRESS:
         follow_source_address(flow, element->value);
@@ -315,8 +291,8 @@ bool ct_flow_states_agree(const struct ct_flow_state *a, const struct ct_flow_st
         a->return_count != b->return_count || a->returns_paused != b->returns_paused)
         return false;
     for (unsigned age = 1; age <= a->return_count; age++)
-        if (a->returns[(a->next_return - age) % CT_RETURN_STACK_SIZE] !=
-            b->returns[(b->next_return - age) % CT_RETURN_STACK_SIZE])
+        if (a->returns[(a->next_return - age) % CT_RETURN_RING] !=
+            b->returns[(b->next_return - age) % CT_RETURN_RING])
             return false;
     return true;
 }

@@ -11,13 +11,13 @@ enum ct_position {
     CT_POSITION_AWAITED, /* after an indirect branch: an address comes next, or the return stack has it */
 };
 
-enum { CT_RETURN_STACK_SIZE = 16 };
+enum { CT_RETURN_STACK_SIZE = 16, CT_RETURN_RING = 2 * CT_RETURN_STACK_SIZE };
 
 /* It starts zeroed. Addresses are as packets hold them. */
 struct ct_flow_state {
     struct ct_core_state core;
     uint64_t address;
-    uint64_t returns[CT_RETURN_STACK_SIZE]; /* a ring */
+    uint64_t returns[CT_RETURN_RING];
     uint8_t position, next_return, return_count;
     bool returns_paused; /* from a Trace Info to the next address */
 };
@@ -35,8 +35,8 @@ struct ct_flow {
     struct ct_recorder *recorder;
 };
 
-void ct_flow_atoms(const struct ct_flow *flow, uint32_t atoms);
-void ct_flow_address(const struct ct_flow *flow, uint64_t address);
+/* Follows atoms up to the first that needs more than the code, and returns how many it took. */
+unsigned ct_flow_step(const struct ct_flow *flow, uint32_t atoms);
 
 /* An element is a packet, with any address and context that follow an exception or a Q added to it. */
 void ct_flow_element(const struct ct_flow *flow, const struct ct_packet *element);
@@ -48,7 +48,15 @@ void ct_flow_lose(const struct ct_flow *flow, bool forget_context);
 bool ct_flow_states_agree(const struct ct_flow_state *a, const struct ct_flow_state *b);
 
 /* The code that ADDRESS stands for in the present context. */
-struct ct_location ct_flow_location(const struct ct_flow *flow, uint64_t address);
+static inline struct ct_location ct_flow_location(const struct ct_flow *flow, uint64_t address)
+{
+    struct ct_location at = {flow->recorder->place.space, address & ~1ULL, CT_ISA_A64, flow->rules->scan};
+    if (!(flow->state->core.context.information & CT_CONTEXT_AARCH64)) {
+        at.address = (uint32_t)at.address;
+        at.isa = address & 1 ? CT_ISA_T32 : CT_ISA_A32;
+    }
+    return at;
+}
 
 /* Puts the recorder at the block for the present address. False when memory runs out. */
 bool ct_flow_enter(const struct ct_flow *flow);
@@ -56,6 +64,36 @@ bool ct_flow_enter(const struct ct_flow *flow);
 static inline uint64_t ct_packet_address(const struct ct_location *at)
 {
     return at->address | (at->isa == CT_ISA_T32);
+}
+
+/* The step TOKEN has led to BLOCK, or with 0 to a branch that awaits its target. */
+void ct_flow_moved(const struct ct_flow *flow, uint32_t block, uint32_t token);
+
+static inline uint64_t ct_return_address(const struct ct_range *range)
+{
+    return ct_range_end(range) | (range->isa == CT_ISA_T32);
+}
+
+/* Every range is written to the ring, which has room to spare, and only calls stay. */
+static inline void ct_flow_push_returns(const struct ct_flow *flow, uint32_t token)
+{
+    struct ct_flow_state *state = flow->state;
+    const struct ct_graph *graph = *flow->recorder->graph;
+    const struct ct_range *range = &graph->ranges[graph->steps[token].first_range];
+    unsigned next = state->next_return;
+    for (const struct ct_range *end = range + graph->steps[token].range_count; range < end; range++) {
+        state->returns[next % CT_RETURN_RING] = ct_return_address(range);
+        next += (range->flags & (CT_IS_CALL | CT_IS_TAKEN)) == (CT_IS_CALL | CT_IS_TAKEN);
+    }
+    state->return_count =
+        (uint8_t)CT_MIN(state->return_count + next - state->next_return, CT_RETURN_STACK_SIZE);
+    state->next_return = (uint8_t)next;
+}
+
+static inline uint64_t ct_flow_pop_return(struct ct_flow_state *state)
+{
+    state->return_count--;
+    return state->returns[--state->next_return % CT_RETURN_RING];
 }
 
 #endif

@@ -284,8 +284,10 @@ static ocsd_datapath_resp_t take_element(const void *context, const ocsd_trc_ind
     default:
         break;
     }
-    if (element->has_cc)
+    if (element->has_cc) {
+        recorder->track->cycles += element->cycle_count;
         ct_note_cycles(recorder, element->cycle_count);
+    }
     return OCSD_RESP_CONT;
 }
 

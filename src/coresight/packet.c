@@ -8,8 +8,9 @@
 #define RUNS(last) RUNS_7(0, last), RUNS_7(7, last), RUNS_7(14, last)
 
 /* clang-format off */
-const uint32_t ct_packet_atoms[64] = {
-    RUNS(1),
+const uint32_t ct_packet_atoms[256] = {
+    CT_NO_ATOMS,
+    [CT_FIRST_ATOM_HEADER] = RUNS(1),
     0x20, 0x2a, 0x35,       /* format 5 */
     0x04, 0x05, 0x06, 0x07, /* format 2 */
     0x1e, 0x10, 0x1a, 0x15, /* format 4 */
@@ -76,7 +77,7 @@ void ct_packet_format_init(struct ct_packet_format *format, const struct ct_trac
         .vmid_size = (uint8_t)(vmid_size <= 4 ? vmid_size : 0),
         .id_size = (unit->trcidr2 >> 5 & 31) == 4 ? 4 : 0,
         .cycle_counts_commit = !(unit->trcidr0 >> 29 & unit->trcidr0 >> 7 & 1),
-        .max_speculation = unit->trcidr8,
+        .max_speculation = CT_MIN(unit->trcidr8, CT_MAX_WAITING),
     };
     for (size_t i = 0; i < CT_LENGTH(headers); i++)
         if (format->version >= headers[i].since && format->version <= headers[i].until)
@@ -245,7 +246,7 @@ static void read_payload(const struct ct_packet_format *format, struct ct_packet
     unsigned low_bits = bytes[0] & 15;
     switch ((enum ct_packet_kind)packet->kind) {
     case CT_PACKET_ATOMS:
-        packet->atoms = ct_packet_atoms[bytes[0] - CT_FIRST_ATOM_HEADER];
+        packet->atoms = ct_packet_atoms[bytes[0]];
         break;
     case CT_PACKET_ADDRESS:
         read_address(history, bytes, bytes[0] < 0x90 ? low_bits + 8 : low_bits, packet);

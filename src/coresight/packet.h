@@ -38,6 +38,9 @@ enum ct_packet_kind {
 
 enum { CT_PACKET_MAX_SIZE = 32, CT_ASYNC_SIZE = 12, CT_FIRST_ATOM_HEADER = 0xc0 };
 
+/* The most elements that may wait to be committed. Real cores have a few dozen. */
+enum { CT_MAX_WAITING = 1 << 16 };
+
 /* The bits of a context's information byte. */
 enum {
     CT_CONTEXT_EL = 0x03,
@@ -60,8 +63,8 @@ static inline unsigned ct_atom_count(uint64_t atoms)
     return 63U - (unsigned)__builtin_clzll(atoms);
 }
 
-/* By header, from CT_FIRST_ATOM_HEADER on. */
-extern const uint32_t ct_packet_atoms[64];
+/* By header. 0 stands for no packet. */
+extern const uint32_t ct_packet_atoms[256];
 
 /* In an address, bit 0 is set for instruction set 1, which is T32. */
 struct ct_packet {

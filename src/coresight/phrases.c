@@ -1,96 +1,198 @@
 #include "coresight/phrases.h"
 
-enum { PHRASE_PACKETS = 4 };
+/* A question is a phrase's headers, or CT_ASK_FREELY and atoms. This bit of it says that an address follows.
+ */
+enum { ADDRESS_BIT = 30, STEP_ATOMS = 12 };
 
-/* A phrase's question is its atom headers, at the top of the word. One that is more than plain execution gets
- * a link that leads nowhere, which sends it to the careful path. */
-static const struct ct_link *learn(const struct ct_flow *flow, uint32_t block, uint32_t headers,
+/* Works out a link for plain execution. For anything more, one without a token sends the caller to the
+ * careful path. NULL if the graph is full. */
+static const struct ct_link *learn(const struct ct_flow *flow, uint32_t block, uint32_t question,
                                    uint64_t address)
 {
     struct ct_graph *graph = *flow->recorder->graph;
-    const struct ct_link *known = ct_graph_find(graph, block, headers, address);
+    const struct ct_link *known = ct_graph_find(graph, block, question, address);
     if (known || graph->full)
         return known;
-    uint32_t packets[4];
-    size_t packet_count = 0;
-    unsigned atom_count = 0;
-    for (uint32_t rest = headers >> (__builtin_ctz(headers) & ~7); rest; rest >>= 8) {
-        packets[packet_count] = ct_packet_atoms[(rest & 0xff) - CT_FIRST_ATOM_HEADER];
-        atom_count += ct_atom_count(packets[packet_count++]);
-    }
+    bool is_phrase = question >> 31, has_address = (question >> ADDRESS_BIT & 1) != is_phrase;
+    uint32_t packets[CT_PHRASE_PACKETS] = {question % CT_ASK_FREELY}, headers = question | 1U << ADDRESS_BIT;
+    size_t packet_count = !is_phrase;
+    for (uint32_t rest = is_phrase ? headers >> (__builtin_ctz(headers) & ~7) : 0; rest; rest >>= 8)
+        packets[packet_count++] = ct_packet_atoms[rest & 0xff];
     struct ct_location target = ct_flow_location(flow, address);
-    struct ct_link link = {block, headers, address, .to = 0};
-    ct_graph_follow(graph, packets, packet_count, address ? &target : NULL, &link);
-    if (link.atoms_used != atom_count || link.outcome & ~CT_NEEDS_TARGET ||
-        (address && link.to && ct_packet_address(&ct_graph_block(graph, link.to)->at) != address))
-        link.to = 0;
+    struct ct_link link = {block, question, address, .to = 0};
+    bool took_all = ct_graph_follow(graph, packets, packet_count, has_address ? &target : NULL, &link);
+    bool arrives =
+        took_all && link.to && (!has_address || ct_packet_address(&graph->blocks[link.to].at) == address);
+    bool waits = !is_phrase && !link.to && link.outcome == CT_NEEDS_TARGET;
+    if (link.outcome & ~CT_NEEDS_TARGET || !(arrives || waits))
+        link.token = 0;
     return ct_graph_add(graph, &link);
 }
 
-/* Returns early, with the graph full, if a phrase cannot be learnt. */
-static size_t follow_in_graph(const struct ct_flow *flow, struct ct_packet_history *history,
-                              const uint8_t *bytes, size_t start, size_t stop)
+/* What a fast path keeps of its graph, recorder and track, in registers. */
+struct runner {
+    struct ct_link *links;
+    size_t link_mask;
+    uint32_t *token;
+    uint32_t block;
+    uint64_t instructions, taken;
+};
+
+/* False when memory runs out. */
+static inline bool start_running(const struct ct_flow *flow, size_t most_tokens, struct runner *runner)
 {
     struct ct_recorder *recorder = flow->recorder;
     struct ct_track *track = recorder->track;
+    recorder->failed |= !CT_RESERVE(track->tokens, most_tokens);
+    if (recorder->failed || !ct_flow_enter(flow))
+        return false;
     const struct ct_graph *graph = *recorder->graph;
-    struct ct_link *links = graph->links;
-    unsigned link_shift = graph->link_shift;
-    uint32_t *token = track->tokens.items + track->tokens.count, block = recorder->block;
-    uint64_t instructions = 0, taken = 0;
-    uint64_t *earlier = history->addresses;
-    const uint8_t *at = bytes + start, *end = bytes + stop;
-    while (at < end) {
-        uint64_t word = ct_load(at, 8);
-        uint64_t others = (~(word & word << 1) & 0x8080808080808080ULL) | 0x80ULL << 8 * PHRASE_PACKETS;
-        unsigned atom_bits = (unsigned)__builtin_ctzll(others) - 7;
-        uint32_t headers = (uint32_t)(word << (32 - atom_bits));
-        const uint8_t *next = at + atom_bits / 8;
-        uint64_t address = 0;
-        if (next[0] >> 4 == 0x9) {
-            const struct ct_address_form *form = &ct_address_forms[next[0] & 15][next[1] >> 7];
-            address = ct_address_unpack(form, ct_load(next + 1, 8), earlier[form->recalled]);
-            if (!address || !form->size)
-                break;
-            next += form->size;
-        }
-        const struct ct_link *link = ct_link_home(links, link_shift, block, headers, address);
-        if (__builtin_expect(!ct_link_is(link, block, headers, address), false)) {
-            if (!headers || !(link = learn(flow, block, headers, address)))
-                break;
-            links = graph->links;
-            link_shift = graph->link_shift;
-        }
-        if (!link->to)
-            break;
-        if (address) {
-            earlier[2] = earlier[1];
-            earlier[1] = earlier[0];
-            earlier[0] = address;
-        }
-        block = link->to;
-        *token++ = link->token;
-        instructions += link->instructions;
-        taken += link->taken;
-        at = next;
-    }
-    track->tokens.count = (size_t)(token - track->tokens.items);
-    track->instructions += instructions;
-    track->taken_branches += taken;
-    recorder->block = block;
-    flow->state->address = ct_packet_address(&ct_graph_block(graph, block)->at);
-    return (size_t)(at - bytes);
+    *runner = (struct runner){graph->links,    graph->link_mask,    track->tokens.items + track->tokens.count,
+                              recorder->block, track->instructions, track->taken_branches};
+    return true;
 }
 
-size_t ct_follow_phrases(const struct ct_flow *flow, struct ct_packet_history *history, const uint8_t *bytes,
-                         size_t at, size_t stop)
+static inline void refresh(const struct ct_flow *flow, struct runner *runner)
+{
+    runner->links = (*flow->recorder->graph)->links;
+    runner->link_mask = (*flow->recorder->graph)->link_mask;
+}
+
+/* NULL if it takes the careful path, or a new graph. */
+static inline const struct ct_link *look_up(const struct ct_flow *flow, struct runner *runner,
+                                            uint32_t question, uint64_t address)
+{
+    const struct ct_link *link =
+        ct_link_home(runner->links, runner->link_mask, runner->block, question, address);
+    if (__builtin_expect(!ct_link_is(link, runner->block, question, address), false)) {
+        if (!question || !(link = learn(flow, runner->block, question, address)))
+            return NULL;
+        refresh(flow, runner);
+    }
+    return __builtin_expect(link->token != 0, true) ? link : NULL;
+}
+
+static inline void run(struct runner *runner, const struct ct_link *link)
+{
+    runner->block = link->to;
+    *runner->token++ = link->token;
+    runner->instructions += link->instructions;
+    runner->taken += link->taken;
+}
+
+/* Returns whether the graph is full, which may be why it stopped. */
+static inline bool stop_running(const struct ct_flow *flow, struct runner runner)
 {
     struct ct_recorder *recorder = flow->recorder;
-    recorder->failed |= !CT_RESERVE(recorder->track->tokens, stop - at);
-    while (!recorder->failed && ct_flow_enter(flow)) {
-        at = follow_in_graph(flow, history, bytes, at, stop);
-        if (!(*recorder->graph)->full)
-            break;
+    const struct ct_graph *graph = *recorder->graph;
+    recorder->track->tokens.count = (size_t)(runner.token - recorder->track->tokens.items);
+    recorder->track->instructions = runner.instructions;
+    recorder->track->taken_branches = runner.taken;
+    recorder->block = runner.block;
+    recorder->awaits_target = !runner.block;
+    ct_flow_moved(flow, runner.block, runner.block ? 0 : runner.token[-1]);
+    return graph->full;
+}
+
+size_t ct_follow_phrases(const struct ct_flow *flow, struct ct_phrase_parser *parser, size_t at)
+{
+    struct runner runner;
+    for (bool goes_on = true;
+         goes_on && at < parser->stop && start_running(flow, CT_PHRASE_WINDOW, &runner);) {
+        struct ct_phrase_cursor cursor = ct_phrases_open(parser, at);
+        while (cursor.at < cursor.end) {
+            struct ct_phrase phrase = ct_phrase_peek(cursor);
+            const struct ct_link *link =
+                look_up(flow, &runner, phrase.headers ^ phrase.has_address << ADDRESS_BIT, phrase.address);
+            if (!link)
+                break;
+            run(&runner, link);
+            ct_phrase_pass(&cursor, phrase);
+        }
+        at = ct_phrases_close(parser, cursor);
+        goes_on = stop_running(flow, runner) || cursor.at >= cursor.end;
     }
     return at;
+}
+
+/* The committed atoms that come next, and what may be taken with them. */
+struct stretch {
+    uint64_t end;                   /* of the atoms */
+    const struct ct_waiting *after; /* the element there, if it is committed */
+};
+
+static inline struct stretch next_stretch(const struct ct_backlog *backlog, size_t first)
+{
+    if (first == backlog->elements.count)
+        return (struct stretch){backlog->committed, NULL};
+    const struct ct_waiting *next = &backlog->elements.items[first];
+    return (struct stretch){CT_MIN(next->position, backlog->committed),
+                            next->position + next->weight <= backlog->committed ? next : NULL};
+}
+
+/* Goes to the return stack's address, as more atoms show that no packet gives another. */
+static inline void take_return(const struct ct_flow *flow, struct runner *runner)
+{
+    struct ct_location target = ct_flow_location(flow, ct_flow_pop_return(flow->state));
+    const struct ct_link *link = ct_graph_jump(*flow->recorder->graph, runner->token[-1], &target);
+    runner->token[-1] = link->token ? link->token : runner->token[-1];
+    runner->block = link->to;
+    refresh(flow, runner);
+}
+
+/* Returns whether the graph is full. */
+static bool follow_plain_stretches(const struct ct_flow *flow, struct ct_backlog *backlog)
+{
+    struct runner runner;
+    if (!start_running(flow, backlog->committed - backlog->followed, &runner))
+        return false;
+    uint64_t at = backlog->followed;
+    size_t first = backlog->first;
+    while (runner.block) {
+        struct stretch stretch = next_stretch(backlog, first);
+        unsigned count = (unsigned)CT_MIN(stretch.end - at, STEP_ATOMS);
+        if (!count || (!stretch.after && count < STEP_ATOMS))
+            break;
+        unsigned has_address = stretch.after ? stretch.after->is_target & (at + count == stretch.end) : 0;
+        uint64_t address = stretch.after ? stretch.after->element.value & -(uint64_t)has_address : 0;
+        const struct ct_link *link = look_up(
+            flow, &runner, CT_ASK_FREELY | has_address << ADDRESS_BIT | ct_backlog_atoms(backlog, at, count),
+            address);
+        if (!link)
+            break;
+        run(&runner, link);
+        at += link->atoms_used;
+        first += has_address & (link->to != 0);
+        if (!flow->rules->return_stack)
+            continue;
+        ct_flow_push_returns(flow, link->token);
+        if (!runner.block && at < stretch.end && flow->state->return_count && !(*flow->recorder->graph)->full)
+            take_return(flow, &runner);
+    }
+    backlog->followed = at;
+    backlog->first = first;
+    return stop_running(flow, runner);
+}
+
+void ct_follow_backlog(const struct ct_flow *flow, struct ct_backlog *backlog, bool all)
+{
+    const struct ct_flow_state *state = flow->state;
+    while (!flow->recorder->failed) {
+        if (backlog->followed < next_stretch(backlog, backlog->first).end &&
+            state->position == CT_POSITION_KNOWN && state->core.has_context && !state->returns_paused &&
+            follow_plain_stretches(flow, backlog))
+            continue;
+        struct stretch stretch = next_stretch(backlog, backlog->first);
+        unsigned count = (unsigned)CT_MIN(stretch.end - backlog->followed, STEP_ATOMS);
+        if (count == STEP_ATOMS || (count && (stretch.after || all))) {
+            backlog->followed += ct_flow_step(flow, ct_backlog_atoms(backlog, backlog->followed, count));
+        } else if (stretch.after) {
+            ct_flow_element(flow, &stretch.after->element);
+            backlog->followed += stretch.after->weight;
+            backlog->first++;
+        } else {
+            break;
+        }
+    }
+    ct_backlog_tidy(backlog);
 }

@@ -1,15 +1,16 @@
-/* The fast path. Nearly all trace is phrases: a few atom packets, and perhaps the address of the indirect
- * branch that they end in. A phrase seen before from the same block costs one lookup. */
+/* The fast paths. Atoms and an address that have been seen before from the same block cost one lookup. */
 #ifndef CT_CORESIGHT_PHRASES_H
 #define CT_CORESIGHT_PHRASES_H
 
+#include "coresight/backlog.h"
 #include "coresight/flow.h"
 
-enum { CT_PHRASE_MAX_SIZE = 16 };
+/* Follows the phrases from AT on, and returns where it met anything else. The flow's position is known, and
+ * the trace has neither speculation nor a return stack. */
+size_t ct_follow_phrases(const struct ct_flow *flow, struct ct_phrase_parser *parser, size_t at);
 
-/* Follows the phrases that start from AT up to STOP, and returns where it met anything else. The flow's
- * position is known, and nothing is speculative. */
-size_t ct_follow_phrases(const struct ct_flow *flow, struct ct_packet_history *history, const uint8_t *bytes,
-                         size_t at, size_t stop);
+/* Follows what is committed. Unless told to take ALL, it leaves the last few atoms until it knows what comes
+ * after them, so that the steps are the same whenever it is called. */
+void ct_follow_backlog(const struct ct_flow *flow, struct ct_backlog *backlog, bool all);
 
 #endif

@@ -185,7 +185,6 @@ void ct_note_mark(struct ct_recorder *recorder, struct ct_mark mark)
 
 void ct_note_cycles(struct ct_recorder *recorder, uint64_t cycles)
 {
-    recorder->track->cycles += cycles;
     if (recorder->settings->marks_cycles && recorder->core->started)
         push_mark(recorder, (struct ct_mark){.kind = CT_MARK_CYCLES, .value = cycles});
 }
@@ -247,8 +246,7 @@ bool ct_recorder_go_to(struct ct_recorder *recorder, uint64_t address, enum ct_i
         recorder->failed = true;
     if (recorder->failed)
         return false;
-    if (!recorder->block ||
-        memcmp(&ct_graph_block(*recorder->graph, recorder->block)->at, &at, sizeof at) != 0)
+    if (!recorder->block || memcmp(&(*recorder->graph)->blocks[recorder->block].at, &at, sizeof at) != 0)
         enter(recorder, &at);
     recorder->failed |= (*recorder->graph)->failed;
     return !recorder->failed;

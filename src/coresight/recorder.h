@@ -46,7 +46,7 @@ struct ct_recorder {
 void ct_note_context(struct ct_recorder *recorder, const struct ct_context *context);
 void ct_note_timestamp(struct ct_recorder *recorder, uint64_t timestamp);
 void ct_note_time_marker(struct ct_recorder *recorder);
-void ct_note_cycles(struct ct_recorder *recorder, uint64_t cycles);
+void ct_note_cycles(struct ct_recorder *recorder, uint64_t cycles); /* the decoder adds them to the track */
 void ct_note_trace_on(struct ct_recorder *recorder);
 void ct_note_gap(struct ct_recorder *recorder, enum ct_gap_cause cause, uint64_t address);
 

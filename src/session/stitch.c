@@ -143,6 +143,7 @@ static bool stop_lane(const struct seam *seam, struct ct_lane *lane, bool at_end
         decoder.spacing = 0;
         decoder.file_offset += seam->piece->size;
         ct_etm4_decode(&decoder, 0, decoder.size);
+        ct_etm4_discard(&decoder);
     }
     lane->left_over_size = 0;
     if (!at_end || seam->piece->fragment->lost_after)
