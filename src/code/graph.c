@@ -2,22 +2,25 @@
 #include "code/graph.h"
 
 #include "base/pages.h"
+#include "base/vec.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 /* These bound a graph's memory. */
 enum {
-    FIRST_LINK_SLOTS = 1 << 16,
+    FIRST_LINK_HASHES = 1 << 15,
     MAX_LINKS = CT_MAX_STEPS,
     MAX_BLOCKS = 1 << 18,
     MAX_RANGES = 1 << 20,
     BLOCK_HASH_BITS = 17,
+    BLOCK_NUMBER_BITS = 19,
     SPARE = 16,                            /* links and steps that one packet may add to a full graph */
     SPARE_RANGES = 2 * CT_MAX_STEP_RANGES, /* and ranges, or blocks */
     SMALL_ARRAY = 128 << 10,
 };
 
+#define LINKS_SIZE(hashes) (((hashes) + MAX_BLOCKS + SPARE_RANGES + MAX_LINKS) * sizeof(struct ct_link))
 #define HASH_SIZE (sizeof(uint32_t) << BLOCK_HASH_BITS)
 #define BLOCKS_SIZE (HASH_SIZE + (MAX_BLOCKS + SPARE_RANGES) * sizeof(struct ct_block))
 #define STEPS_SIZE (CT_MAX_STEPS * sizeof(struct ct_step))
@@ -30,8 +33,8 @@ struct ct_graph *ct_graph_create(struct ct_graph_options options)
     if (!graph)
         return NULL;
     *graph = (struct ct_graph){
-        .links = ct_pages_reserve(FIRST_LINK_SLOTS * sizeof *graph->links, 0),
-        .link_mask = FIRST_LINK_SLOTS - 1,
+        .links = ct_pages_reserve(LINKS_SIZE(FIRST_LINK_HASHES), 0),
+        .link_mask = FIRST_LINK_HASHES - 1,
         .newest_blocks = ct_pages_reserve(BLOCKS_SIZE, 0),
         .steps = ct_pages_reserve(STEPS_SIZE, SMALL_ARRAY),
         .ends = options.keeps_runs ? ct_pages_reserve(ENDS_SIZE, SMALL_ARRAY) : NULL,
@@ -46,6 +49,7 @@ struct ct_graph *ct_graph_create(struct ct_graph_options options)
         ct_graph_release(graph);
         return NULL;
     }
+    graph->links_end = graph->links;
     graph->blocks = (struct ct_block *)(graph->newest_blocks + (1 << BLOCK_HASH_BITS));
     return graph;
 }
@@ -54,7 +58,7 @@ void ct_graph_release(struct ct_graph *graph)
 {
     if (!graph || atomic_fetch_sub(&graph->references, 1) > 1)
         return;
-    ct_pages_free(graph->links, (graph->link_mask + 1) * sizeof *graph->links);
+    ct_pages_free(graph->links, LINKS_SIZE(graph->link_mask + 1));
     ct_pages_free(graph->newest_blocks, BLOCKS_SIZE);
     ct_pages_free(graph->steps, STEPS_SIZE);
     ct_pages_free(graph->ends, ENDS_SIZE);
@@ -71,7 +75,9 @@ uint32_t ct_graph_continue(struct ct_graph *graph, const struct ct_location *at,
         0x9e3779b97f4a7c15ULL;
     uint32_t *newest = &graph->newest_blocks[((page >> (64 - BLOCK_HASH_BITS)) + (at->address >> 2)) %
                                              (1 << BLOCK_HASH_BITS)];
-    for (uint32_t number = *newest; number; number = graph->blocks[number].older) {
+    uint32_t older = *newest % (1 << BLOCK_NUMBER_BITS);
+    uint32_t filter = 1U << (BLOCK_NUMBER_BITS + (page >> 31 & 0xffff) * (32 - BLOCK_NUMBER_BITS) / 0x10000);
+    for (uint32_t number = *newest & filter ? older : 0; number; number = graph->blocks[number].older) {
         const struct ct_block *block = &graph->blocks[number];
         if (block->at.address == at->address && block->at.space == at->space && block->at.isa == at->isa &&
             block->at.rules == at->rules && block->run_start == run_start)
@@ -80,9 +86,10 @@ uint32_t ct_graph_continue(struct ct_graph *graph, const struct ct_location *at,
     struct ct_block *block = &graph->blocks[graph->block_count];
     block->at = *at;
     block->run_start = run_start;
-    block->older = *newest;
+    block->older = older;
     graph->full |= graph->block_count > MAX_BLOCKS;
-    return *newest = graph->block_count++;
+    *newest = (*newest - older) | filter | graph->block_count;
+    return graph->block_count++;
 }
 
 uint32_t ct_graph_enter(struct ct_graph *graph, const struct ct_location *at)
@@ -110,12 +117,10 @@ void ct_graph_finish(struct ct_graph *graph, uint64_t target, struct ct_link *li
 }
 
 /* The link's slot, or the free one where it belongs. */
-static struct ct_link *probe(const struct ct_graph *graph, struct ct_link *slot, uint32_t from,
-                             uint32_t question, uint64_t argument)
+static struct ct_link *probe(struct ct_link *slot, uint32_t from, uint32_t question, uint64_t argument)
 {
-    const struct ct_link *last = &graph->links[graph->link_mask];
     while (slot->from && !ct_link_is(slot, from, question, argument))
-        slot = slot == last ? graph->links : slot + 1;
+        slot++;
     return slot;
 }
 
@@ -123,7 +128,7 @@ const struct ct_link *ct_graph_find(struct ct_graph *graph, uint32_t from, uint3
                                     uint64_t argument)
 {
     struct ct_link *home = ct_link_home(graph->links, graph->link_mask, from, question, argument);
-    struct ct_link *slot = probe(graph, home, from, question, argument);
+    struct ct_link *slot = probe(home, from, question, argument);
     if (!slot->from)
         return NULL;
     /* Moving it home lets the links in use be found at the first try. */
@@ -137,23 +142,25 @@ static struct ct_link *place(struct ct_graph *graph, const struct ct_link *link)
 {
     struct ct_link *home =
         ct_link_home(graph->links, graph->link_mask, link->from, link->question, link->argument);
-    struct ct_link *slot = probe(graph, home, link->from, link->question, link->argument);
+    struct ct_link *slot = probe(home, link->from, link->question, link->argument);
     *slot = *link;
+    graph->links_end = CT_MAX(graph->links_end, slot + 1);
     return slot;
 }
 
 static bool grow_links(struct ct_graph *graph)
 {
-    size_t last = graph->link_mask, size = (last + 1) * sizeof *graph->links;
-    struct ct_link *old = graph->links, *larger = ct_pages_reserve(2 * size, 0);
+    size_t hashes = graph->link_mask + 1;
+    struct ct_link *old = graph->links, *end = graph->links_end,
+                   *larger = ct_pages_reserve(LINKS_SIZE(4 * hashes), 0);
     if (!larger)
         return false;
-    graph->links = larger;
-    graph->link_mask = 2 * last + 1;
-    for (size_t i = 0; i <= last; i++)
-        if (old[i].from)
-            place(graph, &old[i]);
-    ct_pages_free(old, size);
+    graph->links = graph->links_end = larger;
+    graph->link_mask = 4 * hashes - 1;
+    for (const struct ct_link *link = old; link < end; link++)
+        if (link->from)
+            place(graph, link);
+    ct_pages_free(old, LINKS_SIZE(hashes));
     return true;
 }
 
@@ -162,7 +169,7 @@ const struct ct_link *ct_graph_add(struct ct_graph *graph, const struct ct_link 
     static const struct ct_link failure = {.outcome = CT_MISMATCH};
     graph->link_count++;
     graph->full |= graph->link_count + SPARE > MAX_LINKS || graph->range_count > MAX_RANGES;
-    if (graph->link_count > graph->link_mask / 8 * 3 && graph->link_mask < MAX_LINKS && !grow_links(graph))
+    if (graph->link_count > graph->link_mask / 2 && graph->link_mask < MAX_LINKS && !grow_links(graph))
         graph->failed = true;
     return graph->failed ? &failure : place(graph, link);
 }

@@ -64,10 +64,10 @@ struct ct_graph_options {
 };
 
 struct ct_graph {
-    struct ct_link *links;
+    struct ct_link *links, *links_end; /* none lies past the second */
     size_t link_count;
     size_t link_mask;
-    uint32_t *newest_blocks; /* by hash */
+    uint32_t *newest_blocks; /* by hash; the bits above the number are a filter for all its older ones too */
     struct ct_block *blocks;
     struct ct_step *steps;
     struct ct_step_ends *ends; /* by token, if it keeps runs */
@@ -91,12 +91,15 @@ static inline struct ct_graph *ct_graph_retain(struct ct_graph *graph)
 /* The block that starts a run AT. */
 uint32_t ct_graph_enter(struct ct_graph *graph, const struct ct_location *at);
 
-/* The slot where a link most likely is. FROM is what a decoder learns last, so little depends on it. */
+/* The slot where a link most likely is. FROM is what a decoder learns last, so it is only added: the table
+ * goes on past the last hash for as far as it can reach. */
 static inline struct ct_link *ct_link_home(struct ct_link *links, size_t mask, uint32_t from,
                                            uint32_t question, uint64_t argument)
 {
     uint64_t hash = (argument << 17 ^ question) * 0x9e3779b97f4a7c15ULL;
-    return &links[((hash >> 44) + from * 9ULL) & mask];
+    struct ct_link *row = &links[hash >> 44 & mask];
+    __asm__("" : "+r"(row)); /* or compilers add FROM first */
+    return row + from;
 }
 
 static inline bool ct_link_is(const struct ct_link *link, uint32_t from, uint32_t question, uint64_t argument)

@@ -20,9 +20,9 @@ const uint32_t ct_packet_atoms[256] = {
     0x08, 0x09, 0x0a, 0x0b, 0x0c, 0x0d, 0x0e, 0x0f, /* format 3 */
 };
 
-#define EXACT(index) {~0ULL, 0, 0, 0, 0, index, 1}
-#define SHORT(set, bits, size) {~0ULL << ((bits) + 2 - (set)), 0, 0xff00, 1 - (set), set, 0, size}
-#define LONG(set, kept, size) {kept, ~0xffffULL, (set) ? 0xff00 : 0x7f00, 1 - (set), set, 0, size}
+#define EXACT(index) {~0ULL, 0, 0, 0, 0, 0, index, 1}
+#define SHORT(set, bits, size) {~0ULL << ((bits) + 2 - (set)), 0, 0x7f, (bits) > 7 ? 0xff00 : 0, 1 - (set), set, 0, size}
+#define LONG(set, kept, size) {kept, ~(kept) & ~0xffffULL, 0x7f, (set) ? 0xff00 : 0x7f00, 1 - (set), set, 0, size}
 
 const struct ct_address_form ct_address_forms[16][2] = {
     [0x0] = {EXACT(0), EXACT(0)},
@@ -32,8 +32,8 @@ const struct ct_address_form ct_address_forms[16][2] = {
     [0x6] = {SHORT(1, 7, 2), SHORT(1, 15, 3)},
     [0xa] = {LONG(0, ~0ULL << 32, 5), LONG(0, ~0ULL << 32, 5)},
     [0xb] = {LONG(1, ~0ULL << 32, 5), LONG(1, ~0ULL << 32, 5)},
-    [0xd] = {LONG(0, 0, 9), LONG(0, 0, 9)},
-    [0xe] = {LONG(1, 0, 9), LONG(1, 0, 9)},
+    [0xd] = {LONG(0, 0ULL, 9), LONG(0, 0ULL, 9)},
+    [0xe] = {LONG(1, 0ULL, 9), LONG(1, 0ULL, 9)},
 };
 /* clang-format on */
 

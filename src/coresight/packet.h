@@ -107,9 +107,9 @@ size_t ct_count_unpadded(const uint8_t *bytes, size_t size);
 
 /* How an address is packed, as masks, so that all forms unpack without a branch. */
 struct ct_address_form {
-    uint64_t kept;  /* the bits that come from history */
-    uint64_t whole; /* the payload bits that stay where they are */
-    uint32_t second_byte;
+    uint64_t kept;                    /* the bits that come from history */
+    uint64_t whole;                   /* the payload bits that stay where they are */
+    uint16_t first_byte, second_byte; /* the masks of those two, which move */
     uint8_t shift, set, recalled;
     uint8_t size; /* of the payload, plus one; 0 for a header that is no address */
 };
@@ -120,8 +120,8 @@ extern const struct ct_address_form ct_address_forms[16][2];
 static inline uint64_t ct_address_unpack(const struct ct_address_form *form, uint64_t payload,
                                          uint64_t earlier)
 {
-    uint64_t low = ((payload & 0x7f) << 1 | (payload & form->second_byte)) << form->shift;
-    return (earlier & form->kept) | ((low | (payload & form->whole) | form->set) & ~form->kept);
+    uint64_t low = ((payload & form->first_byte) << 1 | (payload & form->second_byte)) << form->shift;
+    return (earlier & form->kept) | (low | (payload & form->whole) | form->set);
 }
 
 #endif

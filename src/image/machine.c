@@ -299,8 +299,10 @@ struct ct_machine *ct_machine_create(const struct ct_capture *capture, const str
         return NULL;
     }
     machine->binaries = ct_binaries_create(options, error);
-    if (machine->binaries && build(machine, capture, notices, error))
+    if (machine->binaries && build(machine, capture, notices, error)) {
+        ct_spaces_finish(&machine->spaces);
         return machine;
+    }
     ct_machine_destroy(machine);
     return NULL;
 }
@@ -321,8 +323,7 @@ struct ct_thread_view ct_machine_thread(const struct ct_machine *machine, int32_
 {
     struct ct_thread_view view = ct_tasks_thread(&machine->tasks, pid, tid, moment);
     /* A snapshot has no processes. Its samples are named from the first core's memory. */
-    if (machine->unit_count)
-        view.space = machine->memories[0];
+    view.space = machine->unit_count ? machine->memories[0] : ct_space_twin(view.space);
     return view;
 }
 

@@ -20,6 +20,17 @@ struct ct_space {
     const struct ct_space *fallback;
     uint32_t editor;
     uint32_t program; /* changes at each exec */
+    uint32_t content;
+    struct ct_space *older;
+    const struct ct_space *twin;
+};
+
+struct content {
+    struct content_key {
+        uint64_t before, start, end, file_offset;
+        const void *source; /* the binary that was mapped, or an empty space's fallback */
+    } key;
+    const struct ct_space *twin;
 };
 
 enum { BLOCK_WORDS = 2000, MAX_OVERLAPS_EXAMINED = 64 };
@@ -52,22 +63,52 @@ void ct_spaces_clear(struct ct_spaces *spaces)
         older = block->older;
         free(block);
     }
+    ct_table_clear(&spaces->contents);
     *spaces = (struct ct_spaces){0};
+}
+
+static uint32_t number_content(struct ct_spaces *spaces, struct content_key key)
+{
+    if (!spaces->contents.count)
+        spaces->contents = CT_TABLE(struct content_key, struct content);
+    const struct content *content = ct_table_add(&spaces->contents, &key, NULL);
+    spaces->failed |= !content;
+    return content ? (uint32_t)ct_table_index(&spaces->contents, content) : 0;
+}
+
+static struct ct_space *keep_space(struct ct_spaces *spaces, struct ct_space space)
+{
+    space.editor = ++spaces->editors;
+    space.older = spaces->newest;
+    struct ct_space *kept = spaces->failed ? NULL : keep(spaces, &space, sizeof space);
+    return kept ? spaces->newest = kept : NULL;
+}
+
+void ct_spaces_finish(struct ct_spaces *spaces)
+{
+    for (struct ct_space *space = spaces->newest; space; space = space->older) {
+        struct content *content = ct_table_at(&spaces->contents, space->content);
+        space->twin = content->twin = content->twin ? content->twin : space;
+    }
+}
+
+const struct ct_space *ct_space_twin(const struct ct_space *space)
+{
+    return space->twin;
 }
 
 struct ct_space *ct_space_create(struct ct_spaces *spaces, const struct ct_space *fallback)
 {
-    struct ct_space space = {.fallback = fallback, .editor = ++spaces->editors};
-    return keep(spaces, &space, sizeof space);
+    uint32_t content = number_content(spaces, (struct content_key){.source = fallback});
+    return keep_space(spaces, (struct ct_space){.fallback = fallback, .content = content});
 }
 
 struct ct_space *ct_space_copy(struct ct_spaces *spaces, struct ct_space *original, bool exec)
 {
     struct ct_space space = *original;
     original->editor = ++spaces->editors;
-    space.editor = ++spaces->editors;
     space.program += exec;
-    return keep(spaces, &space, sizeof space);
+    return keep_space(spaces, space);
 }
 
 static const struct region *first_ending_after(const struct ct_space *space, uint64_t address)
@@ -201,5 +242,7 @@ bool ct_space_map(struct ct_spaces *spaces, struct ct_space *space, const struct
     if (cuts_tail)
         tree = append(edit, tree, *tail, end, tail->mapping.end);
     space->root = join(edit, tree, above);
+    space->content = number_content(
+        spaces, (struct content_key){space->content, start, end, mapping->file_offset, mapping->binary});
     return !spaces->failed;
 }

@@ -3,14 +3,17 @@
 #ifndef CT_IMAGE_SPACE_H
 #define CT_IMAGE_SPACE_H
 
+#include "base/table.h"
 #include "image/machine.h"
 
 /* Owns spaces and their mappings. A zeroed one is empty. */
 struct ct_spaces {
     struct ct_space_block *blocks;
-    size_t room;      /* in the newest block */
-    uint32_t editors; /* numbers handed out so far */
-    bool failed;      /* memory ran out */
+    size_t room; /* in the newest block */
+    struct ct_space *newest;
+    struct ct_table contents; /* a number for each series of mappings that made a space */
+    uint32_t editors;         /* numbers handed out so far */
+    bool failed;              /* memory ran out */
 };
 
 void ct_spaces_clear(struct ct_spaces *spaces);
@@ -28,5 +31,10 @@ bool ct_space_conflicts(const struct ct_space *space, const struct ct_mapping *m
 /* Adds MAPPING over whatever was there. False when memory runs out. */
 bool ct_space_map(struct ct_spaces *spaces, struct ct_space *space, const struct ct_mapping *mapping,
                   bool executable);
+
+/* When all is mapped: makes one of the spaces that have the same mappings stand for them all, so that what is
+ * learnt about one process's code serves its forks and its twins. */
+void ct_spaces_finish(struct ct_spaces *spaces);
+const struct ct_space *ct_space_twin(const struct ct_space *space);
 
 #endif
