@@ -1,6 +1,6 @@
 #include "analysis/follower.h"
 
-#include "analysis/branch_flags.h"
+#include "analysis/range_walk.h"
 
 #include <string.h>
 
@@ -120,46 +120,40 @@ static inline bool change_stack(struct ct_follower *follower, struct ct_history 
     return true;
 }
 
-static inline bool add_run(struct ct_follower *follower, const struct ct_history *history, struct ct_run run)
+static inline bool add_run(struct ct_follower *follower, const struct ct_history *history,
+                           const struct ct_run *run)
 {
     if (!follower->options.visit)
         return true;
     if (follower->run_count == CT_LENGTH(follower->runs) && !ct_follower_flush(follower))
         return false;
-    run.depth = (uint16_t)history->returns.count;
-    follower->runs[follower->run_count++] = run;
+    follower->runs[follower->run_count] = *run;
+    follower->runs[follower->run_count++].depth = (uint16_t)history->returns.count;
     return true;
 }
 
-/* The run goes to TARGET, in the present lane's thread, whose history is given. */
-static inline __attribute__((always_inline)) bool
-complete(struct ct_follower *follower, struct ct_history *history, struct ct_run run, uint64_t target)
+static bool make_room(struct ct_follower *follower, struct ct_history *history)
 {
-    run.target = target;
-    if (follower->options.kept_branches) {
-        if (history->newest == history->start &&
-            !ct_history_make_room(history, follower->options.kept_branches))
-            return ct_fail_memory(follower->error);
-        /* Whether a branch is taken cannot be predicted, so an untaken one is written and then written over.
-         */
-        history->newest[-1] = (struct ct_branch_entry){run.source, target, 0};
-        history->newest -= ct_flags_are_taken(run.flags);
-    }
-    if (follower->options.stacks && (run.flags & (CT_FLAG_CALL | CT_FLAG_RETURN) || run.is_indirect) &&
-        ct_flags_are_taken(run.flags) && !change_stack(follower, history, &run))
-        return false;
-    return add_run(follower, history, run);
+    return ct_history_make_room(history, follower->options.kept_branches) || ct_fail_memory(follower->error);
 }
 
-static inline struct ct_run run_of(const struct ct_range *range)
+/* The lane's pending branch goes to TARGET. */
+static bool complete(struct ct_follower *follower, uint64_t target)
 {
-    return (struct ct_run){.start = range->start,
-                           .source = ct_range_last(range),
-                           .flags = ct_range_flags[range->flags & ~CT_IS_SKIPPED],
-                           .instructions = range->instructions,
-                           .source_size = range->last_size,
-                           .isa = range->isa,
-                           .is_indirect = range->flags & CT_IS_INDIRECT};
+    struct ct_history *history = &follower->lane->thread->history;
+    struct ct_run *run = &follower->lane->pending;
+    run->target = target;
+    if (!ct_flags_are_taken(run->flags))
+        return true;
+    if (follower->options.kept_branches) {
+        if (history->newest == history->start && !make_room(follower, history))
+            return false;
+        *--history->newest = (struct ct_branch_entry){run->source, target, 0};
+    }
+    if (follower->options.stacks && (run->flags & (CT_FLAG_CALL | CT_FLAG_RETURN) || run->is_indirect) &&
+        !change_stack(follower, history, run))
+        return false;
+    return add_run(follower, history, run);
 }
 
 /* A thread that left by a jump to code that is not traced comes back by that code's return. */
@@ -174,7 +168,7 @@ static bool begin_trace(struct ct_follower *follower, uint64_t address)
     history->returns.count -= run.pops;
     thread->stopped = thread->interrupted = false;
     follower->lane->previous_flags = run.flags;
-    return forget_history(follower, resumes || run.pops) && add_run(follower, history, run);
+    return forget_history(follower, resumes || run.pops) && add_run(follower, history, &run);
 }
 
 /* Execution has got to ADDRESS, which is what the lane was waiting to know. */
@@ -190,7 +184,7 @@ static bool arrive(struct ct_follower *follower, uint64_t address, enum ct_isa i
         ct_follows_system_call(follower->slice->place->thread_space, isa, address))
         run->flags = CT_FLAGS_SYSTEM_RETURN;
     lane->previous_flags = run->flags;
-    return !(run->flags || run->instructions) || complete(follower, &lane->thread->history, *run, address);
+    return complete(follower, address);
 }
 
 static bool end_trace(struct ct_follower *follower, bool interrupted)
@@ -205,7 +199,7 @@ static bool end_trace(struct ct_follower *follower, bool interrupted)
     lane->thread->stopped = true;
     lane->thread->interrupted = interrupted;
     run.flags |= CT_FLAG_BRANCH | CT_FLAG_TRACE_END;
-    return add_run(follower, &lane->thread->history, run);
+    return add_run(follower, &lane->thread->history, &run);
 }
 
 static bool same_place(const struct ct_place *a, const struct ct_place *b)
@@ -262,7 +256,7 @@ bool ct_follower_enter(struct ct_follower *follower, const struct ct_slice *slic
 static void wait_after(struct ct_followed_lane *lane, const struct ct_range *range)
 {
     lane->state = CT_LANE_AFTER_RANGE;
-    lane->pending = run_of(range);
+    lane->pending = ct_run_of(range);
 }
 
 bool ct_follow_range(struct ct_follower *follower, const struct ct_range *range)
@@ -273,8 +267,18 @@ bool ct_follow_range(struct ct_follower *follower, const struct ct_range *range)
     return true;
 }
 
-/* Keeps only the call stack. END is a token too. */
-static bool skip_steps(struct ct_follower *follower, const uint32_t *token, const uint32_t *end)
+bool ct_follower_begin_steps(struct ct_follower *follower, const uint32_t *token)
+{
+    const struct ct_range *first = first_range(follower->slice, *token);
+    return arrive(follower, first->start, first->isa) && ct_follower_flush(follower);
+}
+
+bool ct_follow_stack(struct ct_follower *follower, struct ct_run *run)
+{
+    return change_stack(follower, &follower->lane->thread->history, run);
+}
+
+static bool follow_stacks(struct ct_follower *follower, const uint32_t *token, const uint32_t *end)
 {
     const struct ct_slice *slice = follower->slice;
     struct ct_history *history = &follower->lane->thread->history;
@@ -283,9 +287,11 @@ static bool skip_steps(struct ct_follower *follower, const uint32_t *token, cons
         const struct ct_range *range = &slice->ranges[step->first_range],
                               *last = range + step->range_count - 1;
         for (unsigned left = step->calls_and_indirects; left; range++) {
-            if (!(range->flags & (CT_IS_CALL | CT_IS_INDIRECT)) || !(range->flags & CT_IS_TAKEN))
+            if (!ct_may_change_stack(range))
                 continue;
-            struct ct_run run = run_of(range);
+            if (range == last && token + 1 == end)
+                break;
+            struct ct_run run = ct_run_of(range);
             run.target = (range < last ? range + 1 : first_range(slice, token[1]))->start;
             if (!change_stack(follower, history, &run))
                 return false;
@@ -300,60 +306,46 @@ static const uint32_t *rewind_steps(const struct ct_follower *follower, const ui
                                     const uint32_t *end)
 {
     const struct ct_step *steps = follower->slice->steps;
-    unsigned wanted = follower->options.kept_branches, taken = 0;
+    unsigned taken = 0;
     do
         taken += steps[*--end].taken;
-    while (end > first && wanted && taken <= wanted);
+    while (end > first && taken <= follower->options.kept_branches);
     return end;
+}
+
+static bool keep_branches(struct ct_follower *follower, const uint32_t *token, const uint32_t *end)
+{
+    struct ct_history *history = &follower->lane->thread->history;
+    struct ct_branch_entry *newest = history->newest, *start = history->start;
+    struct ct_range_walk walk = ct_walk_ranges(follower->slice, rewind_steps(follower, token, end), end);
+    while (ct_next_range(&walk)) {
+        if (newest == start) {
+            history->newest = newest;
+            if (!make_room(follower, history))
+                return false;
+            newest = history->newest;
+            start = history->start;
+        }
+        /* Whether a branch is taken cannot be predicted, so an untaken one is written, then written over. */
+        newest[-1] = (struct ct_branch_entry){ct_range_last(walk.from), walk.to->start, 0};
+        newest -= (walk.from->flags & CT_IS_TAKEN) / CT_IS_TAKEN;
+    }
+    history->newest = newest;
+    return true;
+}
+
+bool ct_follower_end_steps(struct ct_follower *follower, const uint32_t *token, const uint32_t *end)
+{
+    const struct ct_slice *slice = follower->slice;
+    wait_after(follower->lane, first_range(slice, end[-1]) + slice->steps[end[-1]].range_count - 1);
+    return !follower->options.kept_branches || keep_branches(follower, token, end);
 }
 
 bool ct_follow_steps(struct ct_follower *follower, const uint32_t *token, const uint32_t *end)
 {
-    if (token == end)
-        return true;
-    const struct ct_slice *slice = follower->slice;
-    const struct ct_range *last = first_range(slice, *token);
-    if (!arrive(follower, last->start, last->isa))
-        return false;
-    if (!follower->options.visit) {
-        const uint32_t *needed = rewind_steps(follower, token, end);
-        if (follower->options.stacks && !skip_steps(follower, token, needed))
-            return false;
-        token = needed;
-        last = first_range(slice, *token);
-    }
-    struct ct_history *history = &follower->lane->thread->history;
-    const struct ct_range *range = last + 1, *stop = last + slice->steps[*token].range_count;
-    for (;;) {
-        for (; range < stop; last = range++)
-            if (!complete(follower, history, run_of(last), range->start))
-                return false;
-        if (++token == end)
-            break;
-        range = first_range(slice, *token);
-        stop = range + slice->steps[*token].range_count;
-    }
-    wait_after(follower->lane, last);
-    return true;
-}
-
-bool ct_follower_begin_steps(struct ct_follower *follower)
-{
-    const struct ct_range *first = first_range(follower->slice, follower->slice->tokens[0]);
-    return arrive(follower, first->start, first->isa) && ct_follower_flush(follower);
-}
-
-bool ct_follow_stack(struct ct_follower *follower, struct ct_run *run)
-{
-    return change_stack(follower, &follower->lane->thread->history, run);
-}
-
-void ct_follower_end_steps(struct ct_follower *follower)
-{
-    const struct ct_slice *slice = follower->slice;
-    uint32_t token = slice->tokens[slice->token_count - 1];
-    wait_after(follower->lane, first_range(slice, token) + slice->steps[token].range_count - 1);
-    follower->lane->pending.instructions = 0;
+    return ct_follower_begin_steps(follower, token) &&
+           (!follower->options.stacks || follow_stacks(follower, token, end)) &&
+           ct_follower_end_steps(follower, token, end);
 }
 
 static bool tell_slice(struct ct_follower *follower, enum ct_walk_kind kind)
@@ -380,8 +372,7 @@ static bool follow_exception(struct ct_follower *follower)
     if (!move_to(follower, source, isa) || !arrive(follower, source, isa))
         return false;
     lane->state = CT_LANE_AFTER_EVENT;
-    lane->pending = (struct ct_run){.start = source,
-                                    .source = source,
+    lane->pending = (struct ct_run){.source = source,
                                     .flags = ct_exception_flags(slice, slice->exception.return_address),
                                     .source_size = size,
                                     .isa = isa};
@@ -418,24 +409,4 @@ bool ct_follow_event(struct ct_follower *follower)
         break;
     }
     return true;
-}
-
-/* The last instructions ran at this slice's time, whenever their branch turns out to. */
-bool ct_follower_leave(struct ct_follower *follower)
-{
-    struct ct_followed_lane *lane = follower->lane;
-    struct ct_run instructions = lane->pending;
-    instructions.flags = 0;
-    lane->pending.instructions = 0;
-    return (!instructions.instructions || add_run(follower, &lane->thread->history, instructions)) &&
-           ct_follower_flush(follower);
-}
-
-bool ct_follow(struct ct_follower *follower, const struct ct_slice *slice)
-{
-    return ct_follower_enter(follower, slice) &&
-           (slice->kind == CT_SLICE_STEPS
-                ? ct_follow_steps(follower, slice->tokens, slice->tokens + slice->token_count)
-                : ct_follow_event(follower)) &&
-           ct_follower_leave(follower);
 }

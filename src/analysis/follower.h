@@ -3,6 +3,7 @@
 #ifndef CT_ANALYSIS_FOLLOWER_H
 #define CT_ANALYSIS_FOLLOWER_H
 
+#include "analysis/branch_flags.h"
 #include "analysis/landing.h"
 #include "analysis/walk.h"
 #include "base/table.h"
@@ -32,7 +33,7 @@ struct ct_follower_options {
      * call. Otherwise every discontinuity clears it, as in perf. An unmatched return may then be a longjmp
      * too. */
     bool resume_stacks;
-    ct_walk_visitor *visit; /* NULL lets it skip whatever no history needs */
+    ct_walk_visitor *visit; /* or NULL */
     void *context;
 };
 
@@ -47,7 +48,7 @@ struct ct_follower {
     struct ct_followed_lane *lane; /* the slice's */
     struct ct_landings landings;
     size_t run_count;
-    struct ct_run runs[256];
+    struct ct_run runs[16];
 };
 
 void ct_follower_free(struct ct_follower *follower);
@@ -55,22 +56,34 @@ void ct_follower_free(struct ct_follower *follower);
 /* NULL if no trace has been in that thread. */
 struct ct_followed_thread *ct_follower_thread(struct ct_follower *follower, int32_t tid, int32_t cpu);
 
-/* Follows a whole slice. */
-bool ct_follow(struct ct_follower *follower, const struct ct_slice *slice);
-
-/* Or else in parts, between which the lane and its thread's history can be read. Entering makes the slice the
- * present one. Then come its event, or all of its steps in order, and then leaving. */
+/* Entering makes a slice the present one. Then come its event, or all of its steps in order, and then a
+ * flush. In between, the lane and its thread's history can be read. */
 bool ct_follower_enter(struct ct_follower *follower, const struct ct_slice *slice);
 bool ct_follow_event(struct ct_follower *follower);
-bool ct_follow_steps(struct ct_follower *follower, const uint32_t *token, const uint32_t *end);
 bool ct_follow_range(struct ct_follower *follower, const struct ct_range *range);
-bool ct_follower_leave(struct ct_follower *follower);
 
-/* A caller may follow a slice's steps itself, between these two. It passes ct_follow_stack() each taken call
- * and indirect branch but the slice's last, which comes as a run once its target is known. */
-bool ct_follower_begin_steps(struct ct_follower *follower);
+/* Follows one step or more. Of their branches, only the last comes as a run, once its target is known. */
+bool ct_follow_steps(struct ct_follower *follower, const uint32_t *token, const uint32_t *end);
+
+/* A caller that wants the others goes through the steps itself, between these two. If stacks are kept, it
+ * passes ct_follow_stack() each of those branches that may change one. */
+bool ct_follower_begin_steps(struct ct_follower *follower, const uint32_t *token);
 bool ct_follow_stack(struct ct_follower *follower, struct ct_run *run);
-void ct_follower_end_steps(struct ct_follower *follower);
+bool ct_follower_end_steps(struct ct_follower *follower, const uint32_t *token, const uint32_t *end);
+
+static inline bool ct_may_change_stack(const struct ct_range *range)
+{
+    return range->flags & CT_IS_TAKEN && range->flags & (CT_IS_CALL | CT_IS_INDIRECT);
+}
+
+static inline struct ct_run ct_run_of(const struct ct_range *range)
+{
+    return (struct ct_run){.source = ct_range_last(range),
+                           .flags = ct_range_flags[range->flags & ~CT_IS_SKIPPED],
+                           .source_size = range->last_size,
+                           .isa = range->isa,
+                           .is_indirect = range->flags & CT_IS_INDIRECT};
+}
 
 /* Passes the runs so far to the visitor. */
 bool ct_follower_flush(struct ct_follower *follower);

@@ -228,7 +228,11 @@ static void prepare_follower(struct ct_samples *samples, const struct ct_sample_
     synthesis->sink = sink;
     if (!sink->sample)
         synthesis->instruction_event = NULL;
-    bool gives_branches = synthesis->branch_event && sink->branches;
+    if (!sink->branches)
+        synthesis->branch_event = NULL;
+    bool gives_branches = synthesis->branch_event;
+    synthesis->batches_instructions =
+        sink->instructions && !gives_branches && !itrace->callchain && !itrace->last_branch;
     samples->follower.error = error;
     samples->follower.options = (struct ct_follower_options){
         .kept_branches = itrace->add_last_branch ? ct_attach_kept_branches(itrace, samples->trace->capture)

@@ -25,13 +25,19 @@ enum ct_itrace_user { CT_ITRACE_SCRIPT, CT_ITRACE_REPORT, CT_ITRACE_INJECT };
 bool ct_itrace_parse(const char *text, enum ct_itrace_user user, const struct ct_capture *capture,
                      struct ct_itrace *itrace, struct ct_error *error);
 
-/* A branch sample without what it shares with its neighbours. */
+/* A synthesized sample without what it shares with its neighbours. */
 struct ct_branch_sample {
     uint64_t ip, addr;
     uint32_t flags; /* ct_branch_flags */
     uint8_t isa, instruction_size;
     uint16_t depth; /* of the call stack, for `callindent`, if the sink wants depths */
 };
+
+enum { CT_BATCH = 256 };
+
+/* COMMON holds all else of the COUNT samples, at most CT_BATCH: event, thread, CPU, time, space and mode. */
+typedef bool ct_batch_taker(void *context, const struct ct_sample *common,
+                            const struct ct_branch_sample *samples, size_t count, struct ct_error *error);
 
 /* Called on the caller's thread, in output order. Any callback may be NULL. One that returns false has filled
  * in the error. */
@@ -42,9 +48,8 @@ struct ct_sample_sink {
     bool (*record)(void *context, const struct ct_record *record, struct ct_error *error);
     /* Recorded samples, with history attached if it was asked for, and synthesized instruction samples. */
     bool (*sample)(void *context, const struct ct_sample *sample, struct ct_error *error);
-    /* Synthesized branch samples. COMMON holds everything else: event, thread, CPU, time, space and mode. */
-    bool (*branches)(void *context, const struct ct_sample *common, const struct ct_branch_sample *branches,
-                     size_t count, struct ct_error *error);
+    ct_batch_taker *branches;
+    ct_batch_taker *instructions; /* in place of `sample`, where that is faster and they have no history */
     /* A CT_SLICE_GAP, under --itrace=e. */
     bool (*gap)(void *context, const struct ct_slice *gap, struct ct_error *error);
 };

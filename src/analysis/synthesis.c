@@ -1,6 +1,6 @@
 #include "analysis/synthesis.h"
 
-#include "analysis/branch_flags.h"
+#include "analysis/range_walk.h"
 #include "code/scan.h"
 
 void ct_synthesis_free(struct ct_synthesis *synthesis)
@@ -42,29 +42,90 @@ static bool ends_recording(const struct ct_synthesis *synthesis, const struct ct
                slice->fragment;
 }
 
+static bool deliver_batch(struct ct_synthesis *synthesis, const struct ct_event *event, ct_batch_taker *take,
+                          size_t count)
+{
+    size_t first = skip(synthesis, count);
+    if (first == count)
+        return true;
+    struct ct_sample common = sample_here(synthesis->follower, event);
+    return take(synthesis->sink->context, &common, synthesis->batch + first, count - first,
+                synthesis->follower->error);
+}
+
+static bool deliver_branches(struct ct_synthesis *synthesis, size_t count)
+{
+    return deliver_batch(synthesis, synthesis->branch_event, synthesis->sink->branches, count);
+}
+
+/* A taken branch is wanted if it has one of these flags. */
+static uint32_t wanted_kinds(const struct ct_itrace *itrace)
+{
+    uint32_t kinds = (itrace->calls ? CT_FLAG_CALL : 0) | (itrace->returns ? CT_FLAG_RETURN : 0);
+    return kinds ? kinds : CT_FLAG_BRANCH;
+}
+
+/* A return is as deep as the call that it ends. */
+static struct ct_branch_sample branch_sample(const struct ct_run *run, size_t depth)
+{
+    return (struct ct_branch_sample){run->source,      run->target,
+                                     run->flags,       run->isa,
+                                     run->source_size, (uint16_t)(depth + !!(run->flags & CT_FLAG_RETURN))};
+}
+
 bool ct_synthesize_branches(void *context, const struct ct_walk_event *event, struct ct_error *error)
 {
+    (void)error; /* the follower's */
     struct ct_synthesis *synthesis = context;
-    const struct ct_itrace *itrace = synthesis->itrace;
     if (event->kind != CT_WALK_RUNS || ends_recording(synthesis, synthesis->follower->slice))
         return true;
-    uint32_t ends = CT_FLAG_TRACE_BEGIN | CT_FLAG_TRACE_END;
-    uint32_t kinds = (itrace->calls ? CT_FLAG_CALL : 0) | (itrace->returns ? CT_FLAG_RETURN : 0);
-    kinds = kinds ? kinds : CT_FLAG_BRANCH;
-    struct ct_branch_sample branches[CT_LENGTH(synthesis->follower->runs)];
+    uint32_t wanted = wanted_kinds(synthesis->itrace) | CT_FLAG_TRACE_BEGIN | CT_FLAG_TRACE_END;
     size_t count = 0;
-    for (const struct ct_run *run = event->runs; run < event->runs + event->run_count; run++) {
-        branches[count] = (struct ct_branch_sample){
-            run->source, run->target,      run->flags,
-            run->isa,    run->source_size, (uint16_t)(run->depth + !!(run->flags & CT_FLAG_RETURN))};
-        uint32_t if_taken =
-            (run->flags & CT_FLAG_NOT_TAKEN) / CT_FLAG_NOT_TAKEN - 1; /* a mask, to avoid a jump */
-        count += (run->flags & (ends | (kinds & if_taken))) != 0;
+    for (const struct ct_run *run = event->runs; run < event->runs + event->run_count; run++)
+        if (run->flags & wanted)
+            synthesis->batch[count++] = branch_sample(run, run->depth);
+    return deliver_branches(synthesis, count);
+}
+
+/* Samples the branches of some steps but the last. STACKS is a constant, which makes two loops of it. */
+static inline __attribute__((always_inline)) bool sample_branches(struct ct_synthesis *synthesis,
+                                                                  struct ct_range_walk walk, bool stacks)
+{
+    const struct ct_history *history = &synthesis->follower->lane->thread->history;
+    uint32_t kinds = wanted_kinds(synthesis->itrace);
+    size_t count = 0;
+    while (ct_next_range(&walk)) {
+        struct ct_run run = ct_run_of(walk.from);
+        run.target = walk.to->start;
+        if (stacks && ct_may_change_stack(walk.from)) {
+            struct ct_run change = run;
+            if (!ct_follow_stack(synthesis->follower, &change))
+                return false;
+        }
+        /* Whether a branch is wanted cannot be predicted, so it is written, and then perhaps written over. */
+        synthesis->batch[count] = branch_sample(&run, stacks ? history->returns.count : 0);
+        count += (walk.from->flags & CT_IS_TAKEN) / CT_IS_TAKEN & (unsigned)((run.flags & kinds) != 0);
+        if (count == CT_BATCH) {
+            if (!deliver_branches(synthesis, count))
+                return false;
+            count = 0;
+        }
     }
-    size_t first = skip(synthesis, count);
-    struct ct_sample common = sample_here(synthesis->follower, synthesis->branch_event);
-    return first == count || synthesis->sink->branches(synthesis->sink->context, &common, branches + first,
-                                                       count - first, error);
+    return deliver_branches(synthesis, count);
+}
+
+static bool follow_steps(struct ct_synthesis *synthesis, const uint32_t *token, const uint32_t *end)
+{
+    struct ct_follower *follower = synthesis->follower;
+    if (token == end)
+        return true;
+    if (!synthesis->branch_event)
+        return ct_follow_steps(follower, token, end);
+    struct ct_range_walk walk = ct_walk_ranges(follower->slice, token, end);
+    return ct_follower_begin_steps(follower, token) &&
+           (follower->options.stacks ? sample_branches(synthesis, walk, true)
+                                     : sample_branches(synthesis, walk, false)) &&
+           ct_follower_end_steps(follower, token, end);
 }
 
 /* An instruction sample, less its address, with the thread's history as it is now. */
@@ -96,7 +157,7 @@ static bool deliver(struct ct_synthesis *synthesis, struct ct_sample *sample)
 }
 
 /* Moves SAMPLE from its instruction to the one COUNT later. False if the code between cannot be read. */
-static bool step_over(const struct ct_space *space, struct ct_sample *sample, unsigned count)
+static inline bool step_over(const struct ct_space *space, struct ct_branch_sample *sample, unsigned count)
 {
     if (sample->isa != CT_ISA_T32) {
         sample->ip += sample->instruction_size + 4 * (count - 1ULL);
@@ -110,6 +171,25 @@ static bool step_over(const struct ct_space *space, struct ct_sample *sample, un
     return range.instructions == count;
 }
 
+static bool flush_instructions(struct ct_synthesis *synthesis)
+{
+    size_t count = synthesis->batched;
+    synthesis->batched = 0;
+    return deliver_batch(synthesis, synthesis->instruction_event, synthesis->sink->instructions, count);
+}
+
+static inline bool add_instruction(struct ct_synthesis *synthesis, struct ct_branch_sample at)
+{
+    if (synthesis->batches_instructions) {
+        synthesis->batch[synthesis->batched++] = at;
+        return synthesis->batched < CT_BATCH || flush_instructions(synthesis);
+    }
+    struct ct_sample sample = instruction_sample(synthesis, at.isa, at.flags);
+    sample.ip = at.ip;
+    sample.instruction_size = at.instruction_size;
+    return deliver(synthesis, &sample);
+}
+
 /* The branch into a range follows the range's samples, as in perf. */
 static bool sample_range(struct ct_synthesis *synthesis, const struct ct_range *range, uint64_t *since)
 {
@@ -121,11 +201,11 @@ static bool sample_range(struct ct_synthesis *synthesis, const struct ct_range *
     }
     if (!ct_follower_flush(follower) || !ct_follow_range(follower, range))
         return false;
-    struct ct_sample sample = instruction_sample(synthesis, range->isa, follower->lane->previous_flags);
-    sample.ip = range->start;
+    struct ct_branch_sample sample = {
+        .ip = range->start, .flags = follower->lane->previous_flags, .isa = range->isa};
     for (bool readable = true; left >= distance; left -= distance, distance = period) {
         readable = readable && step_over(follower->lane->place.space, &sample, (unsigned)distance);
-        if (readable && !deliver(synthesis, &sample))
+        if (readable && !add_instruction(synthesis, sample))
             return false;
     }
     *since = left;
@@ -141,7 +221,7 @@ static bool sample_steps(struct ct_synthesis *synthesis, const struct ct_slice *
         uint64_t distance = period - *since, passed = 0;
         while (passed + slice->steps[*token].instructions < distance)
             passed += slice->steps[*token++].instructions;
-        if (!ct_follow_steps(synthesis->follower, first, token))
+        if (!follow_steps(synthesis, first, token))
             return false;
         const struct ct_step *step = &slice->steps[*token++];
         *since += passed;
@@ -151,7 +231,7 @@ static bool sample_steps(struct ct_synthesis *synthesis, const struct ct_slice *
                 return false;
     }
     *since += left;
-    return ct_follow_steps(synthesis->follower, token, end);
+    return follow_steps(synthesis, token, end) && flush_instructions(synthesis);
 }
 
 /* Where trace stops after a range, one more sample saves the branches that no other would hold. */
@@ -188,10 +268,13 @@ bool ct_synthesize(struct ct_synthesis *synthesis, const struct ct_slice *slice)
     struct ct_follower *follower = synthesis->follower;
     if (!synthesis->last_fragments.count && !find_last_fragments(synthesis))
         return ct_fail_memory(follower->error);
-    if (!synthesis->instruction_event)
-        return ct_follow(follower, slice);
     if (!ct_follower_enter(follower, slice))
         return false;
+    if (!synthesis->instruction_event)
+        return (slice->kind == CT_SLICE_STEPS
+                    ? follow_steps(synthesis, slice->tokens, slice->tokens + slice->token_count)
+                    : ct_follow_event(follower)) &&
+               ct_follower_flush(follower);
     uint32_t counter = synthesis->layout->per_thread ? follower->lane->thread->number : slice->lane;
     if (!CT_REACH(synthesis->since_sample, counter))
         return ct_fail_memory(follower->error);
@@ -199,5 +282,5 @@ bool ct_synthesize(struct ct_synthesis *synthesis, const struct ct_slice *slice)
     return (slice->kind == CT_SLICE_STEPS
                 ? sample_steps(synthesis, slice, since)
                 : sample_last_range(synthesis, slice, since) && ct_follow_event(follower)) &&
-           ct_follower_leave(follower);
+           ct_follower_flush(follower);
 }

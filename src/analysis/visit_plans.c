@@ -1,6 +1,7 @@
 #include "analysis/visit_plans.h"
 
 #include "analysis/branch_flags.h"
+#include "analysis/follower.h"
 #include "code/graph.h"
 
 enum {
@@ -128,7 +129,7 @@ bool ct_make_plan(struct ct_graph_plans *plans, struct ct_frames *frames, const 
     for (const struct ct_range *last = range + step->range_count - 1; range <= last; range++) {
         if (!add_range(&planner, range))
             return false;
-        if (range->flags & CT_IS_TAKEN && range->flags & (CT_IS_CALL | CT_IS_INDIRECT))
+        if (ct_may_change_stack(range))
             add_branch(&planner, range, range < last ? range[1].start : 0);
     }
     plans->by_token[token] = (struct ct_plan){(uint32_t)first, (uint32_t)plans->visits.count};

@@ -38,7 +38,7 @@ static inline bool add(struct walker *walker, const struct ct_visit *visit, cons
     return walker->count < CT_LENGTH(walker->visits) || flush(walker);
 }
 
-/* The follower's runs have no instructions: they are exceptions, the ends of trace, and slices' last
+/* The follower's runs are exceptions, the ends of trace, and slices' last
  * branches. */
 static bool take_event(void *context, const struct ct_walk_event *event, struct ct_error *error)
 {
@@ -88,7 +88,7 @@ static bool follow_steps(struct walker *walker, const struct ct_slice *slice, st
     struct ct_graph_plans *plans = ct_plans_for(&walker->plans, slice->graph);
     if (!plans)
         return ct_fail_memory(error);
-    if (!ct_follower_begin_steps(&walker->follower))
+    if (!ct_follower_begin_steps(&walker->follower, slice->tokens))
         return false;
     for (const uint32_t *token = slice->tokens, *last = token + slice->token_count - 1; token <= last;
          token++) {
@@ -99,16 +99,17 @@ static bool follow_steps(struct walker *walker, const struct ct_slice *slice, st
         if (!follow_plan(walker, plans->visits.items + plan.first, plans->visits.items + plan.end, next))
             return false;
     }
-    ct_follower_end_steps(&walker->follower);
-    return flush(walker);
+    return ct_follower_end_steps(&walker->follower, slice->tokens, slice->tokens + slice->token_count) &&
+           flush(walker);
 }
 
 static bool follow_slice(void *context, const struct ct_slice *slice, struct ct_error *error)
 {
     struct walker *walker = context;
-    if (slice->kind != CT_SLICE_STEPS)
-        return ct_follow(&walker->follower, slice);
-    return ct_follower_enter(&walker->follower, slice) && follow_steps(walker, slice, error);
+    return ct_follower_enter(&walker->follower, slice) &&
+           (slice->kind == CT_SLICE_STEPS
+                ? follow_steps(walker, slice, error)
+                : ct_follow_event(&walker->follower) && ct_follower_flush(&walker->follower));
 }
 
 bool ct_walk_visits(struct ct_trace *trace, const struct ct_session_options *options,

@@ -4,20 +4,14 @@
 
 #include "session/slice.h"
 
-/* Instructions that ran one after another, and then the branch that ended them, taken or not.
- *
- * Either half may be missing. With no flags, the instructions were cut short, or their branch comes later,
- * once its target is known. With no instructions, it is such a late branch, an exception entry, or the start
- * or end of trace. Every instruction and every branch comes exactly once. */
+/* A taken branch, an exception entry, or the start or end of trace. */
 struct ct_run {
-    uint64_t start;
     uint64_t source; /* the last instruction, or where an exception left from; 0 with TRACE_BEGIN */
-    uint64_t target; /* 0 with TRACE_END; the next instruction with NOT_TAKEN */
+    uint64_t target; /* 0 with TRACE_END */
     uint32_t flags;  /* ct_branch_flags */
-    uint16_t instructions;
-    uint16_t pops;  /* how many frames the branch removed from the stack; 0 for a return that matched none */
-    uint16_t depth; /* of the stack after the branch */
-    bool pushes;    /* it added a frame, which returns to source + source_size */
+    uint16_t pops;   /* how many frames the branch removed from the stack; 0 for a return that matched none */
+    uint16_t depth;  /* of the stack after the branch */
+    bool pushes;     /* it added a frame, which returns to source + source_size */
     uint8_t source_size;
     uint8_t isa;
     bool is_indirect;
@@ -40,8 +34,7 @@ struct ct_walk_event {
     uint32_t lane;
     uint32_t thread; /* small numbers from 0, one for each stack; each CPU's idle thread has its own */
     uint64_t time, moment;
-    const struct ct_place
-        *place; /* of the runs' instructions and sources; a target may lie in the next one */
+    const struct ct_place *place; /* of the runs' sources; a target may lie in the next one */
     union {
         struct {
             const struct ct_run *runs;

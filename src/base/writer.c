@@ -2,6 +2,7 @@
 
 #include "base/vec.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -15,6 +16,7 @@ struct buffered_writer {
 
     pthread_t thread;
     bool threaded;
+    bool is_device;       /* such as a terminal or /dev/null, where a second thread gains nothing */
     pthread_mutex_t lock; /* guards the next four fields */
     pthread_cond_t changed;
     const char *pending; /* what the thread is writing, or NULL when it is idle */
@@ -61,6 +63,8 @@ struct ct_writer *ct_writer_open(const char *path, struct ct_origins origins, st
         free(self);
         return NULL;
     }
+    struct stat status;
+    self->is_device = fstat(self->writer.file.fd, &status) == 0 && S_ISCHR(status.st_mode);
     pthread_mutex_init(&self->lock, NULL);
     pthread_cond_init(&self->changed, NULL);
     self->writer.at = self->filling = self->buffers[0];
@@ -93,7 +97,10 @@ static void hand_over(struct buffered_writer *self, bool in_background)
 void ct_writer_turn(struct ct_writer *writer)
 {
     struct buffered_writer *self = inside(writer);
-    if (!self->threaded)
+    /* A pipe that holds a whole buffer wakes its reader far less often. Anything else refuses. */
+    if (!self->handed_over && fcntl(writer->file.fd, F_GETPIPE_SZ) < BUFFER_SIZE)
+        fcntl(writer->file.fd, F_SETPIPE_SZ, BUFFER_SIZE);
+    if (!self->threaded && !self->is_device)
         self->threaded = pthread_create(&self->thread, NULL, write_pending, self) == 0;
     hand_over(self, self->threaded);
 }

@@ -12,6 +12,7 @@ struct batcher {
     struct ct_filter *filter;
     ct_sample_visitor *visit;
     void *context;
+    const struct ct_event *branch_event;
     struct ct_thread_view thread; /* of the latest sample */
     int32_t pid, tid;
     bool thread_passes;
@@ -86,14 +87,14 @@ static bool take_sample(void *context, const struct ct_sample *sample, struct ct
     return (++self->count < BATCH && !has_stacks) || flush(self, error);
 }
 
-static bool take_branches(void *context, const struct ct_sample *common,
-                          const struct ct_branch_sample *branches, size_t count, struct ct_error *error)
+static bool take_batch(void *context, const struct ct_sample *common, const struct ct_branch_sample *branches,
+                       size_t count, struct ct_error *error)
 {
     struct batcher *self = context;
     struct ct_trace_sample model;
     if (!describe(self, common, &model))
         return true;
-    model.kind = CT_SAMPLE_BRANCH;
+    model.kind = common->event == self->branch_event ? CT_SAMPLE_BRANCH : CT_SAMPLE_INSTRUCTION;
     for (const struct ct_branch_sample *branch = branches; branch < branches + count; branch++) {
         if (self->filter && !ct_filter_code(self->filter, common->space, branch->ip))
             continue;
@@ -121,12 +122,15 @@ bool ct_trace_samples(struct ct_trace *trace, const struct ct_sample_options *op
     self->trace = trace;
     self->visit = visit;
     self->context = context;
-    struct ct_sample_sink sink = {.context = self, .sample = take_sample, .branches = take_branches};
+    struct ct_sample_sink sink = {
+        .context = self, .sample = take_sample, .branches = take_batch, .instructions = take_batch};
     struct ct_samples *samples = NULL;
     bool done = ct_filter_open(&options->filter, &self->filter, error) &&
-                (samples = ct_samples_open(trace, options->no_itrace ? NULL : &itrace, error)) &&
-                ct_samples_run(samples, &sink, error) && flush(self, error) &&
-                ct_trace_accept_losses(trace, error);
+                (samples = ct_samples_open(trace, options->no_itrace ? NULL : &itrace, error));
+    if (done)
+        self->branch_event = ct_samples_branch_event(samples);
+    done = done && ct_samples_run(samples, &sink, error) && flush(self, error) &&
+           ct_trace_accept_losses(trace, error);
     if (samples)
         ct_samples_close(samples);
     ct_filter_close(self->filter);

@@ -116,7 +116,8 @@ static bool write_samples(struct ct_script *script, struct ct_error *error)
         .wants_depths = script->choice.classes[CT_CLASS_HARDWARE].shown & CT_FIELD_CALLINDENT,
         .record = write_record,
         .sample = ct_script_write_sample,
-        .branches = ct_script_write_branches,
+        .branches = ct_script_write_batch,
+        .instructions = ct_script_write_batch,
         .gap = write_gap,
     };
     bool done = admit_events(script, samples, error) && ct_samples_run(samples, &sink, error);

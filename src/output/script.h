@@ -111,8 +111,7 @@ bool ct_script_need_disassembler(struct ct_script *script);
 
 /* script_line.c: the callbacks of a ct_sample_sink. */
 bool ct_script_write_sample(void *context, const struct ct_sample *sample, struct ct_error *error);
-bool ct_script_write_branches(void *context, const struct ct_sample *common,
-                              const struct ct_branch_sample *branches, size_t count, struct ct_error *error);
+ct_batch_taker ct_script_write_batch;
 
 /* False, with the reason, once there is no point in going on. */
 bool ct_script_explain_stop(struct ct_script *script, struct ct_error *error);

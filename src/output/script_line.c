@@ -85,8 +85,8 @@ __attribute__((noinline)) static const struct ct_piece *format(struct ct_script 
 static inline const struct ct_piece *piece_for(struct ct_script *script, const struct ct_space *space,
                                                uint32_t fields, const struct ct_branch_sample *what)
 {
-    uint32_t details =
-        what->flags | (uint32_t)what->isa << ISA_SHIFT | (uint32_t)what->instruction_size << SIZE_SHIFT;
+    uint32_t details = (fields & (CT_FIELD_FLAGS | CT_FIELD_CALLINDENT) ? what->flags : 0) |
+                       (uint32_t)what->isa << ISA_SHIFT | (uint32_t)what->instruction_size << SIZE_SHIFT;
     struct ct_piece_key key = {what->ip, what->addr, space,
                                ct_piece_details(CT_PIECE_SAMPLE, fields, details)};
     const struct ct_piece *piece = ct_piece_find(&script->pieces, key);
@@ -167,7 +167,7 @@ bool ct_script_write_sample(void *context, const struct ct_sample *sample, struc
     struct ct_branch_sample what = {
         .ip = sample->ip,
         .addr = head->fields & (CT_FIELD_ADDR | CT_FIELD_CALLINDENT) ? sample->addr : 0,
-        .flags = head->fields & (CT_FIELD_FLAGS | CT_FIELD_CALLINDENT) ? sample->flags : 0,
+        .flags = sample->flags,
         .isa = sample->isa,
         .instruction_size = sample->record ? MUST_MEASURE : sample->instruction_size,
     };
@@ -175,14 +175,78 @@ bool ct_script_write_sample(void *context, const struct ct_sample *sample, struc
     return ct_script_may_go_on(script, error);
 }
 
-bool ct_script_write_branches(void *context, const struct ct_sample *common,
-                              const struct ct_branch_sample *branches, size_t count, struct ct_error *error)
+/* Finding all the pieces first lets their cache misses overlap. False if the cache started afresh meanwhile.
+ */
+static bool find_pieces(struct ct_script *script, const struct ct_space *space, uint32_t fields,
+                        const struct ct_branch_sample *samples, size_t count, const struct ct_piece **pieces)
+{
+    unsigned restarts = script->pieces.restarts;
+    for (size_t i = 0; i < count; i++)
+        pieces[i] = piece_for(script, space, fields, &samples[i]);
+    return restarts == script->pieces.restarts;
+}
+
+_Static_assert((CT_BATCH + 2) * (2 * CT_COPY_STRIDE + CT_PIECE_SLACK) <= CT_WRITER_MAX_RESERVE,
+               "a batch fits");
+
+/* Copying more than a line costs less than finding out where it ends. STRIDES is a constant. */
+static inline __attribute__((always_inline)) void copy_lines(struct ct_writer *writer,
+                                                             const struct ct_head *head,
+                                                             const struct ct_piece *const *pieces,
+                                                             size_t count, size_t strides)
+{
+    size_t head_length = head->length;
+    char *out =
+        ct_writer_reserve(writer, count * (head_length + strides * CT_COPY_STRIDE) + sizeof head->text);
+    for (size_t i = 0; i < count; i++) {
+        const struct ct_piece *piece = pieces[i];
+        char *rest = ct_copy(out, head->text, head_length);
+        for (size_t done = 0; done < strides * CT_COPY_STRIDE; done += CT_COPY_STRIDE)
+            memcpy(rest + done, piece->text + done, CT_COPY_STRIDE);
+        out = piece->length ? rest + piece->length : out;
+    }
+    writer->at = out;
+}
+
+/* False, having written nothing, if the lines are not plain. */
+static bool write_plain_lines(struct ct_script *script, const struct ct_head *head,
+                              const struct ct_space *space, const struct ct_branch_sample *samples,
+                              size_t count)
+{
+    const struct ct_piece *pieces[CT_BATCH];
+    if (!head->reusable || head->fields & IN_PARTS || head->length > 2 * CT_COPY_STRIDE ||
+        !find_pieces(script, space, head->fields, samples, count, pieces))
+        return false;
+    uint32_t longest = 0;
+    for (size_t i = 0; i < count; i++)
+        longest = CT_MAX(longest, pieces[i]->length);
+    if (longest <= CT_COPY_STRIDE)
+        copy_lines(script->out, head, pieces, count, 1);
+    else if (longest <= 2 * CT_COPY_STRIDE)
+        copy_lines(script->out, head, pieces, count, 2);
+    else if (longest <= 3 * CT_COPY_STRIDE)
+        copy_lines(script->out, head, pieces, count, 3);
+    else if (longest <= CT_PIECE_SLACK)
+        copy_lines(script->out, head, pieces, count, CT_PIECE_SLACK / CT_COPY_STRIDE);
+    else
+        for (size_t i = 0; i < count; i++)
+            if (pieces[i]->length) {
+                write_head(script->out, head);
+                ct_piece_write(script->out, pieces[i], 0, pieces[i]->length);
+            }
+    return true;
+}
+
+bool ct_script_write_batch(void *context, const struct ct_sample *common,
+                           const struct ct_branch_sample *samples, size_t count, struct ct_error *error)
 {
     struct ct_script *script = context;
     const struct ct_head *head = script->options->nonempty_brstack ? NULL : ct_script_head(script, common);
+    if (head && write_plain_lines(script, head, common->space, samples, count))
+        return ct_script_may_go_on(script, error);
     for (size_t i = 0; head && i < count; i++) {
-        write_line(script, head, common, &branches[i]);
-        if (!head->reusable)
+        write_line(script, head, common, &samples[i]);
+        if (!head->reusable && i + 1 < count)
             head = ct_script_head(script, common);
     }
     return ct_script_may_go_on(script, error);

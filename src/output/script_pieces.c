@@ -104,9 +104,10 @@ void ct_piece_add_hex(struct ct_pieces *pieces, const char *prefix, uint64_t val
 const struct ct_piece *ct_piece_keep(struct ct_pieces *pieces, struct ct_piece_key key)
 {
     size_t size = (pieces->draft.count + 15) & ~(size_t)15;
-    if (pieces->used + size + CT_COPY_STRIDE > ARENA_SIZE) {
+    if (pieces->used + size + CT_PIECE_SLACK > ARENA_SIZE) {
         memset(pieces->buckets, 0, BUCKETS * sizeof *pieces->buckets);
         pieces->used = FIRST_OFFSET;
+        pieces->restarts++;
     }
     struct ct_piece *piece = memcpy(pieces->arena + pieces->used, pieces->draft.items, pieces->draft.count);
     uint32_t *bucket = ct_piece_bucket(pieces, key);

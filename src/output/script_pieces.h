@@ -28,7 +28,7 @@ static inline uint64_t ct_piece_details(enum ct_piece_kind kind, uint32_t fields
 
 enum { CT_PIECE_MARKS = 3 };
 
-/* Valid until the next one is begun. */
+/* A kept one is valid until the cache starts afresh, which keeping another may cause. */
 struct ct_piece {
     struct ct_piece_key key;
     uint32_t next; /* in its bucket */
@@ -40,6 +40,7 @@ struct ct_piece {
 enum {
     CT_PIECE_BUCKET_BITS = 16,
     CT_COPY_STRIDE = 64,   /* ct_copy reads and writes up to this much past the end */
+    CT_PIECE_SLACK = 256,  /* this much of any kept piece's text can be read */
     CT_COPY_LIMIT = 16384, /* longer text goes through ct_write */
 };
 
@@ -47,6 +48,7 @@ struct ct_pieces {
     uint32_t *buckets; /* offsets into the arena, or 0 */
     char *arena;
     size_t used;
+    unsigned restarts;
     CT_VEC(char) draft; /* the piece being formatted, header included */
     bool failed;        /* memory ran out, and some text is missing */
 };

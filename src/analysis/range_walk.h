@@ -1,0 +1,44 @@
+/* Goes through each pair of ranges that ran one after the other in some of a slice's steps. */
+#ifndef CT_ANALYSIS_RANGE_WALK_H
+#define CT_ANALYSIS_RANGE_WALK_H
+
+#include "session/slice.h"
+
+struct ct_range_walk {
+    const struct ct_range *from, *to;
+    const struct ct_range *last; /* of the step that `to` is in */
+    const uint32_t *token, *end; /* the steps after that */
+    const struct ct_step *steps;
+    const struct ct_range *ranges;
+};
+
+static inline void ct_walk_enter_step(struct ct_range_walk *walk)
+{
+    const struct ct_step *step = &walk->steps[*walk->token++];
+    walk->to = walk->ranges + step->first_range;
+    walk->last = walk->to + step->range_count - 1;
+}
+
+/* There is at least one token. */
+static inline struct ct_range_walk ct_walk_ranges(const struct ct_slice *slice, const uint32_t *token,
+                                                  const uint32_t *end)
+{
+    struct ct_range_walk walk = {.token = token, .end = end, .steps = slice->steps, .ranges = slice->ranges};
+    ct_walk_enter_step(&walk);
+    return walk;
+}
+
+/* Moves to the first pair, or the next. False at the end. */
+static inline bool ct_next_range(struct ct_range_walk *walk)
+{
+    walk->from = walk->to;
+    if (walk->to < walk->last)
+        walk->to++;
+    else if (walk->token < walk->end)
+        ct_walk_enter_step(walk);
+    else
+        return false;
+    return true;
+}
+
+#endif
