@@ -41,6 +41,7 @@ RECIPES = {
     "interpreter": Recipe(["interpreter"], _THREAD),
     "loop": Recipe(["loop"], SHAPES["thread-etmv4"]),
     "processes": Recipe(["short"], _WIDE.but(copies=300)),
+    "scattered": Recipe(["short"], _WIDE.but(copies=300, scattered=True)),
     "system-wide": Recipe(["large", "threads"], _WIDE),
     "small": Recipe(["short"], SHAPES["thread-etmv4"].but(repeat=7)),
     "t32": Recipe(["thumb"], _THREAD),

@@ -16,10 +16,10 @@ from measure import OUTPUT, Failure, Stopwatch, Table, duration
 from tracegen import oracle
 from tracegen.capture import Capture
 
-PROGRAM_KINDS = ["c++", "interpreter", "loop", "processes", "system-wide", "emulated/thread-ete",
-                 "emulated/thread-etmv4", "emulated/system-wide"]
+PROGRAM_KINDS = ["c++", "interpreter", "loop", "processes", "scattered", "system-wide",
+                 "emulated/thread-ete", "emulated/thread-etmv4", "emulated/system-wide"]
 PER_THREAD = ["c++", "interpreter", "loop", "emulated/thread-ete", "emulated/thread-etmv4"]
-SYSTEM_WIDE = ["processes", "system-wide", "emulated/system-wide"]
+SYSTEM_WIDE = ["processes", "scattered", "system-wide", "emulated/system-wide"]
 ENCODINGS = ["t32", "multi-source", "speculative", "cycle-counted", "return-stack"]
 INJECT = "inject --itrace=i1000il64 --strip"
 REPORT = "report --stdio --itrace=i1000i"
@@ -106,7 +106,7 @@ class Benchmark:
         table = Table("`stat -j1`, against libopencsd counting in memory", "Input", "Trace", "Instructions",
                       "coretrail", "Instructions/s", "libopencsd", "Ratio", "Floor")
         # The oracle cannot tell apart processes that have different code at one address.
-        floors = _floor(40, [*PER_THREAD, "processes"]) | _floor(20, ENCODINGS)
+        floors = _floor(40, [*PER_THREAD, "processes", "scattered"]) | _floor(20, ENCODINGS)
         for name, capture in self._each(*floors):
             totals, ours = self._totals(capture), self.watch.seconds(self._ours(capture, "stat -j1"))
             theirs = self.watch.seconds(oracle.command(self.build, "count", capture),

@@ -51,25 +51,20 @@ void ct_sources_free(struct ct_sources *sources)
     *sources = (struct ct_sources){0};
 }
 
-/* Moves four bits to bit 0 of four halfwords. */
-static uint64_t spread(uint64_t bits)
-{
-    return (bits & 15) * 0x0000200040008001ULL & ID_MARKS;
-}
-
-/* The opposite. */
+/* Bit 0 of four halfwords, as four bits. */
 static unsigned gather(uint64_t word)
 {
     return (unsigned)((word & ID_MARKS) * 0x0000200040008001ULL >> 45 & 15);
 }
 
 /* A frame's last byte holds the low bits of its even data bytes. Writes 16 bytes, of which 15 count. */
-static void restore_bits(uint64_t low, uint64_t high, uint8_t *out)
+static void restore_bits(const uint8_t *frame, uint8_t *out)
 {
-    low |= spread(high >> 56);
-    high |= spread(high >> 60);
-    memcpy(out, &low, 8);
-    memcpy(out + 8, &high, 8);
+    typedef uint16_t pairs __attribute__((vector_size(CT_FRAME_SIZE)));
+    pairs data;
+    memcpy(&data, frame, sizeof data);
+    data |= (pairs)(((pairs){1, 2, 4, 8, 16, 32, 64, 128} & frame[CT_FRAME_SIZE - 1]) != 0) >> 15;
+    memcpy(out, &data, sizeof data);
 }
 
 static void append(struct ct_source_bytes *source, const uint8_t *bytes, size_t size)
@@ -84,7 +79,7 @@ static struct ct_source_bytes *split_frame(const uint8_t *frame, struct ct_sourc
 {
     uint64_t low = ct_load(frame, 8), high = ct_load(frame + 8, 8);
     uint8_t data[2 * CT_FRAME_SIZE + 1] = {0};
-    restore_bits(low, high, data);
+    restore_bits(frame, data);
     size_t done = 0;
     for (unsigned ids = gather(low) | gather(high) << 4; ids; ids &= ids - 1) {
         unsigned pair = (unsigned)__builtin_ctz(ids), at = 2 * pair;
@@ -110,11 +105,15 @@ bool ct_frames_split(const uint8_t *frames, size_t size, uint8_t *id, struct ct_
         if (!source)
             return false;
         uint8_t *out = source->bytes + source->size;
+        unsigned id_byte = 2U * *id + 1;
         for (const uint8_t *stop = at + CT_MIN(end - at, BATCH_SIZE); at < stop; at += CT_FRAME_SIZE) {
             uint64_t low = ct_load(at, 8), high = ct_load(at + 8, 8);
-            if (!((low | high) & ID_MARKS)) {
-                restore_bits(low, high, out);
-                out += CT_FRAME_SIZE - 1;
+            unsigned repeats_id = at[0] == id_byte; /* some formatters start every frame so */
+            if (!(((low ^ repeats_id) | high) & ID_MARKS)) {
+                uint8_t last = out[-1];
+                restore_bits(at, out - repeats_id);
+                out[-1] = last;
+                out += CT_FRAME_SIZE - 1 - repeats_id;
                 continue;
             }
             if (low == BARRIER && high == BARRIER) {
@@ -125,6 +124,7 @@ bool ct_frames_split(const uint8_t *frames, size_t size, uint8_t *id, struct ct_
             if (!(source = split_frame(at, sources, source)))
                 return false;
             out = source->bytes + source->size;
+            id_byte = 2 * (unsigned)(source - sources->by_id) + 1;
         }
         source->size = (size_t)(out - source->bytes);
         *id = (uint8_t)(source - sources->by_id);

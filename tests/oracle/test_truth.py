@@ -32,6 +32,14 @@ def test_ranges_equal_libopencsd(shape, captured, build, coretrail):
                                                          "--ranges")).stdout) == oracle.ranges(build, capture)
 
 
+@pytest.mark.parametrize("scattered", [False, True])
+def test_processes_share_code_only_at_the_same_addresses(scattered, workload, run_emulated, record, coretrail):
+    capture = record(run_emulated(workload, 0), shape="system-wide", copies=5, scattered=scattered)
+    output = coretrail(*capture.command("script", "--itrace=b", "-F", "tid,ip,addr")).stdout
+    assert branch_counts(output) == capture.edges()
+    assert len({source >> 24 for _, source, _ in capture.edges()}) > (4 if scattered else 0)
+
+
 def test_many_processes_on_many_cpus(workload, run_emulated, record, coretrail):
     capture = record(run_emulated(workload, 0), shape="system-wide", cpus=256, copies=300)
     totals = json.loads(coretrail(*capture.command("stat", "--json", "--strict")).stdout)

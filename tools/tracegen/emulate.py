@@ -2,6 +2,7 @@
 import dataclasses
 import random
 import shutil
+import struct
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,7 @@ class Shape(Unit):
     quantum: int = NEVER  # how long a thread keeps a CPU
     repeat: int = 1  # each thread runs this many times over
     copies: int = 1  # each run becomes this many processes
+    scattered: bool = False  # and each of them has its code at other addresses
     sample_period: int = 0  # of cycles samples; 0 for none
     window: int = 0  # trace only this long before a sample; 0 for all the time
     window_every: int = 1  # and only before every Nth sample
@@ -89,6 +91,20 @@ class Run:
                     found[start] = Mapping(elf, Segment(start, pages.offset, pages.size))
         # The program comes first, as the kernel maps it before its interpreter.
         return sorted(found.values(), key=lambda mapping: mapping.elf.path.name != self.name)
+
+    def moved(self, folder: Path, distance: int) -> "Run":
+        """The same run with all its code `distance` bytes further on, as if loaded at a random address."""
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        block = struct.Struct("<QQ8s")
+        (folder / "blocks").write_bytes(b"".join(
+            block.pack(start + distance, end + distance, rest)
+            for start, end, rest in block.iter_unpack((self.folder / "blocks").read_bytes())))
+        maps = (line.split(maxsplit=1) for line in (self.folder / "maps").read_text().splitlines())
+        (folder / "maps").write_text("".join(f"{int(start, 16) + distance:x} {rest}\n" for start, rest in maps))
+        for thread in self.folder.glob("thread.*"):
+            (folder / thread.name).symlink_to(thread.resolve())
+        return dataclasses.replace(self, folder=folder)
 
     def bias(self, path: Path) -> int:
         """What to add to an address in the file to get the address at which it ran."""
@@ -190,7 +206,9 @@ def write_capture(build: Path, folder: Path, runs: Sequence[Run], shape: Shape,
     with capture.data.open("wb") as file:
         writer = PerfWriter(file, recording)
         recorder = _Recorder(writer, shape, capture.cache, directory)
-        threads = "".join(recorder.add_process(run) for _ in range(shape.copies) for run in runs)
+        threads = "".join(
+            recorder.add_process(run.moved(folder / "moved" / str(i), i << 24) if shape.scattered else run)
+            for i, run in enumerate([*runs] * shape.copies))
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as replay:
             assert replay.stdin and replay.stdout
             replay.stdin.write(threads.encode())
