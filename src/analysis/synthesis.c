@@ -165,7 +165,9 @@ static inline bool step_over(const struct ct_space *space, struct ct_branch_samp
         return true;
     }
     struct ct_location at = {space, sample->ip + sample->instruction_size, CT_ISA_T32, CT_UNDEFINED_RUNS};
-    struct ct_range range = ct_scan(&at, UINT64_MAX, count).range;
+    struct ct_scan scan;
+    ct_scan(&at, UINT64_MAX, count, &scan);
+    struct ct_range range = scan.range;
     sample->ip = ct_range_last(&range);
     sample->instruction_size = range.last_size;
     return range.instructions == count;

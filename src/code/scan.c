@@ -34,14 +34,13 @@ static bool is_waypoint(const struct ct_instruction *instruction, unsigned rules
            (instruction->class == CT_WAIT && rules & CT_WAITS_ARE_WAYPOINTS);
 }
 
-static void end_at_waypoint(struct ct_scan *scan, const struct ct_location *from,
-                            const struct ct_instruction *waypoint, bool in_if_then)
+static void describe_waypoint(struct ct_scan *scan, const struct ct_location *from,
+                              const struct ct_instruction *waypoint, bool in_if_then)
 {
     struct ct_range *range = &scan->range;
     range->flags = waypoint->flags;
     if (in_if_then && waypoint->flags & CT_IS_BRANCH)
         range->flags |= CT_IS_CONDITIONAL;
-    scan->end = CT_AT_WAYPOINT;
     scan->target = waypoint->target;
     scan->target_isa = waypoint->target_isa;
     /* Some trace units give a branch to the next instruction an N. */
@@ -51,47 +50,52 @@ static void end_at_waypoint(struct ct_scan *scan, const struct ct_location *from
                             may_follow_if_then(from->space, ct_range_last(range)));
 }
 
-struct ct_scan ct_scan(const struct ct_location *from, uint64_t max_size, unsigned max_instructions)
+/* How many of the first ROOM instructions pass the quick test. It leaves the last to be looked at closely. */
+static size_t count_plain(const uint8_t *code, size_t room)
 {
-    struct ct_scan scan = {.range = {.start = from->address, .isa = (uint8_t)from->isa}, .end = CT_AT_LIMIT};
-    struct ct_range *range = &scan.range;
+    size_t count = 0;
+    while (count + 1 < room && ct_a64_is_plain((uint32_t)ct_load(code + 4 * count, 4)))
+        count++;
+    return count;
+}
+
+void ct_scan(const struct ct_location *from, uint64_t max_size, unsigned max_instructions,
+             struct ct_scan *scan)
+{
     const uint8_t *code = NULL;
-    size_t available = 0;
+    size_t available = 0, size = 0, count = 0, last_size = 0;
     uint64_t if_then_left = 0;
-    while (scan.end == CT_AT_LIMIT && range->size < max_size && range->instructions < max_instructions) {
-        uint64_t address = ct_range_end(range);
+    struct ct_instruction instruction = {0};
+    enum ct_scan_end end = CT_AT_LIMIT;
+    while (end == CT_AT_LIMIT && size < max_size && count < max_instructions) {
         if (!available)
-            code = code_at(from->space, address, &available);
-        if (from->isa == CT_ISA_A64) {
-            /* All but the last of the instructions that may be read can be passed by a quick test. */
-            uint64_t room =
-                CT_MIN(CT_MIN(available, max_size - range->size) / 4, max_instructions - range->instructions);
-            size_t plain = 0;
-            while (plain + 1 < room && ct_a64_is_plain((uint32_t)ct_load(code + 4 * plain, 4)))
-                plain++;
-            code = plain ? code + 4 * plain : code;
-            available -= 4 * plain;
-            address += 4 * plain;
-            range->size = (uint16_t)(range->size + 4 * plain);
-            range->instructions = (uint16_t)(range->instructions + plain);
-            range->last_size = plain ? 4 : range->last_size;
-        }
-        struct ct_instruction instruction;
-        if (!ct_instruction_decode(from->isa, code, available, address, &instruction)) {
-            scan.end = CT_AT_NO_CODE;
-        } else if (instruction.class == CT_UNDEFINED && !if_then_left && !(from->rules & CT_UNDEFINED_RUNS)) {
-            scan.end = CT_AT_UNDEFINED;
-        } else {
-            code += instruction.size;
-            available -= instruction.size;
-            range->size = (uint16_t)(range->size + instruction.size);
-            range->last_size = instruction.size;
-            range->instructions++;
-            if (is_waypoint(&instruction, from->rules))
-                end_at_waypoint(&scan, from, &instruction, if_then_left);
+            code = code_at(from->space, from->address + size, &available);
+        size_t room = CT_MIN(CT_MIN(available, max_size - size) / 4, max_instructions - count);
+        size_t passed = from->isa == CT_ISA_A64 ? count_plain(code, room) : 0, bytes = 4 * passed;
+        if (!code || !ct_instruction_decode(from->isa, code + bytes, available - bytes,
+                                            from->address + size + bytes, &instruction))
+            end = CT_AT_NO_CODE;
+        else if (instruction.class == CT_UNDEFINED && !if_then_left && !(from->rules & CT_UNDEFINED_RUNS))
+            end = CT_AT_UNDEFINED;
+        else if (is_waypoint(&instruction, from->rules))
+            end = CT_AT_WAYPOINT;
+        else
             if_then_left =
                 instruction.class == CT_IF_THEN ? instruction.target : if_then_left - !!if_then_left;
+        last_size = passed ? 4 : last_size;
+        if (end == CT_AT_LIMIT || end == CT_AT_WAYPOINT) {
+            last_size = instruction.size;
+            bytes += last_size;
+            passed++;
         }
+        code = code ? code + bytes : NULL;
+        available -= bytes;
+        size += bytes;
+        count += passed;
     }
-    return scan;
+    *scan = (struct ct_scan){.range = {from->address, (uint16_t)size, (uint16_t)count, (uint8_t)last_size,
+                                       (uint8_t)from->isa, 0, false},
+                             .end = (uint8_t)end};
+    if (end == CT_AT_WAYPOINT)
+        describe_waypoint(scan, from, &instruction, if_then_left);
 }

@@ -36,6 +36,7 @@ struct ct_scan {
 enum { CT_SCAN_MAX_INSTRUCTIONS = UINT16_MAX / 4 };
 
 /* Also stops after MAX_INSTRUCTIONS, and once it has covered MAX_SIZE bytes. */
-struct ct_scan ct_scan(const struct ct_location *from, uint64_t max_size, unsigned max_instructions);
+void ct_scan(const struct ct_location *from, uint64_t max_size, unsigned max_instructions,
+             struct ct_scan *scan);
 
 #endif

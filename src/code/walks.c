@@ -9,7 +9,7 @@ static const struct ct_block *scanned_block(struct ct_graph *graph, uint32_t num
 {
     struct ct_block *block = &graph->blocks[number];
     if (!block->scanned) {
-        block->scan = ct_scan(&block->at, UINT64_MAX, CT_SCAN_MAX_INSTRUCTIONS);
+        ct_scan(&block->at, UINT64_MAX, CT_SCAN_MAX_INSTRUCTIONS, &block->scan);
         block->scanned = true;
     }
     return block;
@@ -143,7 +143,8 @@ static void walk_until(struct ct_graph *graph, struct ct_link *link)
 {
     struct ct_location at = graph->blocks[link->from].at;
     while (at.address < link->argument && can_go_on(graph, link)) {
-        struct ct_scan scan = ct_scan(&at, link->argument - at.address, CT_SCAN_MAX_INSTRUCTIONS);
+        struct ct_scan scan;
+        ct_scan(&at, link->argument - at.address, CT_SCAN_MAX_INSTRUCTIONS, &scan);
         at.address = ct_range_end(&scan.range);
         scan.range.continues = at.address < link->argument && scan.end != CT_AT_NO_CODE;
         if (scan.end == CT_AT_WAYPOINT)
@@ -166,7 +167,9 @@ static void walk_counted(struct ct_graph *graph, struct ct_link *link)
     struct ct_location at = graph->blocks[link->from].at;
     unsigned count = link->question - CT_ASK_COUNTED;
     at.rules &= CT_UNDEFINED_RUNS;
-    struct ct_range range = ct_scan(&at, UINT64_MAX, CT_MIN(count, CT_SCAN_MAX_INSTRUCTIONS)).range;
+    struct ct_scan scan;
+    ct_scan(&at, UINT64_MAX, CT_MIN(count, CT_SCAN_MAX_INSTRUCTIONS), &scan);
+    struct ct_range range = scan.range;
     bool straight = ct_range_end(&range) == link->argument;
     if (range.instructions != count || (!straight && !(range.flags & CT_IS_BRANCH))) {
         link->outcome = CT_MISMATCH;
