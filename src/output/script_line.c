@@ -175,65 +175,70 @@ bool ct_script_write_sample(void *context, const struct ct_sample *sample, struc
     return ct_script_may_go_on(script, error);
 }
 
-/* Finding all the pieces first lets their cache misses overlap. False if the cache started afresh meanwhile.
- */
-static bool find_pieces(struct ct_script *script, const struct ct_space *space, uint32_t fields,
-                        const struct ct_branch_sample *samples, size_t count, const struct ct_piece **pieces)
-{
-    unsigned restarts = script->pieces.restarts;
-    for (size_t i = 0; i < count; i++)
-        pieces[i] = piece_for(script, space, fields, &samples[i]);
-    return restarts == script->pieces.restarts;
-}
-
-_Static_assert((CT_BATCH + 2) * (2 * CT_COPY_STRIDE + CT_PIECE_SLACK) <= CT_WRITER_MAX_RESERVE,
-               "a batch fits");
+enum { LINE_ROOM = 2 * CT_COPY_STRIDE + CT_PIECE_SLACK };
+_Static_assert((CT_BATCH + 1) * LINE_ROOM <= CT_WRITER_MAX_RESERVE, "a batch of short lines fits");
 
 /* Copying more than a line costs less than finding out where it ends. STRIDES is a constant. */
-static inline __attribute__((always_inline)) void copy_lines(struct ct_writer *writer,
-                                                             const struct ct_head *head,
-                                                             const struct ct_piece *const *pieces,
-                                                             size_t count, size_t strides)
+static inline __attribute__((always_inline)) char *copy_strides(char *out, const struct ct_head *head,
+                                                                const struct ct_piece *const *pieces,
+                                                                size_t count, size_t strides)
 {
-    size_t head_length = head->length;
-    char *out =
-        ct_writer_reserve(writer, count * (head_length + strides * CT_COPY_STRIDE) + sizeof head->text);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0, head_length = head->length; i < count; i++) {
         const struct ct_piece *piece = pieces[i];
         char *rest = ct_copy(out, head->text, head_length);
-        for (size_t done = 0; done < strides * CT_COPY_STRIDE; done += CT_COPY_STRIDE)
-            memcpy(rest + done, piece->text + done, CT_COPY_STRIDE);
+        ct_copy(rest, piece->text, strides * CT_COPY_STRIDE);
         out = piece->length ? rest + piece->length : out;
     }
-    writer->at = out;
+    return out;
 }
 
-/* False, having written nothing, if the lines are not plain. */
+static inline __attribute__((always_inline)) char *copy_lines(char *out, const struct ct_head *head,
+                                                              const struct ct_piece *const *pieces,
+                                                              size_t count, size_t longest)
+{
+    return longest <= CT_COPY_STRIDE       ? copy_strides(out, head, pieces, count, 1)
+           : longest <= 2 * CT_COPY_STRIDE ? copy_strides(out, head, pieces, count, 2)
+           : longest <= 3 * CT_COPY_STRIDE
+               ? copy_strides(out, head, pieces, count, 3)
+               : copy_strides(out, head, pieces, count, CT_PIECE_SLACK / CT_COPY_STRIDE);
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx2"))) static char *copy_lines_with_avx2(char *out, const struct ct_head *head,
+                                                                  const struct ct_piece *const *pieces,
+                                                                  size_t count, size_t longest)
+{
+    return copy_lines(out, head, pieces, count, longest);
+}
+#endif
+
+/* False, having written nothing, unless the lines are plain and short. */
 static bool write_plain_lines(struct ct_script *script, const struct ct_head *head,
                               const struct ct_space *space, const struct ct_branch_sample *samples,
                               size_t count)
 {
-    const struct ct_piece *pieces[CT_BATCH];
-    if (!head->reusable || head->fields & IN_PARTS || head->length > 2 * CT_COPY_STRIDE ||
-        !find_pieces(script, space, head->fields, samples, count, pieces))
+    if (!head->reusable || head->fields & IN_PARTS || head->length > 2 * CT_COPY_STRIDE)
         return false;
-    uint32_t longest = 0;
-    for (size_t i = 0; i < count; i++)
+    /* Finding all the pieces first lets their cache misses overlap. */
+    const struct ct_piece *pieces[CT_BATCH];
+    unsigned restarts = script->pieces.restarts;
+    uint32_t fields = head->fields, longest = 0;
+    for (size_t i = 0; i < count; i++) {
+        pieces[i] = piece_for(script, space, fields, &samples[i]);
         longest = CT_MAX(longest, pieces[i]->length);
-    if (longest <= CT_COPY_STRIDE)
-        copy_lines(script->out, head, pieces, count, 1);
-    else if (longest <= 2 * CT_COPY_STRIDE)
-        copy_lines(script->out, head, pieces, count, 2);
-    else if (longest <= 3 * CT_COPY_STRIDE)
-        copy_lines(script->out, head, pieces, count, 3);
-    else if (longest <= CT_PIECE_SLACK)
-        copy_lines(script->out, head, pieces, count, CT_PIECE_SLACK / CT_COPY_STRIDE);
-    else
-        for (size_t i = 0; i < count; i++)
-            if (pieces[i]->length) {
-                write_head(script->out, head);
-                ct_piece_write(script->out, pieces[i], 0, pieces[i]->length);
-            }
+        if (longest > CT_PIECE_SLACK)
+            return false;
+    }
+    if (restarts != script->pieces.restarts)
+        return false;
+    char *out = ct_writer_reserve(script->out, count * (head->length + longest) + LINE_ROOM);
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2")) {
+        script->out->at = copy_lines_with_avx2(out, head, pieces, count, longest);
+        return true;
+    }
+#endif
+    script->out->at = copy_lines(out, head, pieces, count, longest);
     return true;
 }
 

@@ -91,10 +91,13 @@ const struct ct_piece *ct_piece_keep(struct ct_pieces *pieces, struct ct_piece_k
 /* Whole strides cost no more than exact lengths, and need no branches on the remainder. */
 static inline char *ct_copy(char *out, const char *text, size_t length)
 {
+    /* Unlike memcpy(), this takes the widest registers that the caller was compiled for. */
+    typedef char half __attribute__((vector_size(CT_COPY_STRIDE / 2), aligned(1), may_alias));
     size_t done = 0;
-    do
-        memcpy(out + done, text + done, CT_COPY_STRIDE);
-    while ((done += CT_COPY_STRIDE) < length);
+    do {
+        ((half *)(out + done))[0] = ((const half *)(text + done))[0];
+        ((half *)(out + done))[1] = ((const half *)(text + done))[1];
+    } while ((done += CT_COPY_STRIDE) < length);
     return out + length;
 }
 

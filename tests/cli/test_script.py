@@ -190,7 +190,7 @@ def test_refusals(coretrail, calls, options, status, message):
 
 def test_more_text_than_the_cache_holds(script, assemble):
     """A name too long for one copy, at more addresses than fit: 2,000 pieces of 16 KB."""
-    name = "n" * 16380
+    name = "n" * 16379
     capture = assemble(f"code app\n    function {name}\n    nops 1999\n    b {name}\n"
                        "trace\n    start 0x400000\n    atoms E E\n")
     lines = Counter(script(capture, "--itrace=i1i", "-F", "ip,sym,symoff").splitlines())
