@@ -65,7 +65,7 @@ lint-python:
 	$(PYTHON) -m mypy --cache-dir $(BUILD)/mypy --strict bench tools
 
 lint-tidy: test-build
-	@printf '%s\n' $(HOSTED_C_FILES) | xargs -P $(JOBS) -n 8 clang-tidy --quiet -p $(BUILD) --extra-arg=-fno-caret-diagnostics
+	@printf '%s\n' $(HOSTED_C_FILES) | xargs -P $(JOBS) -n 8 clang-tidy --quiet -p $(BUILD)
 
 clean:
 	rm -rf $(BUILD)

@@ -35,9 +35,10 @@ static bool read_number(const char **text, int base, uint64_t *number)
 
 static bool read_id(const char **text, struct span *span)
 {
-    bool read = read_number(text, 10, &span->first);
+    if (!read_number(text, 10, &span->first))
+        return false;
     span->last = span->first;
-    return read;
+    return true;
 }
 
 static bool read_range(const char **text, struct span *span)

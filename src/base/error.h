@@ -12,8 +12,9 @@ CT_PRINTF(2, 3) void ct_error_set_errno(struct ct_error *error, const char *form
 
 /* Macros, so that static analysis sees the false. */
 #define ct_fail(...) (ct_error_set(__VA_ARGS__), ct_failed())
-#define ct_fail_errno(...) (ct_error_set_errno(__VA_ARGS__), ct_failed()) /* appends ": " and errno's text   \
-                                                                           */
+#define ct_fail_errno(...)                                                                                   \
+    (ct_error_set_errno(__VA_ARGS__), ct_failed()) /* appends ": " and errno's text                          \
+                                                    */
 #define ct_fail_memory(error)                                                                                \
     ct_fail(error, CT_ERROR_MEMORY, "out of memory; free some, or use fewer jobs (-j)")
 

@@ -15,7 +15,7 @@
 
 /* Makes room for EXTRA more items. False when memory runs out, which leaves the array as it was. */
 #define CT_RESERVE(vec, extra)                                                                               \
-    ((vec).capacity - (vec).count >= (extra) ||                                                              \
+    (((vec).capacity - (vec).count >= (extra) && (vec).items) ||                                             \
      ct_vec_grow(&(vec).items, &(vec).capacity, (vec).count, (extra), sizeof *(vec).items))
 
 /* Appends a value, which may be a compound literal. False when memory runs out. */
@@ -31,7 +31,7 @@
 
 // NOLINTBEGIN(bugprone-macro-parentheses): ITEM is declared
 #define CT_EACH(item, vec)                                                                                   \
-    for (__typeof__(*(vec).items) *item = (vec).items; (item) && (item) < (vec).items + (vec).count; (item)++)
+    for (__typeof__(*(vec).items) *item = (vec).items; (size_t)((item) - (vec).items) < (vec).count; (item)++)
 // NOLINTEND(bugprone-macro-parentheses)
 
 #define CT_SORT(vec, compare)                                                                                \

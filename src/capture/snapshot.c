@@ -101,7 +101,7 @@ static void describe_core(const char *type, struct ct_trace_unit *unit)
     unit->profile = letter == 'M' ? CT_CORE_M : letter == 'R' ? CT_CORE_R : CT_CORE_A;
     if (strncasecmp(type, "ARMv", 4) == 0 && type[4] >= '7' && type[4] <= '9')
         unit->architecture = (uint8_t)(type[4] - '0');
-    if (strncasecmp(type, "Cortex-", 7) != 0 || !dash[1])
+    if (strncasecmp(type, "Cortex-", 7) != 0 || !dash || !dash[1])
         return;
     unsigned long model = strtoul(dash + 2, NULL, 10);
     if (letter != 'X' && letter != 'C')

@@ -28,7 +28,7 @@ static void set_up_signals(void)
     /* These two become errors of the write that caused them. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    signal(SIGBUS, report_shrunken_file);
+    sigaction(SIGBUS, &(struct sigaction){.sa_handler = report_shrunken_file}, NULL);
     /* A background job's shell has it ignored, and it must stay so. */
     if (signal(SIGINT, SIG_IGN) != SIG_IGN)
         sigaction(SIGINT, &(struct sigaction){.sa_handler = die_tidily, .sa_flags = (int)SA_RESETHAND}, NULL);

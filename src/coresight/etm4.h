@@ -45,7 +45,7 @@ struct ct_etm4 {
 enum { CT_ETM4_LOOKAHEAD = CT_PACKET_MAX_SIZE };
 
 /* Decodes the packets that start from FROM up to STOP, and returns where the next one starts. */
-size_t ct_etm4_decode(const struct ct_etm4 *decoder, size_t from, size_t stop);
+size_t ct_etm4_decode(const struct ct_etm4 *decoder, size_t at, size_t stop);
 
 /* From a reset state in the middle of a fragment: decodes until the state most likely equals that of a
  * decoder that has seen everything, and returns where that is. SIZE_MAX if it gets to STOP first. */

@@ -114,7 +114,7 @@ static bool rank_binaries(struct picture *picture)
  * the same; inlined functions are paler. */
 static void write_fill(const struct picture *picture, const struct ct_flame *flame)
 {
-    if (!flame->frame) {
+    if (!flame->frame || !picture->shares.entries) {
         ct_write_text(picture->writer, flame->depth ? " fill=\"#d5dbe3\"" : " fill=\"#e6eaef\"");
         return;
     }
