@@ -1,13 +1,12 @@
 #include "capture/bundle.h"
 
-#include "base/vec.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
+#include <zlib.h>
 
 /* GNU tar's header. A longer name is the content of a member of its own, just before. */
 struct tar_header {
@@ -17,7 +16,19 @@ struct tar_header {
 
 _Static_assert(sizeof(struct tar_header) == CT_BUNDLE_BLOCK, "a header is one block");
 
-enum { REGULAR = '0', LONG_NAME = 'L', BINARY_SIZE = 0x80 };
+enum { REGULAR = '0', LONG_NAME = 'L', BINARY_SIZE = 0x80, END_SIZE = 2 * CT_BUNDLE_BLOCK };
+
+/* The last member is an index, so that finding one of many does not read them all. It has entries sorted by
+ * hash, padding to fill its last block, and this. An archive that tar has changed no longer has the size
+ * stated here. */
+struct index_footer {
+    uint64_t archive_size, entries_offset, entry_count;
+};
+
+static uint64_t hash_name(const char *name)
+{
+    return crc32_z(0, (const uint8_t *)name, strlen(name));
+}
 
 bool ct_is_bundle(const uint8_t *bytes, size_t size)
 {
@@ -41,13 +52,14 @@ static bool same_name(const char *stored, const char *wanted)
     return strcmp(stored + (strncmp(stored, "./", 2) == 0 ? 2 : 0), wanted) == 0;
 }
 
-static bool find_member(struct ct_located *file, const char *wanted)
+/* Looks at the members whose headers start from AT to LAST. */
+static bool scan_members(struct ct_located *file, const char *wanted, uint64_t at, uint64_t last)
 {
     char name[PATH_MAX] = "";
     struct tar_header header;
-    uint64_t at = 0, end = file->size;
-    while (pread(file->fd, &header, sizeof header, (off_t)at) == sizeof header && at + sizeof header <= end &&
-           ct_is_bundle((const uint8_t *)&header, sizeof header)) {
+    uint64_t end = file->size;
+    while ((at <= last || name[0]) && pread(file->fd, &header, sizeof header, (off_t)at) == sizeof header &&
+           at + sizeof header <= end && ct_is_bundle((const uint8_t *)&header, sizeof header)) {
         at += sizeof header;
         uint64_t size = CT_MIN(member_size(&header), end - at);
         if (!name[0])
@@ -62,6 +74,36 @@ static bool find_member(struct ct_located *file, const char *wanted)
         name[CT_MAX(length, 0)] = '\0';
         at += size + -size % CT_BUNDLE_BLOCK;
     }
+    return false;
+}
+
+static bool read_entry(int fd, const struct index_footer *footer, uint64_t index,
+                       struct ct_bundle_entry *entry)
+{
+    return index < footer->entry_count &&
+           pread(fd, entry, sizeof *entry, (off_t)(footer->entries_offset + index * sizeof *entry)) ==
+               sizeof *entry;
+}
+
+static bool find_member(struct ct_located *file, const char *wanted)
+{
+    struct index_footer footer;
+    if (pread(file->fd, &footer, sizeof footer, (off_t)(file->size - END_SIZE - sizeof footer)) !=
+            sizeof footer ||
+        footer.archive_size != file->size)
+        return scan_members(file, wanted, 0, file->size);
+    struct ct_bundle_entry entry;
+    uint64_t hash = hash_name(wanted), first = 0;
+    for (uint64_t end = footer.entry_count; first < end;) {
+        uint64_t middle = first + (end - first) / 2;
+        if (read_entry(file->fd, &footer, middle, &entry) && entry.name_hash < hash)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    while (read_entry(file->fd, &footer, first++, &entry) && entry.name_hash == hash)
+        if (scan_members(file, wanted, entry.offset, entry.offset))
+            return true;
     return false;
 }
 
@@ -141,25 +183,45 @@ static void write_header(struct ct_writer *writer, const char *name, char type, 
     ct_write(writer, &header, sizeof header);
 }
 
-void ct_bundle_start_member(struct ct_writer *writer, const char *name, uint64_t size)
+bool ct_bundle_start_member(struct ct_bundle_writer *bundle, const char *name, uint64_t size)
 {
+    if (!CT_PUSH(bundle->index, (struct ct_bundle_entry){hash_name(name), ct_writer_size(bundle->out)}))
+        return false;
     size_t length = strlen(name);
     if (length > sizeof(struct tar_header){0}.name) {
-        write_header(writer, "././@LongLink", LONG_NAME, length + 1);
-        ct_write(writer, name, length + 1);
-        ct_bundle_end_member(writer);
+        write_header(bundle->out, "././@LongLink", LONG_NAME, length + 1);
+        ct_write(bundle->out, name, length + 1);
+        ct_bundle_end_member(bundle);
     }
-    write_header(writer, name, REGULAR, size);
+    write_header(bundle->out, name, REGULAR, size);
+    return true;
 }
 
-static const char zeros[2 * CT_BUNDLE_BLOCK];
+static const char zeros[END_SIZE];
 
-void ct_bundle_end_member(struct ct_writer *writer)
+void ct_bundle_end_member(struct ct_bundle_writer *bundle)
 {
-    ct_write(writer, zeros, -ct_writer_size(writer) % CT_BUNDLE_BLOCK);
+    ct_write(bundle->out, zeros, -ct_writer_size(bundle->out) % CT_BUNDLE_BLOCK);
 }
 
-void ct_bundle_end(struct ct_writer *writer)
+static int compare_entries(const void *left, const void *right)
 {
-    ct_write(writer, zeros, sizeof zeros);
+    const struct ct_bundle_entry *a = left, *b = right;
+    return a->name_hash != b->name_hash ? CT_COMPARE(a->name_hash, b->name_hash)
+                                        : CT_COMPARE(a->offset, b->offset);
+}
+
+void ct_bundle_end(struct ct_bundle_writer *bundle)
+{
+    struct ct_writer *out = bundle->out;
+    size_t entries_size = bundle->index.count * sizeof *bundle->index.items;
+    size_t size = entries_size + sizeof(struct index_footer), padding = -size % CT_BUNDLE_BLOCK;
+    CT_SORT(bundle->index, compare_entries);
+    write_header(out, ".coretrail-index", REGULAR, size + padding);
+    uint64_t start = ct_writer_size(out);
+    struct index_footer footer = {start + size + padding + END_SIZE, start, bundle->index.count};
+    ct_write(out, bundle->index.items, entries_size);
+    ct_write(out, zeros, padding);
+    ct_write(out, &footer, sizeof footer);
+    ct_write(out, zeros, END_SIZE);
 }

@@ -2,6 +2,7 @@
 #ifndef CT_CAPTURE_BUNDLE_H
 #define CT_CAPTURE_BUNDLE_H
 
+#include "base/vec.h"
 #include "base/writer.h"
 
 enum { CT_BUNDLE_BLOCK = 512 };
@@ -25,9 +26,19 @@ bool ct_file_exists(const char *path);
 /* The same as a descriptor that holds nothing but that file, or -1. A member is copied. */
 int ct_open_regular(const char *path);
 
-/* Start a member, write SIZE bytes, and end it. */
-void ct_bundle_start_member(struct ct_writer *writer, const char *name, uint64_t size);
-void ct_bundle_end_member(struct ct_writer *writer);
-void ct_bundle_end(struct ct_writer *writer);
+struct ct_bundle_entry {
+    uint64_t name_hash, offset; /* of the member's first header */
+};
+
+/* Set `out` and zero the rest. The caller frees the index's items. */
+struct ct_bundle_writer {
+    struct ct_writer *out;
+    CT_VEC(struct ct_bundle_entry) index;
+};
+
+/* Start a member, which is false when memory runs out; write SIZE bytes to `out`; and end it. */
+bool ct_bundle_start_member(struct ct_bundle_writer *bundle, const char *name, uint64_t size);
+void ct_bundle_end_member(struct ct_bundle_writer *bundle);
+void ct_bundle_end(struct ct_bundle_writer *bundle);
 
 #endif

@@ -10,7 +10,7 @@
 
 struct archive {
     struct ct_trace *trace;
-    struct ct_writer *writer;
+    struct ct_bundle_writer bundle;
     struct ct_names names;
     struct ct_error *error;
 };
@@ -44,9 +44,10 @@ static bool add_span(struct archive *self, const char *name, const struct ct_sto
         return false;
     if (!is_new)
         return true;
-    ct_bundle_start_member(self->writer, name, span.size);
-    bool done = ct_store_copy(store, span, self->writer, self->error);
-    ct_bundle_end_member(self->writer);
+    if (!ct_bundle_start_member(&self->bundle, name, span.size))
+        return ct_fail_memory(self->error);
+    bool done = ct_store_copy(store, span, self->bundle.out, self->error);
+    ct_bundle_end_member(&self->bundle);
     return done;
 }
 
@@ -78,21 +79,33 @@ static const char *cache_name(const struct ct_build_id *id, const char *file, ch
 }
 
 /* /proc/kallsyms has no size until it has been read. */
-static bool add_kallsyms(struct archive *self, struct ct_binary *kernel)
+static bool add_kallsyms(struct archive *self, struct ct_binaries *binaries, const char *name)
 {
-    FILE *file = kernel->build_id.size && !self->trace->capture->kcore_dir
-                     ? ct_open_kallsyms(ct_state_of(kernel)->owner)
-                     : NULL;
+    FILE *file = ct_open_kallsyms(binaries);
     if (!file)
         return true;
-    char *text = NULL, name[PATH_MAX];
+    char *text = NULL;
     size_t capacity;
     ssize_t size = getdelim(&text, &capacity, '\0', file);
-    bool done =
-        size <= 0 || add_bytes(self, cache_name(&kernel->build_id, "kallsyms", name), text, (size_t)size);
+    bool done = size <= 0 || add_bytes(self, name, text, (size_t)size);
     free(text);
     fclose(file);
     return done;
+}
+
+/* As perf lays them out: in the cache if they are symbols alone, and else beside the kernel's memory. */
+static bool add_kernel_files(struct archive *self, struct ct_binary *kernel)
+{
+    struct ct_binaries *binaries = ct_state_of(kernel)->owner;
+    char path[PATH_MAX];
+    if (kernel->build_id.size && !binaries->kcore_dir && !ct_has_kcore(binaries))
+        return add_kallsyms(self, binaries, cache_name(&kernel->build_id, "kallsyms", path));
+    if (!add_kallsyms(self, binaries, "kcore_dir/kallsyms") ||
+        (ct_has_kcore(binaries) && !add_file(self, "kcore_dir/kcore", binaries->kcore.path)))
+        return false;
+    return !binaries->kcore_dir ||
+           snprintf(path, sizeof path, "%s/modules", binaries->kcore_dir) >= PATH_MAX ||
+           !ct_file_exists(path) || add_file(self, "kcore_dir/modules", path);
 }
 
 /* A binary without a build ID goes under its recorded path, and a memory dump under its name in the snapshot.
@@ -116,7 +129,7 @@ static bool add_binary(struct archive *self, struct ct_binary *binary)
 {
     char buffer[PATH_MAX];
     const char *name = name_for(self, binary, buffer);
-    if (binary->kind == CT_BINARY_KERNEL && !binary->is_guest && !add_kallsyms(self, binary))
+    if (binary->kind == CT_BINARY_KERNEL && !binary->is_guest && !add_kernel_files(self, binary))
         return false;
     if (ct_binary_status(binary) != CT_BINARY_FOUND) {
         if (ct_binary_status(binary) != CT_BINARY_NO_FILE)
@@ -124,7 +137,7 @@ static bool add_binary(struct archive *self, struct ct_binary *binary)
         return true;
     }
     const struct ct_file *file = &ct_state_of(binary)->file;
-    if (!name || (!file->elf && !self->trace->capture->kcore_dir))
+    if (!name && file->elf)
         ct_notice(&self->trace->notices, CT_NOTICE_LOSS,
                   "%s cannot go into the archive; copy it to the other machine yourself", binary->path);
     if (!name || !file->elf)
@@ -137,32 +150,18 @@ static bool add_binary(struct archive *self, struct ct_binary *binary)
             add_file(self, cache_name(&file->build_id, "debug", buffer), symbols_path));
 }
 
-static bool add_kcore(struct archive *self)
-{
-    static const char *const names[] = {"kcore_dir/kallsyms", "kcore_dir/kcore", "kcore_dir/modules"};
-    for (size_t i = 0; self->trace->capture->kcore_dir && i < CT_LENGTH(names); i++) {
-        char path[PATH_MAX];
-        snprintf(path, sizeof path, "%s%s", self->trace->capture->kcore_dir, strchr(names[i], '/'));
-        if (ct_file_exists(path) && !add_file(self, names[i], path))
-            return false;
-    }
-    return true;
-}
-
 static bool add_everything(struct archive *self)
 {
     const struct ct_container_state *container = ct_container_of(self->trace->capture);
     CT_EACH (member, container->members)
         if (!add_span(self, member->name, &container->store, member->span))
             return false;
-    for (size_t i = 0; i < ct_machine_binary_count(self->trace->machine) && !self->writer->failed; i++) {
+    for (size_t i = 0; i < ct_machine_binary_count(self->trace->machine) && !self->bundle.out->failed; i++) {
         struct ct_binary *binary = ct_machine_binary(self->trace->machine, i);
         if (binary->has_code && !add_binary(self, binary))
             return false;
     }
-    if (!add_kcore(self))
-        return false;
-    ct_bundle_end(self->writer);
+    ct_bundle_end(&self->bundle);
     return true;
 }
 
@@ -172,12 +171,14 @@ bool ct_archive(struct ct_trace *trace, const char *output, struct ct_error *err
         return ct_fail(
             error, CT_ERROR_UNSUPPORTED,
             "an archive has no place for the options of a bare buffer; describe it in a snapshot folder");
-    struct archive self = {trace, ct_writer_open(output, trace->capture->origins, error), .error = error};
-    if (!self.writer)
+    struct archive self = {
+        trace, {.out = ct_writer_open(output, trace->capture->origins, error)}, .error = error};
+    if (!self.bundle.out)
         return false;
-    bool done = (!isatty(self.writer->file.fd) ||
+    bool done = (!isatty(self.bundle.out->file.fd) ||
                  ct_fail(error, CT_ERROR_USAGE, "an archive is not for a terminal; name a file with -o")) &&
                 add_everything(&self) && ct_trace_accept_losses(trace, error);
     ct_names_clear(&self.names);
-    return ct_writer_close(self.writer, done, error);
+    free(self.bundle.index.items);
+    return ct_writer_close(self.bundle.out, done, error);
 }

@@ -85,8 +85,9 @@ def test_a_signal_leaves_nothing(coretrail, own_capture, out, number):
     assert process.returncode == -number and not list(out.parent.iterdir())
 
 
-def test_shrinking_input(coretrail, own_capture):
-    arguments = own_capture.command("script", "--itrace=b", "-j1")
+@pytest.mark.parametrize("command", ["script --itrace=b", "dump", "inject --itrace=b"])
+def test_shrinking_input(coretrail, own_capture, command):
+    arguments = own_capture.command(*command.split(), "--jobs=1")
     with start(coretrail, arguments) as process:
         process.stdout.read(1)
         os.truncate(own_capture.data, 4096)

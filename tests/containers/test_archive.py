@@ -42,6 +42,13 @@ def test_unpacked_it_is_an_input_and_a_build_id_cache(coretrail, small, bundle, 
     assert coretrail("--buildid-dir", tmp_path, "stat", "--strict", "-i", small().data).stdout == expected
 
 
+def test_packed_again_by_tar(coretrail, small, bundle, tmp_path):
+    subprocess.run(["tar", "-xf", bundle, "-C", tmp_path], check=True)
+    with bundle.with_name("again.tar").open("wb") as file:
+        subprocess.run(["tar", "-c", "."], cwd=tmp_path, stdout=file, check=True)
+    assert coretrail("stat", "--strict", "-i", file.name).stdout == coretrail(*small().command("stat")).stdout
+
+
 def test_an_archive_of_an_archive_is_the_same(coretrail, bundle):
     assert coretrail("archive", "-i", bundle, "-o", "-", binary=True).stdout == bundle.read_bytes()
 
@@ -62,6 +69,16 @@ def test_a_directory(coretrail, small, tmp_path):
     assert coretrail("stat", "-i", tmp_path / "a.tar").stdout == coretrail(*small().command("stat")).stdout
 
 
+def test_a_separate_debug_file_goes_along(coretrail, assemble, tmp_path):
+    capture = assemble(CODE.format(""))
+    elf, = capture.cache.rglob("elf")
+    subprocess.run(["aarch64-linux-gnu-objcopy", "--only-keep-debug", elf, elf.with_name("debug")],
+                   check=True)
+    subprocess.run(["aarch64-linux-gnu-strip", elf], check=True)
+    coretrail(*capture.command("archive", "-o", tmp_path / "a.tar"))
+    assert "main" in coretrail("script", "-i", tmp_path / "a.tar", "--itrace=i1i", "-F", "ip,sym").stdout
+
+
 def test_a_missing_binary_is_named(coretrail, assemble, tmp_path):
     capture = assemble(CODE.format("store=nowhere"))
     assert "/opt/app" in coretrail(*capture.command("archive", "-o", tmp_path / "a.tar")).stderr
@@ -74,7 +91,8 @@ def test_no_member_leads_outside(coretrail, assemble, tmp_path):
     (capture.folder / "symfs").mkdir()
     result = coretrail(*capture.command("archive", "--symfs", capture.folder / "symfs", "-o", tmp_path / "a"))
     with tarfile.open(tmp_path / "a") as archive:
-        assert archive.getnames() == ["perf.data"] and "cannot go into the archive" in result.stderr
+        assert archive.getnames() == ["perf.data", ".coretrail-index"]
+    assert "cannot go into the archive" in result.stderr
 
 
 def test_a_snapshot_whose_memory_is_elsewhere(coretrail, assemble, tmp_path):
@@ -90,4 +108,5 @@ def test_members_are_no_more_readable_than_the_capture(coretrail, assemble, tmp_
     capture.data.chmod(0o600)
     coretrail(*capture.command("archive", "-o", tmp_path / "a"))
     with tarfile.open(tmp_path / "a") as archive:
-        assert {member.mode for member in archive} == {stat.S_IMODE((tmp_path / "a").stat().st_mode)} == {0o600}
+        assert {member.mode for member in archive} == {0o600}
+    assert stat.S_IMODE((tmp_path / "a").stat().st_mode) == 0o600

@@ -42,10 +42,12 @@ def test_info_says_which_binaries_were_found(coretrail, assemble):
 
 def test_info_lists_each_unit(coretrail, assemble):
     capture = assemble("record per-cpu cpus=0,5,200 return-stack" + PACKETS)
-    units = re.findall(r"CPU (\d+) +ETE +ID 0x\w+ +(.*) TS_SOURCE=1", coretrail(*capture.command("info")).stdout)
+    output = coretrail(*capture.command("info")).stdout
+    units = re.findall(r"CPU (\d+) +ETE +ID 0x\w+ +(.*) TS_SOURCE=1", output)
     registers = {f"{name}={value:#x}" for name, value in Unit(return_stack=True).registers(0).items()
                  if name != "TRCTRACEIDR"}
-    assert [(cpu, set(text.split())) for cpu, text in units] == [(cpu, registers) for cpu in ("0", "5", "200")]
+    assert [(int(cpu), set(text.split())) for cpu, text in units] == [
+        (cpu, registers) for cpu in (0, 5, 200)]
 
 
 @pytest.mark.parametrize("command", ["info", "dump", "buildid-list"])
@@ -58,7 +60,8 @@ def test_names_cannot_drive_the_terminal(coretrail, assemble, command):
 def test_dump_gives_each_record_its_offset(coretrail, small):
     capture = small("sampled", sample_period=2000)
     data = capture.data.read_bytes()
-    listed = re.findall(r"(?m)^\S+ \d+ 0x(\w+) \[0x(\w+)\]: PERF_RECORD_", coretrail(*capture.command("dump")).stdout)
+    output = coretrail(*capture.command("dump")).stdout
+    listed = re.findall(r"(?m)^\S+ \d+ 0x(\w+) \[0x(\w+)\]: PERF_RECORD_", output)
     assert [data[int(offset, 16):][:int(size, 16)] for offset, size in listed] == [
         record[:48] if kind_of(record) == perfdata.AUXTRACE else record
         for record in PerfFile.read(capture.data).records]
@@ -69,7 +72,8 @@ def test_dump_lists_packets_with_their_offsets(coretrail, assemble):
     output = coretrail("dump", "-i", capture.data).stdout
     packets = re.findall(r"Idx:(\d+); ID:10;\t(.*)", output)
     assert [text for _, text in packets] == [
-        "I_ASYNC", "I_TRACE_INFO", "I_TRACE_ON", "I_ADDR_CTXT_L_64IS0 : Addr=0x400000 AArch64 EL0 NS CID=0x64",
+        "I_ASYNC", "I_TRACE_INFO", "I_TRACE_ON",
+        "I_ADDR_CTXT_L_64IS0 : Addr=0x400000 AArch64 EL0 NS CID=0x64",
         "I_TIMESTAMP : Time=0x1234", "I_ATOM_F3 : ENE", "I_ADDR_S_IS0 : Addr=0x400008", "I_EXCEPT : Type=0xe",
         "I_ADDR_L_64IS0 : Addr=0x400000", "I_OVERFLOW", "I_RESERVED : Header=0x8"]
     trace = capture.data.read_bytes()[int(re.search(r"at offset 0x(\w+)", output)[1], 16):]

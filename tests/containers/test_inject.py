@@ -80,8 +80,9 @@ def test_samples_equal_those_of_script(coretrail, read_by_perf, small, shape):
 
 def test_each_sample_has_the_mapping_of_its_time(read_by_perf, assemble):
     output = read_by_perf(assemble(TWO_LIBRARIES), "--itrace=i1i --strip", "script -F ip,sym,dso")
-    assert plain_lines(output) == ["400000 one (/opt/first)"] * 2 + ["400000 two (/opt/second)",
-                                                                    "400004 two (/opt/second)"]
+    assert plain_lines(output) == [
+        "400000 one (/opt/first)", "400000 one (/opt/first)", "400000 two (/opt/second)",
+        "400004 two (/opt/second)"]
 
 
 @pytest.mark.parametrize("options, kept", [("--itrace=i1000i", True), ("--itrace=i1000i --strip", False)])
@@ -121,14 +122,16 @@ def test_gaps_are_saved(read_by_perf, assemble):
 def test_a_copy_still_decodes(coretrail, perf, small, tmp_path):
     capture = small()
     coretrail(*capture.command("inject", "-o", tmp_path / "perf.data"))
-    output = perf(*Capture(tmp_path, capture.cache).command("script", "--itrace=b", "-F", "tid,ip,addr")).stdout
+    copy = Capture(tmp_path, capture.cache)
+    output = perf(*copy.command("script", "--itrace=b", "-F", "tid,ip,addr")).stdout
     assert branch_counts(output) == capture.edges()
 
 
 def test_build_ids_stay_and_trace_goes(coretrail, perf, small, tmp_path):
     capture = small()
     coretrail(*capture.command("inject", "--itrace=i1000il", "--strip", "-o", tmp_path / "data"))
-    assert perf("buildid-list", "-i", tmp_path / "data").stdout == perf(*capture.command("buildid-list")).stdout
+    expected = perf(*capture.command("buildid-list")).stdout
+    assert perf("buildid-list", "-i", tmp_path / "data").stdout == expected != ""
     written = PerfFile.read(tmp_path / "data")
     assert not any(map(written.of_kind, (perfdata.AUX, perfdata.AUXTRACE, perfdata.AUXTRACE_INFO)))
 
@@ -147,4 +150,5 @@ def test_a_snapshot_becomes_a_recording(read_by_perf, assemble):
 
 
 def test_strip_needs_itrace(coretrail, small, tmp_path):
-    assert "--itrace" in coretrail(*small().command("inject", "--strip", "-o", tmp_path / "x"), status=2).stderr
+    result = coretrail(*small().command("inject", "--strip", "-o", tmp_path / "data"), status=2)
+    assert "--itrace" in result.stderr

@@ -104,7 +104,7 @@ def test_many_cpus_processes_and_records(capped, tiny, tmp_path):
     recording = Recording(Unit(timestamps=True, context_ids=True), range(cpus), per_cpu=True)
     mapping = PerfFile.read(tiny.data).of_kind(perfdata.MMAP2)[0]
     packets = PacketAssembler(recording.unit, lambda text: int(text, 0))
-    start, atoms = packets.assemble(f"start {tiny.labels['main']} cid=0x7a7a7a7a"), packets.assemble("atoms E")
+    start, atoms = map(packets.assemble, [f"start {tiny.labels['main']} cid=0x7a7a7a7a", "atoms E"])
     with open(tmp_path / "data", "wb") as file:
         writer = PerfWriter(file, recording)
         for index in range(records):
@@ -121,6 +121,19 @@ def test_many_cpus_processes_and_records(capped, tiny, tmp_path):
     on_it = ["-i", tmp_path / "data", "--symfs", tiny.folder / "binaries", "--strict"]
     assert json.loads(capped("stat", "--json", *on_it).stdout)["instructions"] == 3 * records
     assert len(set(capped("script", "--itrace=i3i", "-F", "comm", *on_it).stdout.split())) == processes
+
+
+def test_an_archive_of_many_binaries(capped, tiny, tmp_path):
+    count, elf = 8000, tmp_path / "elf"
+    elf.write_bytes((tiny.folder / "binaries/app").read_bytes()[:64])  # the header alone keeps it small
+    with open(tmp_path / "data", "wb") as file:
+        writer = PerfWriter(file, Recording())
+        for index in range(count):
+            os.link(elf, tmp_path / str(index))
+            writer.mmap(Origin(100, 100, 0, 1), f"/{index}", index << 12, 1 << 12, 0)
+        writer.finish()
+    capped("archive", "-i", tmp_path / "data", "--symfs", tmp_path, "-o", tmp_path / "archive")
+    assert capped("info", "-i", tmp_path / "archive").stdout.count("  found  ") == count
 
 
 def test_offsets_past_4_gb(capped, tiny, tmp_path):

@@ -1,4 +1,4 @@
-"""Fills a folder for the fuzz targets to run in: `seeds.py CORETRAIL FOLDER`. Their seeds go in FOLDER/TARGET."""
+"""`seeds.py CORETRAIL FOLDER` fills a folder for the fuzz targets to run in, with seeds in FOLDER/TARGET."""
 import shutil
 import struct
 import subprocess
@@ -70,7 +70,8 @@ def container_seeds(capture, text):
     if settings.get("framed"):
         yield "frames", trace
     elif settings.get("metadata_version", 2):
-        elf = Elf(capture.folder / "binaries" / next(item.words[0] for item in directives if item.name == "code"))
+        name = next(directive.words[0] for directive in directives if directive.name == "code")
+        elf = Elf(capture.folder / "binaries" / name)
         configuration, _, *registers = struct.unpack_from("<6Q", metadata, 56)
         for code in elf.code()[:1]:
             yield "packets", packets_seed(code.address, [configuration, *registers],

@@ -12,8 +12,8 @@
 static void empty_folder(void)
 {
     glob_t files = {0};
-    mkdir("snapshot", 0700);
-    glob("snapshot/*", 0, NULL, &files);
+    mkdir("folder", 0700);
+    glob("folder/*", 0, NULL, &files);
     for (size_t i = 0; i < files.gl_pathc; i++)
         unlink(files.gl_pathv[i]);
     globfree(&files);
@@ -27,7 +27,7 @@ static void write_member(const uint8_t *at, const uint8_t *end)
     if (at == name || at == end)
         return;
     char path[64];
-    snprintf(path, sizeof path, "snapshot/%.*s", (int)(at - name), name);
+    snprintf(path, sizeof path, "folder/%.*s", (int)(at - name), name);
     write_file(path, at + 1, (size_t)(end - at - 1));
 }
 
@@ -44,7 +44,7 @@ static const char *write_input(const uint8_t *data, size_t size)
         mark = memmem(start, (size_t)(end - start), "\f\f", 2);
         write_member(start, mark ? mark : end);
     }
-    return "snapshot";
+    return "folder";
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -49,6 +49,8 @@ def test_kallsyms_from_another_boot(coretrail, vmlinux, tmp_path):
     (entry / "kallsyms").write_text(KALLSYMS.replace("c12345", "d98765"))
     assert sampled_symbols(coretrail, data, "--kallsyms", entry / "kallsyms") == ["idle+0x4"]
     assert sampled_symbols(coretrail, data, "--buildid-dir", tmp_path / "cache") == ["idle+0x4"]
+    coretrail("archive", "-i", data, "--kallsyms", entry / "kallsyms", "-o", tmp_path / "archive")
+    assert sampled_symbols(coretrail, tmp_path / "archive") == ["idle+0x4"]
 
 
 def write_kcore(path, parts):
@@ -78,7 +80,11 @@ def test_kcore_has_the_code_as_it_was_patched(coretrail, vmlinux, tmp_path, with
     alone = tmp_path / "alone.data"
     alone.write_bytes(data.read_bytes())
     options = ["--vmlinux", vmlinux.path] * with_vmlinux
-    for source in ([data.parent], [alone, "--kallsyms", folder / "kallsyms"]):
+    sources = [[data.parent], [alone, "--kallsyms", folder / "kallsyms"]]
+    for index in range(2):
+        coretrail("archive", "-i", *sources[index], *options, "-o", tmp_path / f"{index}.tar")
+        sources.append([tmp_path / f"{index}.tar"])
+    for source in sources:
         assert branches(coretrail, *source, *options) == {
             (IDLE, MODULE), (MODULE, unrecorded), (unrecorded, IDLE)}
         assert sampled_symbols(coretrail, *source, *options) == ["probe+0x0"]
@@ -92,6 +98,9 @@ def test_compressed_module(coretrail, vmlinux, tmp_path, compressor, suffix):
                          module=tmp_path / f"driver.ko.{suffix}")
     assert branches(coretrail, data, "--vmlinux", vmlinux.path) == {(MODULE + 4, SERVICE)}
     assert sampled_symbols(coretrail, data) == ["probe+0x0"]
+    coretrail("archive", "-i", data, "--vmlinux", vmlinux.path, "-o", tmp_path / "archive")
+    (tmp_path / f"driver.ko.{suffix}").unlink()
+    assert branches(coretrail, tmp_path / "archive") == {(MODULE + 4, SERVICE)}
 
 
 def test_module_code_after_the_veneers_needs_kallsyms(coretrail, vmlinux, tmp_path):

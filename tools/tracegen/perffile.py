@@ -1,4 +1,4 @@
-"""A finished perf.data taken apart, to be inspected or saved again in another of the forms that users have."""
+"""A finished perf.data taken apart, to be inspected or saved again in another form."""
 import itertools
 import struct
 import subprocess
