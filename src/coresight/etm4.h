@@ -44,7 +44,7 @@ struct ct_etm4 {
 /* Unless the bytes are a fragment's last, leave this many of them for later, so that no packet is cut. */
 enum { CT_ETM4_LOOKAHEAD = CT_PACKET_MAX_SIZE };
 
-/* Decodes the packets that start from FROM up to STOP, and returns where the next one starts. */
+/* Decodes the packets that start from AT up to STOP, and returns where the next one starts. */
 size_t ct_etm4_decode(const struct ct_etm4 *decoder, size_t at, size_t stop);
 
 /* From a reset state in the middle of a fragment: decodes until the state most likely equals that of a
