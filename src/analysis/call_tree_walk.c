@@ -74,7 +74,8 @@ static bool follow_visits(const struct builder *builder, struct thread *thread,
                 node->calls += is_call;
             }
         }
-        top[1] = (struct level){CT_NONE, CT_NONE, parent_of_callee(builder, top, depth), .called = true};
+        top[1] = (struct level){CT_NONE, CT_NONE, parent_of_callee(builder, top, depth),
+                                .called = !visit->restores};
         depth = depth + visit->pushes - CT_MIN(visit->pops, depth);
     }
     thread->stack.count = depth + 1;

@@ -1,5 +1,6 @@
 #include "analysis/follower.h"
 
+#include "analysis/functions.h"
 #include "analysis/range_walk.h"
 
 #include <string.h>
@@ -18,6 +19,7 @@ void ct_follower_free(struct ct_follower *follower)
     for (size_t i = 0; i < follower->threads.count; i++) {
         struct thread_entry *entry = ct_table_at(&follower->threads, i);
         ct_history_free(&entry->thread->history);
+        free(entry->thread->suspended.items);
         free(entry->thread);
     }
     ct_table_clear(&follower->threads);
@@ -156,6 +158,39 @@ static bool complete(struct ct_follower *follower, uint64_t target)
     return add_run(follower, history, run);
 }
 
+/* An interrupted system call may be made again. */
+static bool goes_on(uint64_t address, uint64_t resume_address)
+{
+    return resume_address - address <= 4;
+}
+
+/* Where the kernel is not traced, a signal shows as a thread that goes on at the start of a function, and
+ * later where it had stopped. Only then is it sure, so the handler runs on a stack of its own. */
+static bool suspend_stack(struct ct_follower *follower, uint64_t address)
+{
+    struct ct_followed_thread *thread = follower->lane->thread;
+    const struct ct_history *history = &thread->history;
+    bool may_be_handler = ct_starts_function(follower->lane->place.space, address);
+    thread->suspended_address = may_be_handler ? thread->resume_address : 0;
+    thread->suspended.count = 0;
+    for (size_t i = 0; may_be_handler && i < history->returns.count; i++)
+        if (!CT_PUSH(thread->suspended, history->returns.items[i]))
+            return ct_fail_memory(follower->error);
+    return true;
+}
+
+static bool restore_stack(struct ct_follower *follower)
+{
+    struct ct_followed_thread *thread = follower->lane->thread;
+    thread->suspended_address = 0;
+    CT_EACH (next, thread->suspended) {
+        struct ct_run run = {.source = *next - 1, .source_size = 1, .flags = CT_FLAG_CALL, .restores = true};
+        if (!change_stack(follower, &thread->history, &run) || !add_run(follower, &thread->history, &run))
+            return false;
+    }
+    return true;
+}
+
 /* A thread that left by a jump to code that is not traced comes back by that code's return. */
 static bool begin_trace(struct ct_follower *follower, uint64_t address)
 {
@@ -163,12 +198,16 @@ static bool begin_trace(struct ct_follower *follower, uint64_t address)
     struct ct_history *history = &thread->history;
     struct ct_run run = {.target = address, .flags = CT_FLAG_BRANCH | CT_FLAG_TRACE_BEGIN};
     bool may_resume = follower->options.resume_stacks && thread->stopped;
-    bool resumes = may_resume && address == thread->resume_address;
+    bool resumes = may_resume && goes_on(address, thread->resume_address);
     run.pops = may_resume && !resumes && ct_history_frames_returned(history, address) == 1;
     history->returns.count -= run.pops;
     thread->stopped = thread->interrupted = false;
     follower->lane->previous_flags = run.flags;
-    return forget_history(follower, resumes || run.pops) && add_run(follower, history, &run);
+    bool keeps_stack = resumes || run.pops, moves = may_resume && !keeps_stack;
+    bool restores = moves && goes_on(address, thread->suspended_address);
+    return (!moves || restores || suspend_stack(follower, address)) &&
+           forget_history(follower, keeps_stack) && add_run(follower, history, &run) &&
+           (!restores || restore_stack(follower));
 }
 
 /* Execution has got to ADDRESS, which is what the lane was waiting to know. */

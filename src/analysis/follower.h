@@ -15,6 +15,9 @@ struct ct_followed_thread {
     bool stopped;            /* its trace has ended and not begun again */
     bool interrupted;        /* and it may have run on untraced */
     uint64_t resume_address; /* where it would go on if nothing was missed */
+    /* The stack that what may be a signal handler interrupted, and where it would go on; 0 if none. */
+    CT_VEC(uint64_t) suspended;
+    uint64_t suspended_address;
 };
 
 /* A zeroed one is stopped. */

@@ -133,6 +133,16 @@ struct ct_function ct_function_at(struct ct_binary *binary, uint64_t address)
     return function;
 }
 
+bool ct_starts_function(const struct ct_space *space, uint64_t address)
+{
+    const struct ct_mapping *mapping = ct_space_find(space, address);
+    if (!mapping)
+        return false;
+    uint64_t own = ct_mapping_address(mapping, address);
+    struct ct_function function = ct_function_at(mapping->binary, own);
+    return function.known && function.entry == own;
+}
+
 enum ct_isa ct_isa_at(struct ct_binary *binary, uint64_t address)
 {
     switch (ct_binary_machine(binary)) {

@@ -15,6 +15,9 @@ struct ct_function {
 
 struct ct_function ct_function_at(struct ct_binary *binary, uint64_t address);
 
+/* For a run-time ADDRESS. */
+bool ct_starts_function(const struct ct_space *space, uint64_t address);
+
 /* The instruction set of code that did not run, and so has none from the trace. */
 enum ct_isa ct_isa_at(struct ct_binary *binary, uint64_t address);
 

@@ -1,19 +1,23 @@
 #include "analysis/landing.h"
 
+#include "analysis/functions.h"
 #include "base/table.h"
-#include "image/symbols.h"
 
 static struct ct_landing examine(const struct ct_space *space, uint64_t source, uint64_t target)
 {
     struct ct_landing landing = {.space = space, .source = source, .target = target};
     const struct ct_mapping *mapping = ct_space_find(space, target);
-    uint64_t offset;
-    const struct ct_symbol *symbol = mapping ? ct_mapping_symbol(mapping, target, &offset) : NULL;
-    if (symbol && symbol->is_function && offset &&
-        source - (target - offset) >= symbol->end - symbol->start) {
+    if (!mapping)
+        return landing;
+    uint64_t own = ct_mapping_address(mapping, target);
+    struct ct_function function = ct_function_at(mapping->binary, own);
+    const struct ct_symbol *symbol = function.symbol;
+    uint64_t offset = own - function.entry, size = (symbol ? symbol->end : function.end) - function.entry;
+    if (offset && (!symbol || symbol->is_function) && source - (target - offset) >= size) {
         landing.function = target - offset;
-        landing.size = symbol->end - symbol->start;
-        landing.from_other_mapping = source < mapping->start || source >= mapping->end;
+        landing.size = size;
+        /* What only the unwind table calls one function may have several entries. */
+        landing.from_other_mapping = symbol && (source < mapping->start || source >= mapping->end);
     }
     return landing;
 }

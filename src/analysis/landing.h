@@ -5,7 +5,7 @@
 
 #include "analysis/history.h"
 
-/* A cache of what symbols say about jumps. A zeroed one is empty. */
+/* A cache of what symbols and unwind tables say about jumps. A zeroed one is empty. */
 struct ct_landings {
     struct ct_landing {
         const struct ct_space *space;

@@ -17,8 +17,11 @@ static size_t operator_length(const char *name, const char *at)
 {
     if (*at != 'o' || !starts_with(at, "operator") || (at > name && !strchr(" :", at[-1])))
         return 0;
-    size_t word = strlen("operator"), signs = strspn(at + word, "<=>-");
-    return word + signs + (at[word + signs] == ' ');
+    static const char *const signs[] = {"<=>", "<<", ">>", "->", "<", ">", ""};
+    size_t length = strlen("operator"), i = 0;
+    while (!starts_with(at + length, signs[i]))
+        i++;
+    return length + strlen(signs[i]);
 }
 
 /* Just after the bracket that closes the one at AT, or NULL. */

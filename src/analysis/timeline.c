@@ -124,7 +124,7 @@ static void follow_visits(struct builder *builder, struct thread *thread, const 
 {
     const struct ct_visit *visit = event->visits, *end = visit + event->visit_count;
     for (; visit < end && !builder->failed; visit++) {
-        if (visit->instructions && visit->frame != top_of(thread)->frame)
+        if ((visit->instructions || visit->restores) && visit->frame != top_of(thread)->frame)
             move_to(builder, thread, visit);
         thread->now += pace ? ct_pace_spend(pace, visit->instructions) : visit->instructions;
         if (!thread->shown)
@@ -192,7 +192,8 @@ static bool take_event(void *context, const struct ct_walk_event *event, struct 
     }
     /* The end of trace is noticed only when it starts again, which must not stretch the calls that it ends.
      */
-    bool runs = event->kind == CT_WALK_VISITS && event->visits->instructions;
+    bool runs = event->kind == CT_WALK_VISITS &&
+                (event->visits->instructions || event->visits[event->visit_count - 1].restores);
     if (pace && (runs || thread->now == 0))
         thread->now = CT_MAX(thread->now, pace->start + pace->spent);
     if (runs && selected && !thread->shown) {

@@ -25,9 +25,15 @@ void ct_plans_clear(struct ct_plans *plans)
 
 struct ct_graph_plans *ct_plans_for(struct ct_plans *plans, struct ct_graph *graph)
 {
-    CT_EACH (known, plans->graphs)
-        if (known->graph == graph)
-            return known;
+    CT_EACH (known, plans->graphs) {
+        if (known->graph != graph)
+            continue;
+        if (known->visits.count > MOST_VISITS) {
+            memset(known->by_token, 0, CT_MAX_STEPS * sizeof *known->by_token);
+            known->visits.count = 0;
+        }
+        return known;
+    }
     size_t kept = 0;
     CT_EACH (known, plans->graphs) {
         if (atomic_load(&known->graph->references) > 1)
@@ -117,10 +123,6 @@ static void add_branch(struct planner *planner, const struct ct_range *range, ui
 bool ct_make_plan(struct ct_graph_plans *plans, struct ct_frames *frames, const struct ct_slice *slice,
                   uint32_t token)
 {
-    if (plans->visits.count > MOST_VISITS) {
-        memset(plans->by_token, 0, CT_MAX_STEPS * sizeof *plans->by_token);
-        plans->visits.count = 0;
-    }
     size_t first = plans->visits.count;
     struct planner planner = {
         .plans = plans, .frames = frames, .space = slice->place->space, .stretch = first};
@@ -132,6 +134,7 @@ bool ct_make_plan(struct ct_graph_plans *plans, struct ct_frames *frames, const 
         if (ct_may_change_stack(range))
             add_branch(&planner, range, range < last ? range[1].start : 0);
     }
-    plans->by_token[token] = (struct ct_plan){(uint32_t)first, (uint32_t)plans->visits.count};
-    return true;
+    plans->by_token[token] = (struct ct_plan){slice->ranges[step->first_range].start, (uint32_t)first,
+                                              (uint32_t)plans->visits.count};
+    return plans->visits.count <= UINT32_MAX;
 }

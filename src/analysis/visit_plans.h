@@ -12,6 +12,7 @@ struct ct_planned_visit {
 };
 
 struct ct_plan {
+    uint64_t start;      /* the address of the step */
     uint32_t first, end; /* in `visits`; the end is 0 until it is made */
 };
 
@@ -31,7 +32,7 @@ void ct_plans_clear(struct ct_plans *plans);
 /* Valid until the next call. NULL when memory runs out. */
 struct ct_graph_plans *ct_plans_for(struct ct_plans *plans, struct ct_graph *graph);
 
-/* Makes the plan of one of the slice's tokens, which may drop the others. False when memory runs out. */
+/* Makes the plan of one of the slice's tokens. False when memory runs out. */
 bool ct_make_plan(struct ct_graph_plans *plans, struct ct_frames *frames, const struct ct_slice *slice,
                   uint32_t token);
 

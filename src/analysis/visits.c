@@ -53,6 +53,7 @@ static bool take_event(void *context, const struct ct_walk_event *event, struct 
                 return ct_fail_memory(error);
             visit = ct_visit_to(walker->frames, site);
         }
+        visit.restores = run->restores;
         visit.begins = run->flags & CT_FLAG_TRACE_BEGIN;
         visit.ends = run->flags & CT_FLAG_TRACE_END;
         visit.returns = run->flags == (CT_FLAG_BRANCH | CT_FLAG_RETURN);
@@ -63,16 +64,28 @@ static bool take_event(void *context, const struct ct_walk_event *event, struct 
     return flush(walker);
 }
 
-/* NEXT is where the following step starts, or 0 at the end of a slice. */
-static inline bool follow_plan(struct walker *walker, const struct ct_planned_visit *planned,
-                               const struct ct_planned_visit *end, uint64_t next)
+/* NEXT is the plan of the following step, or NULL at the end of a slice. A visit that goes on in that step
+ * leaves its instructions in CARRIED. */
+static inline bool follow_plan(struct walker *walker, const struct ct_planned_visit *all, struct ct_plan plan,
+                               const struct ct_plan *next, uint32_t *carried)
 {
-    for (; planned < end; planned++) {
+    for (const struct ct_planned_visit *planned = all + plan.first; planned < all + plan.end; planned++) {
         struct ct_visit visit = planned->visit;
         struct ct_run branch = {.source = planned->source,
-                                .target = planned->target ? planned->target : next,
+                                .target = planned->target,
                                 .flags = planned->flags,
                                 .source_size = planned->source_size};
+        visit.instructions += *carried;
+        *carried = 0;
+        if (planned + 1 == all + plan.end && next) {
+            branch.target = next->start;
+            const struct ct_visit *following = &all[next->first].visit;
+            if (!(branch.flags & (CT_FLAG_CALL | CT_FLAG_RETURN)) && following->frame == visit.frame &&
+                !visit.is_entry && !following->is_entry && visit.instructions < UINT32_MAX / 2) {
+                *carried = visit.instructions;
+                break;
+            }
+        }
         if (!branch.target)
             visit.returns = false;
         else if (branch.flags && !ct_follow_stack(&walker->follower, &branch))
@@ -88,19 +101,17 @@ static bool follow_steps(struct walker *walker, const struct ct_slice *slice, st
     struct ct_graph_plans *plans = ct_plans_for(&walker->plans, slice->graph);
     if (!plans)
         return ct_fail_memory(error);
-    if (!ct_follower_begin_steps(&walker->follower, slice->tokens))
-        return false;
-    for (const uint32_t *token = slice->tokens, *last = token + slice->token_count - 1; token <= last;
-         token++) {
-        if (!plans->by_token[*token].end && !ct_make_plan(plans, walker->frames, slice, *token))
+    const uint32_t *token = slice->tokens, *last = token + slice->token_count - 1;
+    for (const uint32_t *each = token; each <= last; each++)
+        if (!plans->by_token[*each].end && !ct_make_plan(plans, walker->frames, slice, *each))
             return ct_fail_memory(error);
-        struct ct_plan plan = plans->by_token[*token];
-        uint64_t next = token < last ? slice->ranges[slice->steps[token[1]].first_range].start : 0;
-        if (!follow_plan(walker, plans->visits.items + plan.first, plans->visits.items + plan.end, next))
+    if (!ct_follower_begin_steps(&walker->follower, token))
+        return false;
+    for (uint32_t carried = 0; token <= last; token++)
+        if (!follow_plan(walker, plans->visits.items, plans->by_token[*token],
+                         token < last ? &plans->by_token[token[1]] : NULL, &carried))
             return false;
-    }
-    return ct_follower_end_steps(&walker->follower, slice->tokens, slice->tokens + slice->token_count) &&
-           flush(walker);
+    return ct_follower_end_steps(&walker->follower, slice->tokens, last + 1) && flush(walker);
 }
 
 static bool follow_slice(void *context, const struct ct_slice *slice, struct ct_error *error)

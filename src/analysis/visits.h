@@ -17,6 +17,7 @@ struct ct_visit {
     bool returns : 1;  /* it ends in a return instruction, which may have matched no frame */
     bool is_entry : 1; /* it starts at the first instruction of a function */
     bool is_vague : 1; /* as its frame is */
+    bool restores : 1; /* its push is no call: see ct_run */
     bool begins : 1;   /* the trace, after a pause */
     bool ends : 1;     /* the trace */
 };

@@ -15,6 +15,7 @@ struct ct_run {
     uint8_t source_size;
     uint8_t isa;
     bool is_indirect;
+    bool restores; /* the push is no call, but brings back a frame after a signal handler */
 };
 
 enum ct_walk_kind {

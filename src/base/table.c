@@ -23,23 +23,32 @@ static bool same_key(const uint8_t *a, const uint8_t *b, size_t size)
     return true;
 }
 
-static size_t home_of(const struct ct_table *table, const void *key)
+/* The bits of a slot that an index does not need hold more of the hash, so that other entries are seldom
+ * read. */
+static uint32_t tag_of(const struct ct_table *table, uint64_t hash)
 {
-    return ct_hash_bytes(key, table->key_size) & table->slot_mask;
+    return (uint32_t)hash & ~(uint32_t)table->slot_mask;
 }
 
-static uint32_t *slot_for(const struct ct_table *table, const void *key)
+static void *entry_in(const struct ct_table *table, uint32_t slot)
 {
-    size_t slot = home_of(table, key);
-    while (table->slots[slot] && !same_key(ct_table_at(table, table->slots[slot] - 1), key, table->key_size))
-        slot = (slot + 1) & table->slot_mask;
-    return &table->slots[slot];
+    return ct_table_at(table, (slot & table->slot_mask) - 1);
+}
+
+static uint32_t *slot_for(const struct ct_table *table, const void *key, uint64_t hash)
+{
+    for (size_t at = hash;; at++) {
+        uint32_t *slot = &table->slots[at & table->slot_mask];
+        if (!*slot ||
+            (tag_of(table, *slot ^ hash) == 0 && same_key(entry_in(table, *slot), key, table->key_size)))
+            return slot;
+    }
 }
 
 void *ct_table_find(const struct ct_table *table, const void *key)
 {
-    uint32_t found = table->slots ? *slot_for(table, key) : 0;
-    return found ? ct_table_at(table, found - 1) : NULL;
+    uint32_t found = table->slots ? *slot_for(table, key, ct_hash_bytes(key, table->key_size)) : 0;
+    return found ? entry_in(table, found) : NULL;
 }
 
 static bool grow(struct ct_table *table)
@@ -58,30 +67,32 @@ static bool grow(struct ct_table *table)
     table->capacity = capacity;
     table->slot_mask = capacity * 2 - 1;
     for (size_t i = 0; i < table->count; i++) {
-        size_t slot = home_of(table, ct_table_at(table, i));
+        uint64_t hash = ct_hash_bytes(ct_table_at(table, i), table->key_size);
+        size_t slot = hash & table->slot_mask;
         while (slots[slot])
             slot = (slot + 1) & table->slot_mask;
-        slots[slot] = (uint32_t)i + 1;
+        slots[slot] = tag_of(table, hash) | ((uint32_t)i + 1);
     }
     return true;
 }
 
 void *ct_table_add(struct ct_table *table, const void *key, bool *added)
 {
-    uint32_t *slot = table->slots ? slot_for(table, key) : NULL;
+    uint64_t hash = ct_hash_bytes(key, table->key_size);
+    uint32_t *slot = table->slots ? slot_for(table, key, hash) : NULL;
     if (added)
         *added = !slot || !*slot;
     if (slot && *slot)
-        return ct_table_at(table, *slot - 1);
+        return entry_in(table, *slot);
     if (!slot || table->count == table->capacity) {
         if (!grow(table))
             return NULL;
-        slot = slot_for(table, key);
+        slot = slot_for(table, key, hash);
     }
     void *entry = ct_table_at(table, table->count);
     memset(entry, 0, table->entry_size);
     memcpy(entry, key, table->key_size);
-    *slot = (uint32_t)++table->count;
+    *slot = tag_of(table, hash) | (uint32_t)++table->count;
     return entry;
 }
 

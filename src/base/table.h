@@ -10,7 +10,7 @@
 struct ct_table {
     void *entries;
     size_t count, capacity;
-    uint32_t *slots; /* an entry's index plus one, or 0 */
+    uint32_t *slots; /* an entry's index plus one within the mask and part of its hash above it, or 0 */
     size_t slot_mask;
     uint32_t key_size, entry_size;
 };

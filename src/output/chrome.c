@@ -45,6 +45,20 @@ static char *put_time(char *out, const struct ct_timeline *timeline, uint64_t ti
     return end;
 }
 
+/* Readers add a start and a duration as doubles, and drop a call whose end then passes its caller's. Where
+ * three decimals would miss the end, the duration gets more. */
+static char *put_duration(char *out, const struct ct_timeline *timeline, const struct ct_span *span)
+{
+    double start = (double)span->start / 1000, end = (double)(span->start + span->duration) / 1000;
+    if (!timeline->is_timed || start + (double)span->duration / 1000 == end)
+        return put_time(out, timeline, span->duration);
+    uint64_t whole = (uint64_t)(end - start);
+    char *point = ct_put_decimal(out, whole);
+    out = ct_put_decimal(point, (uint64_t)(1e15 + (end - start - (double)whole) * 1e15));
+    *point = '.';
+    return out;
+}
+
 /* Idle threads all have the ID 0, and unknown ones none, yet each needs its own track. */
 static uint64_t thread_id(const struct ct_timeline *timeline, uint32_t track)
 {
@@ -109,7 +123,7 @@ static void write_span(struct output *output, const struct ct_span *span)
     struct ct_writer *writer = output->writer;
     const struct ct_frame *frame = ct_frame(output->timeline->frames, span->frame);
     char *out = ct_put_text(start_event(output, "X", span->track, span->start), ",\"dur\":");
-    writer->at = ct_put_text(put_time(out, output->timeline, span->duration), ",\"name\":\"");
+    writer->at = ct_put_text(put_duration(out, output->timeline, span), ",\"name\":\"");
     write_escaped(writer, frame->key.name);
     ct_write_text(writer, "\",\"cat\":\"");
     write_escaped(writer, frame->binary_name);

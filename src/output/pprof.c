@@ -164,6 +164,15 @@ static void write_metrics(struct profile *profile, const struct ct_event *event)
         write_metric(profile, "time", "nanoseconds", true);
 }
 
+/* pprof names a profile after its first mapping, which should be the program. */
+static void write_program(struct profile *profile)
+{
+    const struct ct_frames *frames = profile->tree->frames;
+    for (uint32_t i = 0; i < frames->all.count && !profile->mappings.count; i++)
+        if (ct_frame(frames, i)->level == '.' && !strstr(ct_frame(frames, i)->binary_name, ".so"))
+            mapping_of(profile, ct_frame(frames, i)->key.binary);
+}
+
 bool ct_write_pprof(struct ct_writer *writer, const struct ct_call_tree *tree, const struct ct_event *event,
                     struct ct_error *error)
 {
@@ -178,6 +187,7 @@ bool ct_write_pprof(struct ct_writer *writer, const struct ct_call_tree *tree, c
     if (!profile.written)
         return ct_fail_memory(error);
     write_metrics(&profile, event);
+    write_program(&profile);
     int64_t comm_key = add_string(&profile, "comm");
     for (uint32_t i = 0; i < tree->nodes.count && !profile.failed && !writer->failed; i++)
         write_sample(&profile, i, event, comm_key);

@@ -56,6 +56,10 @@ def browser():
         yield driver
 
 
+def press(browser, keys):
+    webdriver.ActionChains(browser).send_keys(keys).perform()
+
+
 def pprof(path, *options):
     return run(need("go"), "tool", "pprof", *options, path, env={**os.environ, "HOME": str(path.parent)})
 
@@ -90,9 +94,37 @@ def test_folded_is_exact_for_any_jobs(coretrail, captured, shape):
     stacks = folded(coretrail, capture, "-j1")
     assert sum(stacks.values()) == sum(capture.instructions().values())
     assert list(stacks.items()) == list(folded(coretrail, capture, "-j3").items())
-    # System calls, longjmp and moves between CPUs neither lose callers nor pile them up.
+    # System calls, a signal, longjmp and moves between CPUs neither lose callers nor pile them up.
     callers = {stack[:stack.index("work")] for stack in stacks if "work" in stack}
-    assert 1 <= len(callers) <= 2 and all(stack.count("work") <= 1 for stack in stacks)
+    assert len(callers) == 1 + (shape == "system-wide") and all(stack.count("work") <= 1 for stack in stacks)
+    assert {stack[1] for stack in stacks if "main" in stack} == {"_start"}
+    assert ("workload", "on_signal") in stacks
+
+
+THROWER = """
+#include <map>
+#include <string>
+using Table = std::map<std::string, std::map<std::string, int>>;
+#define KEEP __attribute__((noipa))
+template <class T> KEEP long fill(T &table, int depth) { if (!depth) throw 1; return fill(table, depth - 1) % 7; }
+KEEP bool operator<(const Table &table, const std::map<std::string, char> *) { return table.empty(); }
+KEEP int attempt(Table &table) { try { return fill(table, 3); } catch (int) { return table < nullptr; } }
+int main() { Table table; for (int i = 0; i < 5; i++) attempt(table); }
+"""
+
+
+def test_exceptions_unwind_and_long_names_are_shortened(coretrail, cross_compile, run_emulated, record, tmp_path):
+    source = tmp_path / "thrower.cpp"
+    source.write_text(THROWER)
+    capture = record(run_emulated(cross_compile(source, "-static")))
+    stacks = folded(coretrail, capture, "--no-inline")
+    assert max(stack.count("fill<...>(...)") for stack in stacks) == 4
+    assert {stack[-3:] for stack in stacks if stack[-1].startswith("operator<(")} == {
+        ("main", "attempt(...)", "operator<(...)")}
+    full = folded(coretrail, capture, "--no-inline", "--full-names")
+    assert any(stack[-1].startswith("long fill<std::map<std::__cxx11::basic_string<char") for stack in full)
+    stripped = folded(coretrail, record(run_emulated(cross_compile(source, "-static", "-s", "-Wl,--eh-frame-hdr"))))
+    assert max(map(len, stripped)) == max(map(len, stacks))
 
 
 def test_inlined_frames_depth_and_filters(coretrail, nested):
@@ -124,6 +156,7 @@ def test_flamegraph_pl_reads_folded(export, nested):
 def test_pprof_reads_stacks_calls_and_lines(coretrail, export, nested):
     path = export(nested, "pprof")
     assert pprof_stacks(path, "instructions") == folded(coretrail, nested)
+    assert pprof(path, "-top").startswith("File: nested\n")
     calls = Counter()
     for stack, count in pprof_stacks(path, "calls").items():
         calls[stack[-1]] += count
@@ -151,11 +184,11 @@ def test_flame_graph_zooms_and_searches(coretrail, export, nested, browser):
     assert width("outer") == pytest.approx(full)
     assert width("inlined") == pytest.approx(full * weight("inlined") / weight("outer"))
     assert f"outer ({weight('outer'):,} instructions" in box("outer").find_element(By.XPATH, "..").get_attribute("textContent")
-    browser.find_element(By.ID, "search").send_keys("^(spin|recurse)$")
+    press(browser, "/^(spin|recurse)$")
     share = 100 * (weight("spin") + weight("recurse")) / sum(stacks.values())
     assert browser.find_element(By.ID, "matched").text == f"{share:.2f}% matched"
     assert box("spin").value_of_css_property("fill") == box("recurse").value_of_css_property("fill") != box("outer").value_of_css_property("fill")
-    browser.find_element(By.ID, "search").send_keys(Keys.ESCAPE)
+    press(browser, Keys.ESCAPE)
     assert width("outer") < full and browser.find_element(By.ID, "matched").text == ""
     assert browser.get_log("browser") == []
 
@@ -337,6 +370,6 @@ def test_names_stay_text_in_exports(coretrail, export, hostile, browser, tmp_pat
     path = export(hostile, "svg", "--title", HOSTILE)
     assert sum(title.text.startswith(f"{SHOWN} (") for title in ElementTree.parse(path).iter(f"{SVG}title")) == 2
     browser.get(path.as_uri())
-    browser.find_element(By.ID, "search").send_keys(SHOWN)
+    press(browser, "/" + SHOWN)
     assert browser.find_element(By.ID, "matched").text == "100.00% matched"
     assert browser.find_element(By.ID, "title").text == SHOWN and not browser.find_elements(By.TAG_NAME, "b")
