@@ -251,7 +251,7 @@ static bool take_place(struct ct_follower *follower)
 {
     struct ct_followed_lane *lane = follower->lane;
     const struct ct_place *place = follower->slice->place;
-    if (!ct_follower_flush(follower))
+    if (lane->thread && !ct_follower_flush(follower))
         return false;
     lane->place = *place;
     if (!(lane->thread = ct_follower_thread(follower, place->tid, place->cpu)) &&

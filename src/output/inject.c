@@ -279,7 +279,7 @@ static void make_room_for_history(struct ct_event *event, const struct ct_itrace
 static bool list_events(struct injection *self, const struct ct_itrace *itrace, struct ct_error *error)
 {
     size_t count = self->capture->events.count + CT_LENGTH(self->synthesized);
-    if (!CT_RESERVE(self->file.events, count) || !(self->made_up_ids = calloc(count, WORD)))
+    if (!CT_RESERVE(self->file.events, count) || !(self->made_up_ids = calloc(CT_MAX(count, 1), WORD)))
         return ct_fail_memory(error);
     CT_EACH (event, self->capture->events) {
         struct ct_event *written = &self->file.events.items[self->file.events.count++];

@@ -93,11 +93,11 @@ struct ct_binary_counts *ct_profile_choose(struct ct_profile_job *job, struct ct
                          job->options->binary, list_binaries(job, naming, list));
             return NULL;
         }
-        if (chosen && naming != BY_LOCAL_BUILD && job->local_build_id.size && chosen->build_id.size)
+        if (matches && naming != BY_LOCAL_BUILD && job->local_build_id.size && chosen->build_id.size)
             ct_notice(&job->notices, CT_NOTICE_REMARK,
                       "the file %s is not the build that ran; the profile is of build ID %s",
                       job->options->binary, ct_build_id_text(&chosen->build_id, list));
-        if (chosen)
+        if (matches)
             return chosen;
     }
     explain_absence(job, error);

@@ -1,11 +1,14 @@
 """A full disk, a closed pipe, Ctrl-C and a shrinking input leave no partial output and cause no crash."""
+import contextlib
 import os
 import re
 import resource
+import select
 import shutil
 import signal
 import stat
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -86,6 +89,26 @@ def test_a_signal_leaves_nothing(coretrail, own_capture, out, number):
 
 
 @pytest.mark.parametrize("command", ["script --itrace=b", "dump", "inject --itrace=b"])
+@pytest.mark.parametrize("interrupt", [False, True])
+def test_a_long_run_shows_progress_and_erases_it(coretrail, own_capture, interrupt):
+    screen, terminal = os.openpty()
+    with start(coretrail, own_capture.command("script", "--itrace=b", "-j1"), stderr=terminal,
+               preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+        os.close(terminal)
+        process.stdout.read(1)
+        time.sleep(0.6)  # the full pipe holds the run up
+        while not select.select([screen], [], [], 0)[0]:
+            assert process.stdout.read(4096)
+        if interrupt:
+            process.send_signal(signal.SIGINT)
+        process.communicate()
+    shown = b""
+    with contextlib.suppress(OSError), open(screen, "rb", buffering=0) as file:
+        while part := file.read(4096):
+            shown += part
+    assert re.fullmatch(rb"(\033\[K\d+ of \d+ MB \(\d+%\)\r)+\r\033\[K", shown)
+
+
 def test_shrinking_input(coretrail, own_capture, command):
     arguments = own_capture.command(*command.split(), "--jobs=1")
     with start(coretrail, arguments) as process:

@@ -79,8 +79,8 @@ def test_instructions_as_bytes_and_text(script, calls):
 def test_brstackinsn_lists_what_ran(script, captured):
     capture = captured()
     ran = script(capture, "--itrace=i1i", "-F", "ip").split()
-    listings = re.split(r"^ +(\d+) +\w+$", script(capture, "--itrace=i5000il8", "-F", "period,ip,brstackinsn"),
-                        flags=re.M)
+    text = script(capture, "--itrace=i5000il8", "-F", "period,ip,brstackinsn")
+    listings = re.split(r"^ +(\d+) +\w+$", text, flags=re.M)
     position = blocks = 0
     for period, listing in zip(listings[1::2], listings[2::2]):
         position += int(period)
@@ -224,8 +224,8 @@ def test_injected_samples_print_as_in_perf(coretrail, perf, captured, tmp_path, 
     coretrail(*capture.command("inject", "--itrace=i2000il4g", "--strip", "-o", tmp_path / "perf.data"))
     arguments = ["--buildid-dir", capture.cache, "script", "-i", tmp_path / "perf.data", *options.split()]
     # perf takes a PLT entry for an inlined function, and gives it the line ":0".
-    assert_same(re.sub(r"^  workload\[\w+]$", "  :0", coretrail(*arguments, "--no-inline").stdout, flags=re.M),
-                perf(*arguments, "--no-inline").stdout)
+    ours, theirs = (program(*arguments, "--no-inline").stdout for program in (coretrail, perf))
+    assert_same(re.sub(r"^  workload\[\w+]$", "  :0", ours, flags=re.M), theirs)
 
 
 @pytest.mark.parametrize("options", [
