@@ -60,7 +60,7 @@ static bool follow_visits(const struct builder *builder, struct thread *thread,
         if (visit->instructions || (visit->pushes && top->frame == CT_NONE)) {
             bool stays = visit->function == top->function;
             bool is_call = top->called | (visit->is_entry & !stays); /* the second is a tail call */
-            top->frame = stays & visit->is_vague ? top->frame : visit->frame;
+            top->frame = (stays & visit->is_vague) ? top->frame : visit->frame;
             top->function = visit->function;
             top->called = false;
             uint64_t cost = pace && visit->instructions ? ct_pace_spend(pace, visit->instructions) : 0;

@@ -165,7 +165,7 @@ static void write_label(struct ct_writer *writer, const char *name, double width
 static void write_frame(const struct picture *picture, const struct ct_flame *flame, uint64_t start)
 {
     struct ct_writer *writer = picture->writer;
-    double x = MARGIN + (double)start * picture->scale, width = (double)flame->total * picture->scale;
+    double x = (double)MARGIN + (double)start * picture->scale, width = (double)flame->total * picture->scale;
     unsigned y = TOP + flame->depth * ROW;
     ct_writef(writer, "<g data-at=\"%" PRIu64 " %" PRIu64 " %u\"%s%s>", start, flame->total, flame->depth,
               width < narrowest ? " display=\"none\"" : "", width < thin ? " class=\"thin\"" : "");
@@ -274,7 +274,7 @@ bool ct_write_svg(struct ct_writer *writer, const struct ct_flames *flames, cons
         .flames = flames,
         .unit = caption->unit,
         .total = flames->list.items->total,
-        .scale = (PAGE_WIDTH - 2.0 * MARGIN) / (double)flames->list.items->total,
+        .scale = (PAGE_WIDTH - 2 * MARGIN) / (double)flames->list.items->total,
         .shares = CT_TABLE(const char *, struct share),
     };
     bool ok = rank_binaries(&picture);

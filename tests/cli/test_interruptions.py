@@ -88,7 +88,6 @@ def test_a_signal_leaves_nothing(coretrail, own_capture, out, number):
     assert process.returncode == -number and not list(out.parent.iterdir())
 
 
-@pytest.mark.parametrize("command", ["script --itrace=b", "dump", "inject --itrace=b"])
 @pytest.mark.parametrize("interrupt", [False, True])
 def test_a_long_run_shows_progress_and_erases_it(coretrail, own_capture, interrupt):
     screen, terminal = os.openpty()
@@ -109,6 +108,7 @@ def test_a_long_run_shows_progress_and_erases_it(coretrail, own_capture, interru
     assert re.fullmatch(rb"(\033\[K\d+ of \d+ MB \(\d+%\)\r)+\r\033\[K", shown)
 
 
+@pytest.mark.parametrize("command", ["script --itrace=b", "dump", "inject --itrace=b"])
 def test_shrinking_input(coretrail, own_capture, command):
     arguments = own_capture.command(*command.split(), "--jobs=1")
     with start(coretrail, arguments) as process:
