@@ -150,13 +150,13 @@ static struct ct_link *place(struct ct_graph *graph, const struct ct_link *link)
 
 static bool grow_links(struct ct_graph *graph)
 {
-    size_t hashes = graph->link_mask + 1;
+    size_t hashes = graph->link_mask + 1, growth = hashes == FIRST_LINK_HASHES ? 4 : 2;
     struct ct_link *old = graph->links, *end = graph->links_end,
-                   *larger = ct_pages_reserve(LINKS_SIZE(4 * hashes), 0);
+                   *larger = ct_pages_reserve(LINKS_SIZE(growth * hashes), 0);
     if (!larger)
         return false;
     graph->links = graph->links_end = larger;
-    graph->link_mask = 4 * hashes - 1;
+    graph->link_mask = growth * hashes - 1;
     for (const struct ct_link *link = old; link < end; link++)
         if (link->from)
             place(graph, link);

@@ -96,7 +96,7 @@ uint32_t ct_graph_enter(struct ct_graph *graph, const struct ct_location *at);
 static inline struct ct_link *ct_link_home(struct ct_link *links, size_t mask, uint32_t from,
                                            uint32_t question, uint64_t argument)
 {
-    uint64_t hash = (argument << 17 ^ question) * 0x9e3779b97f4a7c15ULL;
+    uint64_t hash = (argument + (uint64_t)question * 9) * 0x9e3779b97f4a7c15ULL;
     struct ct_link *row = &links[hash >> 44 & mask];
     __asm__("" : "+r"(row)); /* or compilers add FROM first */
     return row + from;
@@ -104,7 +104,7 @@ static inline struct ct_link *ct_link_home(struct ct_link *links, size_t mask, u
 
 static inline bool ct_link_is(const struct ct_link *link, uint32_t from, uint32_t question, uint64_t argument)
 {
-    return !((link->from ^ from) | (link->question ^ question) | (link->argument ^ argument));
+    return link->from == from && link->question == question && link->argument == argument;
 }
 
 /* Links are valid until the graph is next asked something. NULL if there is none yet. */

@@ -7,7 +7,7 @@ static size_t bytes_in_use(const struct ct_backlog *backlog)
     return (size_t)(backlog->end - backlog->origin + 7) / 8;
 }
 
-static bool make_room(struct ct_backlog *backlog, size_t positions, size_t elements)
+static inline bool make_room(struct ct_backlog *backlog, size_t positions, size_t elements)
 {
     return CT_RESERVE(backlog->bits, bytes_in_use(backlog) + positions / 8 + 16) &&
            CT_RESERVE(backlog->elements, elements);
@@ -75,30 +75,25 @@ bool ct_backlog_add(struct ct_backlog *backlog, const struct ct_packet *element,
     return true;
 }
 
-bool ct_backlog_add_phrases(struct ct_backlog *backlog, struct ct_phrase_parser *parser, size_t *at,
-                            uint32_t limit)
+bool ct_backlog_add_phrases(struct ct_backlog *backlog, const struct ct_phrase *phrase,
+                            const struct ct_phrase *end, uint32_t limit)
 {
-    if (!make_room(backlog, (size_t)(CT_PHRASE_WINDOW + CT_PHRASE_PACKETS) * MAX_PACKET_ATOMS,
-                   CT_PHRASE_WINDOW))
+    size_t count = (size_t)(end - phrase);
+    if (!make_room(backlog, count * CT_PHRASE_PACKETS * MAX_PACKET_ATOMS, count))
         return false;
     struct bit_writer writer = open_bits(backlog);
     struct ct_waiting *next = backlog->elements.items + backlog->elements.count;
-    struct ct_phrase_cursor cursor = ct_phrases_open(parser, *at);
-    while (cursor.at < cursor.end && *cursor.shape) {
-        struct ct_phrase phrase = ct_phrase_peek(cursor);
-        put_two_packets(&writer, ct_packet_atoms[phrase.headers & 0xff],
-                        ct_packet_atoms[phrase.headers >> 8 & 0xff]);
-        put_two_packets(&writer, ct_packet_atoms[phrase.headers >> 16 & 0xff],
-                        ct_packet_atoms[phrase.headers >> 24]);
+    for (; phrase < end; phrase++) {
+        uint32_t headers = phrase->headers | CT_PHRASE_ENDS_IN_ATOM;
+        put_two_packets(&writer, ct_packet_atoms[headers & 0xff], ct_packet_atoms[headers >> 8 & 0xff]);
+        put_two_packets(&writer, ct_packet_atoms[headers >> 16 & 0xff], ct_packet_atoms[headers >> 24]);
         *next = (struct ct_waiting){
             position_of(backlog, writer),
             0,
             true,
-            {.kind = CT_PACKET_ADDRESS, .value = phrase.address, .atoms = CT_NO_ATOMS, .has_address = true}};
-        next += phrase.has_address;
-        ct_phrase_pass(&cursor, phrase);
+            {.kind = CT_PACKET_ADDRESS, .value = phrase->address, .atoms = CT_NO_ATOMS, .has_address = true}};
+        next += headers != phrase->headers;
     }
-    *at = ct_phrases_close(parser, cursor);
     backlog->elements.count = (size_t)(next - backlog->elements.items);
     close_bits(backlog, writer, limit);
     return true;

@@ -33,8 +33,8 @@ static inline uint32_t ct_backlog_atoms(const struct ct_backlog *backlog, uint64
  */
 bool ct_backlog_add(struct ct_backlog *backlog, const struct ct_packet *element, uint32_t weight,
                     uint32_t limit);
-bool ct_backlog_add_phrases(struct ct_backlog *backlog, struct ct_phrase_parser *parser, size_t *at,
-                            uint32_t limit);
+bool ct_backlog_add_phrases(struct ct_backlog *backlog, const struct ct_phrase *phrase,
+                            const struct ct_phrase *end, uint32_t limit);
 
 /* These return false if the trace asks for what cannot be. Timestamps and cycle counts outlive a cancel. */
 bool ct_backlog_commit(struct ct_backlog *backlog, uint64_t count);

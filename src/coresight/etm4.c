@@ -236,27 +236,35 @@ static size_t take_phrases(const struct ct_etm4 *decoder, const struct ct_flow *
                            struct ct_phrase_parser *parser, size_t at)
 {
     struct ct_etm4_state *state = decoder->state;
-    if (at >= parser->stop || decoder->bytes[at] < CT_FIRST_ATOM_HEADER || state->sync != CT_IN_SYNC ||
-        state->held.kind != CT_PACKET_BAD)
-        return at;
-    if (decoder->config->keeps_backlog)
-        decoder->recorder->failed |=
-            !ct_backlog_add_phrases(&state->backlog, parser, &at, decoder->config->format.max_speculation);
-    else if (state->flow.position == CT_POSITION_KNOWN && state->flow.core.has_context)
-        at = ct_follow_phrases(flow, parser, at);
+    enum { WORTH_FOLLOWING = 1024 };
+    const struct ct_etm4_config *config = decoder->config;
+    while (state->sync == CT_IN_SYNC && state->held.kind == CT_PACKET_BAD &&
+           (config->keeps_backlog ||
+            (state->flow.position == CT_POSITION_KNOWN && state->flow.core.has_context)) &&
+           ct_phrases_find(parser, at)) {
+        const struct ct_phrase *end = parser->last;
+        if (config->keeps_backlog)
+            decoder->recorder->failed |=
+                !ct_backlog_add_phrases(&state->backlog, parser->next, end, config->format.max_speculation);
+        else
+            end = ct_follow_phrases(flow, parser->next, end);
+        at = ct_phrases_take(parser, end);
+        if (state->backlog.committed - state->backlog.followed > WORTH_FOLLOWING)
+            ct_follow_backlog(flow, &state->backlog, false);
+        if (end != parser->last)
+            break;
+    }
     return at;
 }
 
 size_t ct_etm4_decode(const struct ct_etm4 *decoder, size_t at, size_t stop)
 {
-    enum { WORTH_FOLLOWING = 1024 };
     struct ct_flow flow = flow_of(decoder);
     struct ct_backlog *backlog = &decoder->state->backlog;
     struct ct_phrase_parser parser;
-    parser.bytes = decoder->bytes;
-    parser.stop = CT_MIN(stop, decoder->size - CT_MIN(decoder->size, CT_PHRASE_MAX_SIZE));
-    parser.history = &decoder->state->history;
-    parser.end = 0;
+    ct_phrases_start(&parser, decoder->bytes,
+                     CT_MIN(stop, decoder->size - CT_MIN(decoder->size, CT_PHRASE_MAX_SIZE)),
+                     &decoder->state->history);
     while (at < stop && !decoder->recorder->failed) {
         if (decoder->state->sync == CT_SEEKING_ASYNC) {
             at = seek_async(decoder, at, stop);
@@ -265,8 +273,6 @@ size_t ct_etm4_decode(const struct ct_etm4 *decoder, size_t at, size_t stop)
         at = take_phrases(decoder, &flow, &parser, at);
         if (at < stop)
             at = decode_packet(decoder, &flow, at);
-        if (backlog->committed - backlog->followed > WORTH_FOLLOWING)
-            ct_follow_backlog(&flow, backlog, false);
     }
     ct_follow_backlog(&flow, backlog, false);
     decoder->recorder->failed |= *decoder->recorder->graph && (*decoder->recorder->graph)->failed;

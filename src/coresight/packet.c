@@ -21,20 +21,20 @@ const uint32_t ct_packet_atoms[256] = {
 };
 
 #define EXACT(index) {~0ULL, 0, 0, 0, 0, 0, index, 1}
-#define SHORT(set, bits, size) {~0ULL << ((bits) + 2 - (set)), 0, 0x7f, (bits) > 7 ? 0xff00 : 0, 1 - (set), set, 0, size}
-#define LONG(set, kept, size) {kept, ~(kept) & ~0xffffULL, 0x7f, (set) ? 0xff00 : 0x7f00, 1 - (set), set, 0, size}
+#define FORM(set, kept, whole, second_byte) {kept, whole, second_byte, set, 4 >> (set), 2 >> (set), 0, 1}
+#define SHORT(set, bits) FORM(set, ~0ULL << ((bits) + 2 - (set)), 0, (bits) > 7 ? 0xff00 : 0)
+#define LONG(set, kept) FORM(set, kept, ~(kept) & ~0xffffULL, (set) ? 0xff00 : 0x7f00)
 
-const struct ct_address_form ct_address_forms[16][2] = {
-    [0x0] = {EXACT(0), EXACT(0)},
-    [0x1] = {EXACT(1), EXACT(1)},
-    [0x2] = {EXACT(2), EXACT(2)},
-    [0x5] = {SHORT(0, 7, 2), SHORT(0, 15, 3)},
-    [0x6] = {SHORT(1, 7, 2), SHORT(1, 15, 3)},
-    [0xa] = {LONG(0, ~0ULL << 32, 5), LONG(0, ~0ULL << 32, 5)},
-    [0xb] = {LONG(1, ~0ULL << 32, 5), LONG(1, ~0ULL << 32, 5)},
-    [0xd] = {LONG(0, 0ULL, 9), LONG(0, 0ULL, 9)},
-    [0xe] = {LONG(1, 0ULL, 9), LONG(1, 0ULL, 9)},
+const struct ct_address_form ct_address_forms[10][4] = {
+    [1] = {EXACT(0), EXACT(1), EXACT(2)},
+    [2] = {[1] = SHORT(0, 7), SHORT(1, 7)},
+    [3] = {[1] = SHORT(0, 15), SHORT(1, 15)},
+    [5] = {[2] = LONG(0, ~0ULL << 32), LONG(1, ~0ULL << 32)},
+    [9] = {[1] = LONG(0, 0ULL), LONG(1, 0ULL)},
 };
+
+/* By the low four bits of the header. A short one has a third byte if its second says so. */
+static const uint8_t address_sizes[16] = {1, 1, 1, 0, 0, 2, 2, 0, 0, 0, 5, 5, 0, 9, 9, 0};
 /* clang-format on */
 
 static uint8_t protocol_version(const struct ct_trace_unit *unit)
@@ -85,7 +85,7 @@ void ct_packet_format_init(struct ct_packet_format *format, const struct ct_trac
                    headers[i].last - headers[i].first + 1U);
     bool has_q = unit->trcidr0 >> 15 & 3;
     for (unsigned low = 0; low < 16; low++) {
-        bool is_address = ct_address_forms[low][0].size;
+        bool is_address = address_sizes[low];
         if (is_address)
             format->kinds[0x90 + low] = CT_PACKET_ADDRESS;
         if (has_q && (low < 0xc ? is_address : low == 0xc || low == 0xf))
@@ -119,9 +119,9 @@ static void remember_address(struct ct_packet_history *history, uint64_t address
 static void read_address(struct ct_packet_history *history, const uint8_t *bytes, unsigned low_bits,
                          struct ct_packet *packet)
 {
-    const struct ct_address_form *form = &ct_address_forms[low_bits][bytes[1] >> 7];
+    packet->size = (uint8_t)(address_sizes[low_bits] + (address_sizes[low_bits] == 2 && bytes[1] >> 7));
+    const struct ct_address_form *form = &ct_address_forms[packet->size][low_bits & 3];
     packet->value = ct_address_unpack(form, ct_load(bytes + 1, 8), history->addresses[form->recalled]);
-    packet->size = form->size;
     packet->has_address = true;
     remember_address(history, packet->value);
 }

@@ -105,23 +105,25 @@ size_t ct_find_async(const uint8_t *bytes, size_t size);
 /* How many of the bytes are not padding, for which sinks use zeros or Ignore packets. */
 size_t ct_count_unpadded(const uint8_t *bytes, size_t size);
 
-/* How an address is packed, as masks, so that all forms unpack without a branch. */
+/* How an address is packed, as masks and factors, so that all forms unpack without a jump. */
 struct ct_address_form {
-    uint64_t kept;                    /* the bits that come from history */
-    uint64_t whole;                   /* the payload bits that stay where they are */
-    uint16_t first_byte, second_byte; /* the masks of those two, which move */
-    uint8_t shift, set, recalled;
-    uint8_t size; /* of the payload, plus one; 0 for a header that is no address */
+    uint64_t kept;        /* the bits that come from history */
+    uint64_t whole;       /* the payload bits that stay where they are */
+    uint32_t second_byte; /* the mask of that byte, which moves, as the first does */
+    uint32_t set;
+    uint16_t first_factor, second_factor;
+    uint16_t recalled, is_address;
 };
 
-/* By the low four bits of a target address header, and then the top bit of the next byte. */
-extern const struct ct_address_form ct_address_forms[16][2];
+/* By a target address packet's size and the low two bits of its header. Those of size 0 give address 0. */
+extern const struct ct_address_form ct_address_forms[10][4];
 
 static inline uint64_t ct_address_unpack(const struct ct_address_form *form, uint64_t payload,
                                          uint64_t earlier)
 {
-    uint64_t low = ((payload & form->first_byte) << 1 | (payload & form->second_byte)) << form->shift;
-    return (earlier & form->kept) | (low | (payload & form->whole) | form->set);
+    uint32_t low = ((uint32_t)payload & 0x7f) * form->first_factor |
+                   ((uint32_t)payload & form->second_byte) * form->second_factor;
+    return (earlier & form->kept) | ((low | form->set) | (payload & form->whole));
 }
 
 #endif

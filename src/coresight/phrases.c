@@ -1,8 +1,8 @@
 #include "coresight/phrases.h"
 
-/* A question is a phrase's headers, or CT_ASK_FREELY and atoms. This bit of it says that an address follows.
- */
-enum { ADDRESS_BIT = 30, STEP_ATOMS = 12 };
+/* A question is a phrase's headers, or else CT_ASK_FREELY with atoms and, unless an address follows,
+ * CT_PHRASE_ENDS_IN_ATOM. */
+enum { STEP_ATOMS = 12 };
 
 /* Works out a link for plain execution. For anything more, one without a token sends the caller to the
  * careful path. NULL if the graph is full. */
@@ -13,8 +13,9 @@ static const struct ct_link *learn(const struct ct_flow *flow, uint32_t block, u
     const struct ct_link *known = ct_graph_find(graph, block, question, address);
     if (known || graph->full)
         return known;
-    bool is_phrase = question >> 31, has_address = (question >> ADDRESS_BIT & 1) != is_phrase;
-    uint32_t packets[CT_PHRASE_PACKETS] = {question % CT_ASK_FREELY}, headers = question | 1U << ADDRESS_BIT;
+    bool is_phrase = question >> 31, has_address = !(question & CT_PHRASE_ENDS_IN_ATOM);
+    uint32_t packets[CT_PHRASE_PACKETS] = {question % CT_ASK_FREELY},
+             headers = question | CT_PHRASE_ENDS_IN_ATOM;
     size_t packet_count = !is_phrase;
     for (uint32_t rest = is_phrase ? headers >> (__builtin_ctz(headers) & ~7) : 0; rest; rest >>= 8)
         packets[packet_count++] = ct_packet_atoms[rest & 0xff];
@@ -65,7 +66,7 @@ static inline const struct ct_link *look_up(const struct ct_flow *flow, struct r
     const struct ct_link *link =
         ct_link_home(runner->links, runner->link_mask, runner->block, question, address);
     if (__builtin_expect(!ct_link_is(link, runner->block, question, address), false)) {
-        if (!question || !(link = learn(flow, runner->block, question, address)))
+        if (!(link = learn(flow, runner->block, question, address)))
             return NULL;
         refresh(flow, runner);
     }
@@ -94,25 +95,18 @@ static inline bool stop_running(const struct ct_flow *flow, struct runner runner
     return graph->full;
 }
 
-size_t ct_follow_phrases(const struct ct_flow *flow, struct ct_phrase_parser *parser, size_t at)
+const struct ct_phrase *ct_follow_phrases(const struct ct_flow *flow, const struct ct_phrase *phrase,
+                                          const struct ct_phrase *end)
 {
     struct runner runner;
     for (bool goes_on = true;
-         goes_on && at < parser->stop && start_running(flow, CT_PHRASE_WINDOW, &runner);) {
-        struct ct_phrase_cursor cursor = ct_phrases_open(parser, at);
-        while (cursor.at < cursor.end) {
-            struct ct_phrase phrase = ct_phrase_peek(cursor);
-            const struct ct_link *link =
-                look_up(flow, &runner, phrase.headers ^ phrase.has_address << ADDRESS_BIT, phrase.address);
-            if (!link)
-                break;
+         goes_on && phrase < end && start_running(flow, (size_t)(end - phrase), &runner);) {
+        for (const struct ct_link *link;
+             phrase < end && (link = look_up(flow, &runner, phrase->headers, phrase->address)); phrase++)
             run(&runner, link);
-            ct_phrase_pass(&cursor, phrase);
-        }
-        at = ct_phrases_close(parser, cursor);
-        goes_on = stop_running(flow, runner) || cursor.at >= cursor.end;
+        goes_on = stop_running(flow, runner);
     }
-    return at;
+    return phrase;
 }
 
 /* The committed atoms that come next, and what may be taken with them. */
@@ -155,9 +149,10 @@ static bool follow_plain_stretches(const struct ct_flow *flow, struct ct_backlog
             break;
         unsigned has_address = stretch.after ? stretch.after->is_target & (at + count == stretch.end) : 0;
         uint64_t address = stretch.after ? stretch.after->element.value & -(uint64_t)has_address : 0;
-        const struct ct_link *link = look_up(
-            flow, &runner, CT_ASK_FREELY | has_address << ADDRESS_BIT | ct_backlog_atoms(backlog, at, count),
-            address);
+        const struct ct_link *link = look_up(flow, &runner,
+                                             CT_ASK_FREELY | !has_address * CT_PHRASE_ENDS_IN_ATOM |
+                                                 ct_backlog_atoms(backlog, at, count),
+                                             address);
         if (!link)
             break;
         run(&runner, link);

@@ -5,9 +5,10 @@
 #include "coresight/backlog.h"
 #include "coresight/flow.h"
 
-/* Follows the phrases from AT on, and returns where it met anything else. The flow's position is known, and
- * the trace has neither speculation nor a return stack. */
-size_t ct_follow_phrases(const struct ct_flow *flow, struct ct_phrase_parser *parser, size_t at);
+/* Follows phrases up to END, or up to the one that it returns, which needs care. The flow's position is
+ * known, and the trace has neither speculation nor a return stack. */
+const struct ct_phrase *ct_follow_phrases(const struct ct_flow *flow, const struct ct_phrase *phrase,
+                                          const struct ct_phrase *end);
 
 /* Follows what is committed. Unless told to take ALL, it leaves the last few atoms until it knows what comes
  * after them, so that the steps are the same whenever it is called. */
