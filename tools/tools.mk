@@ -21,6 +21,8 @@ demo-capture: test-build
 	PYTHONPATH=tools $(PYTHON) -m tracegen emulate --build $(BUILD) -o $(BUILD)/demo/capture --directory /bin \
 		--set timestamps=1 --set context_ids=1 --set cycle_threshold=64 $(DEMO)/bin/huffman
 	cp $(BUILD)/demo/capture/perf.data $(BUILD)/demo/capture/truth.instructions $(DEMO)
+	$(MAKE) demo
+	cp $(BUILD)/demo/flame.svg docs
 
 bench: test-build
 	@tools/install-packages bench

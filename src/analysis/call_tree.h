@@ -11,7 +11,7 @@
 enum {
     CT_CALL_TREE_LIMIT = 1 << 21, /* nodes; past it, new stacks are cut short */
     CT_DEFAULT_MAX_STACK = 1024,
-    CT_RECENT_CHILD_BITS = 14,
+    CT_RECENT_CHILD_BITS = 15,
 };
 
 /* Whose stacks a root holds. */

@@ -193,6 +193,13 @@ def test_flame_graph_zooms_and_searches(coretrail, export, nested, browser):
     assert browser.get_log("browser") == []
 
 
+def test_the_readmes_picture_is_the_demos(coretrail):
+    demo = TESTS.parent / "examples" / "demo"
+    picture = coretrail("export", "-i", demo / "perf.data", "--symfs", demo, "--format=svg",
+                        "--title", "huffman: every instruction").stdout
+    assert picture == (TESTS.parent / "docs" / "flame.svg").read_text(), "copy it from `make demo`"
+
+
 def timeline(path):
     data = json.loads(path.read_text())
     return data["otherData"], [event for event in data["traceEvents"] if event["ph"] != "M"]
