@@ -130,18 +130,9 @@ def test_a_file_cut_anywhere_gives_what_came_before(coretrail, small, tmp_path):
     assert lengths == sorted(lengths) and len(set(lengths)) > 4 and lengths[-1] == len(whole)
 
 
-def as_simpleperf(file):
-    """It has its own names for events, a version 1 block for each CPU, and records of its own."""
-    names = b"simpleperf_version\0001.0\0event_type_info\0cs-etm,10,0\ndummy,1,9\0"
-    own_record = struct.pack("<IHH", 32769, 0, 24) + bytes(16)
-    features = {number: body for number, body in file.features.items()
-                if number != perfdata.FEATURE_EVENT_DESC}
-    return PerfFile(file.events, [own_record, *file.records], {**features, 129: names})
-
-
 def test_simpleperf(coretrail, small, tmp_path):
     capture = small("system-wide", protocol="etmv4", framed=True, metadata_version=1)
-    data = as_simpleperf(PerfFile.read(capture.data)).save(tmp_path / "data")
+    data = PerfFile.read(capture.data).as_simpleperf().save(tmp_path / "data")
     output = coretrail("--buildid-dir", capture.cache, *BRANCHES, "--strict", "-i", data).stdout
     assert branch_counts(output) == capture.edges()
     description = coretrail("info", "-i", data).stdout

@@ -113,6 +113,17 @@ def test_call_chains_are_saved(read_by_perf, small, shape):
     assert any(sample.returns for sample in capture.samples())
 
 
+def test_simpleperf_becomes_readable(read_by_perf, small, tmp_path):
+    capture = small("sampled", sample_period=5000)
+    PerfFile.read(capture.data).as_simpleperf().save(tmp_path / "perf.data")
+    lines = plain_lines(read_by_perf(Capture(tmp_path, capture.cache), "--itrace=i1000il4",
+                                     "script -F comm,event,ip,dso"))
+    assert sorted(int(line.split()[2], 16) for line in lines if "cpu-cycles" in line) == sorted(
+        sample.ip for sample in capture.samples())
+    assert len(lines) > 4 * len(capture.samples())
+    assert all(line.startswith("workload") and "(/" in line for line in lines)
+
+
 def test_gaps_are_saved(read_by_perf, assemble):
     capture = assemble("code app\n function main\n b main\ntrace\n start main\n atoms E\n overflow")
     assert "overflow" in read_by_perf(capture, "--itrace=be", "script --itrace=e -D",

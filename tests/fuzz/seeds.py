@@ -99,6 +99,7 @@ def all_seeds(coretrail, folder):
     yield "perf_data", made("aux-samples", TIMED + " aux-sample-size=64" + CARRIER).data.read_bytes()
     yield "perf_data", bytes(PerfFile.read(sampled.data).compressed())
     yield "perf_data", bytes(PerfFile.read(sampled.data).compressed(COMPRESSED))
+    yield "perf_data", bytes(PerfFile.read(sampled.data).as_simpleperf())
     yield "perf_data", output(sampled, "inject", "--itrace=i2ibg4l4")
     yield "counts", output(sampled, "profile", "--format=counts")
     yield "snapshot", output(made("snapshot", TIMED + " framed core=Cortex-A53" + CARRIER), "archive")

@@ -9,7 +9,7 @@ from typing import Iterator
 from . import perfdata
 
 COMPRESSED, COMPRESSED2 = 81, 83
-FEATURE_DIR_FORMAT, FEATURE_COMPRESSED = 24, 27
+FEATURE_DIR_FORMAT, FEATURE_COMPRESSED, FEATURE_SIMPLEPERF_META = 24, 27, 129
 
 
 def kind_of(record: bytes) -> int:
@@ -92,6 +92,23 @@ class PerfFile:
                 records.append(struct.pack("<IHH", kind, 0, 8 + len(part)) + part)
         settings = struct.pack("<5I", 1, 1, 1, 2, 1 << 24)  # version, zstd, level, ratio and buffer size
         return self.with_records(records).with_feature(FEATURE_COMPRESSED, settings)
+
+    def as_simpleperf(self) -> "PerfFile":
+        """With plain sample IDs in place of identifiers, and its own event names and records."""
+        def with_plain_id(record: bytes) -> bytes:
+            if kind_of(record) == perfdata.SAMPLE:
+                return record[:8] + record[16:40] + record[8:16] + record[40:]
+            return record[:-16] + record[-8:] + record[-16:-8] if kind_of(record) < 64 else record
+
+        identifier_and_id = 1 << 16 | 1 << 6
+        events = [(attribute[:24] + struct.pack("<Q", struct.unpack_from("<Q", attribute, 24)[0] ^
+                                                identifier_and_id) + attribute[32:], ids)
+                  for attribute, ids in self.events]
+        features = {number: body for number, body in self.features.items()
+                    if number != perfdata.FEATURE_EVENT_DESC}
+        features[FEATURE_SIMPLEPERF_META] = b"event_type_info\0cs-etm,10,0\ndummy,1,9\ncpu-cycles,0,0\0"
+        kernel_symbols = struct.pack("<IHH16x", 32769, 0, 24)
+        return PerfFile(events, [kernel_symbols, *map(with_plain_id, self.records)], features)
 
     def save_as_directory(self, folder: Path, files: int) -> Path:
         """As `perf record --threads` leaves it: the kernel's records are spread over data.0, data.1..."""
