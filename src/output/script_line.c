@@ -175,70 +175,87 @@ bool ct_script_write_sample(void *context, const struct ct_sample *sample, struc
     return ct_script_may_go_on(script, error);
 }
 
-enum { LINE_ROOM = 2 * CT_COPY_STRIDE + CT_PIECE_SLACK };
-_Static_assert((CT_BATCH + 1) * LINE_ROOM <= CT_WRITER_MAX_RESERVE, "a batch of short lines fits");
+/* Lines that are a head and one piece each. */
+struct plain_lines {
+    const struct ct_head *head;
+    size_t count, longest;
+    const struct ct_piece *pieces[CT_BATCH];
+};
 
-/* Copying more than a line costs less than finding out where it ends. STRIDES is a constant. */
-static inline __attribute__((always_inline)) char *copy_strides(char *out, const struct ct_head *head,
-                                                                const struct ct_piece *const *pieces,
-                                                                size_t count, size_t strides)
+enum { SHORT_HEAD = 2 * CT_COPY_STRIDE, SHORT_LINE = SHORT_HEAD + CT_PIECE_SLACK };
+_Static_assert((CT_BATCH + 1) * SHORT_LINE <= CT_WRITER_MAX_RESERVE, "a batch of short lines fits");
+
+/* Copying a constant LENGTH, more than any piece has, costs less than finding out where each ends. */
+static inline __attribute__((always_inline)) void
+copy_short_lines(struct ct_writer *writer, const struct plain_lines *lines, size_t length)
 {
-    for (size_t i = 0, head_length = head->length; i < count; i++) {
-        const struct ct_piece *piece = pieces[i];
-        char *rest = ct_copy(out, head->text, head_length);
-        ct_copy(rest, piece->text, strides * CT_COPY_STRIDE);
-        out = piece->length ? rest + piece->length : out;
+    const char *head = lines->head->text;
+    size_t head_length = lines->head->length, count = lines->count;
+    char *out = ct_writer_reserve(writer, count * (head_length + length) + SHORT_LINE);
+    for (size_t i = 0; i < count; i++) {
+        const struct ct_piece *piece = lines->pieces[i];
+        char *rest = ct_copy(out, head, head_length);
+        ct_copy(rest, piece->text, length);
+        out = rest + piece->length;
     }
-    return out;
+    writer->at = out;
 }
 
-static inline __attribute__((always_inline)) char *copy_lines(char *out, const struct ct_head *head,
-                                                              const struct ct_piece *const *pieces,
-                                                              size_t count, size_t longest)
+static inline __attribute__((always_inline)) void copy_lines(struct ct_writer *writer,
+                                                             const struct plain_lines *lines)
 {
-    return longest <= CT_COPY_STRIDE       ? copy_strides(out, head, pieces, count, 1)
-           : longest <= 2 * CT_COPY_STRIDE ? copy_strides(out, head, pieces, count, 2)
-           : longest <= 3 * CT_COPY_STRIDE
-               ? copy_strides(out, head, pieces, count, 3)
-               : copy_strides(out, head, pieces, count, CT_PIECE_SLACK / CT_COPY_STRIDE);
+    if (lines->longest > CT_PIECE_SLACK || lines->head->length > SHORT_HEAD) {
+        for (size_t i = 0; i < lines->count; i++) {
+            write_head(writer, lines->head);
+            ct_piece_write(writer, lines->pieces[i], 0, lines->pieces[i]->length);
+        }
+    } else if (lines->longest > 3 * CT_COPY_STRIDE) {
+        copy_short_lines(writer, lines, CT_PIECE_SLACK);
+    } else if (lines->longest > 2 * CT_COPY_STRIDE) {
+        copy_short_lines(writer, lines, 3 * CT_COPY_STRIDE);
+    } else if (lines->longest > CT_COPY_STRIDE) {
+        copy_short_lines(writer, lines, 2 * CT_COPY_STRIDE);
+    } else {
+        copy_short_lines(writer, lines, CT_COPY_STRIDE);
+    }
 }
 
 #ifdef __x86_64__
-__attribute__((target("avx2"))) static char *copy_lines_with_avx2(char *out, const struct ct_head *head,
-                                                                  const struct ct_piece *const *pieces,
-                                                                  size_t count, size_t longest)
+__attribute__((target("avx2"))) static void copy_lines_with_avx2(struct ct_writer *writer,
+                                                                 const struct plain_lines *lines)
 {
-    return copy_lines(out, head, pieces, count, longest);
+    copy_lines(writer, lines);
 }
 #endif
 
-/* False, having written nothing, unless the lines are plain and short. */
+/* Finding all the pieces first lets their cache misses overlap. False if the cache started afresh meanwhile.
+ */
 static bool write_plain_lines(struct ct_script *script, const struct ct_head *head,
                               const struct ct_space *space, const struct ct_branch_sample *samples,
                               size_t count)
 {
-    if (!head->reusable || head->fields & IN_PARTS || head->length > 2 * CT_COPY_STRIDE)
-        return false;
-    /* Finding all the pieces first lets their cache misses overlap. */
-    const struct ct_piece *pieces[CT_BATCH];
+    struct plain_lines lines;
     unsigned restarts = script->pieces.restarts;
-    uint32_t fields = head->fields, longest = 0;
+    size_t shown = 0, longest = 0;
     for (size_t i = 0; i < count; i++) {
-        pieces[i] = piece_for(script, space, fields, &samples[i]);
-        longest = CT_MAX(longest, pieces[i]->length);
-        if (longest > CT_PIECE_SLACK)
-            return false;
+        const struct ct_piece *piece = piece_for(script, space, head->fields, &samples[i]);
+        lines.pieces[shown] = piece;
+        longest = CT_MAX(longest, piece->length);
+        if (piece->length)
+            shown++;
     }
     if (restarts != script->pieces.restarts)
         return false;
-    char *out = ct_writer_reserve(script->out, count * (head->length + longest) + LINE_ROOM);
+    lines.head = head;
+    lines.count = shown;
+    lines.longest = longest;
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx2")) {
-        script->out->at = copy_lines_with_avx2(out, head, pieces, count, longest);
+        copy_lines_with_avx2(script->out, &lines);
         return true;
     }
 #endif
-    script->out->at = copy_lines(out, head, pieces, count, longest);
+    copy_lines(script->out, &lines);
     return true;
 }
 
@@ -247,7 +264,8 @@ bool ct_script_write_batch(void *context, const struct ct_sample *common,
 {
     struct ct_script *script = context;
     const struct ct_head *head = script->options->nonempty_brstack ? NULL : ct_script_head(script, common);
-    if (head && write_plain_lines(script, head, common->space, samples, count))
+    if (head && head->reusable && !(head->fields & IN_PARTS) &&
+        write_plain_lines(script, head, common->space, samples, count))
         return ct_script_may_go_on(script, error);
     for (size_t i = 0; head && i < count; i++) {
         write_line(script, head, common, &samples[i]);

@@ -102,8 +102,8 @@ static inline char *ct_copy(char *out, const char *text, size_t length)
 }
 
 /* Writes the text from offset START up to END. */
-static inline void ct_piece_write(struct ct_writer *writer, const struct ct_piece *piece, size_t start,
-                                  size_t end)
+static inline __attribute__((always_inline)) void
+ct_piece_write(struct ct_writer *writer, const struct ct_piece *piece, size_t start, size_t end)
 {
     size_t length = end - start;
     if (length > CT_COPY_LIMIT)
