@@ -31,14 +31,16 @@ def counts(coretrail, capture, keys, *options):
 
 def folded(coretrail, capture, *options):
     lines = coretrail(*capture.command("export", "--format=folded", *options)).stdout.splitlines()
-    stacks = {tuple(stack.split(";")): int(weight) for stack, weight in (line.rsplit(" ", 1) for line in lines)}
+    stacks = {tuple(stack.split(";")): int(weight)
+              for stack, weight in (line.rsplit(" ", 1) for line in lines)}
     assert len(stacks) == len(lines)
     return stacks
 
 
 def functions(program, run):
     """The addresses at which each of the program's functions ran, by binutils."""
-    listing = subprocess.run(["aarch64-linux-gnu-nm", "-S", program], capture_output=True, text=True, check=True)
+    listing = subprocess.run(["aarch64-linux-gnu-nm", "-S", program], capture_output=True, text=True,
+                             check=True)
     bias, found = run.bias(program), {}
     for fields in map(str.split, listing.stdout.splitlines()):
         if len(fields) == 4 and fields[2] in "tT":

@@ -81,11 +81,13 @@ def test_stacks_are_the_emulators(coretrail, cross_compile, run_emulated, record
     name_at = {address: name for name, span in functions(program, emulation).items() for address in span}
     truth = Counter()
     for shadow in capture.shadow_stacks():
-        names = [name_at.get(address - 4) for address in reversed(shadow.visible + shadow.hidden)] + [name_at.get(shadow.ip)]
+        names = [name_at.get(address - 4)
+                 for address in reversed(shadow.visible + shadow.hidden)] + [name_at.get(shadow.ip)]
         if "main" in names:
             truth[tuple(names[names.index("main"):])] += 1
     stacks = folded(coretrail, capture, "--no-inline")
-    assert {stack[stack.index("main"):]: weight for stack, weight in stacks.items() if "main" in stack} == truth
+    assert {stack[stack.index("main"):]: weight
+            for stack, weight in stacks.items() if "main" in stack} == truth
 
 
 @pytest.mark.parametrize("shape", ["thread-etmv4", "system-wide"])
@@ -106,14 +108,15 @@ THROWER = """
 #include <string>
 using Table = std::map<std::string, std::map<std::string, int>>;
 #define KEEP __attribute__((noipa))
-template <class T> KEEP long fill(T &table, int depth) { if (!depth) throw 1; return fill(table, depth - 1) % 7; }
+template <class T> KEEP long fill(T &table, int n) { if (!n) throw 1; return fill(table, n - 1) % 7; }
 KEEP bool operator<(const Table &table, const std::map<std::string, char> *) { return table.empty(); }
 KEEP int attempt(Table &table) { try { return fill(table, 3); } catch (int) { return table < nullptr; } }
 int main() { Table table; for (int i = 0; i < 5; i++) attempt(table); }
 """
 
 
-def test_exceptions_unwind_and_long_names_are_shortened(coretrail, cross_compile, run_emulated, record, tmp_path):
+def test_exceptions_unwind_and_long_names_are_shortened(coretrail, cross_compile, run_emulated, record,
+                                                        tmp_path):
     source = tmp_path / "thrower.cpp"
     source.write_text(THROWER)
     capture = record(run_emulated(cross_compile(source, "-static")))
@@ -123,7 +126,8 @@ def test_exceptions_unwind_and_long_names_are_shortened(coretrail, cross_compile
         ("main", "attempt(...)", "operator<(...)")}
     full = folded(coretrail, capture, "--no-inline", "--full-names")
     assert any(stack[-1].startswith("long fill<std::map<std::__cxx11::basic_string<char") for stack in full)
-    stripped = folded(coretrail, record(run_emulated(cross_compile(source, "-static", "-s", "-Wl,--eh-frame-hdr"))))
+    stripped = folded(coretrail,
+                      record(run_emulated(cross_compile(source, "-static", "-s", "-Wl,--eh-frame-hdr"))))
     assert max(map(len, stripped)) == max(map(len, stacks))
 
 
@@ -136,13 +140,15 @@ def test_inlined_frames_depth_and_filters(coretrail, nested):
     shallow = folded(coretrail, nested, "--no-inline", "--max-stack", 3)
     assert max(map(len, shallow)) == 1 + 3 and sum(shallow.values()) == sum(plain.values())
     assert folded(coretrail, nested, "--symbols", "spin") == {(*outer, "spin"): plain[(*outer, "spin")]}
-    assert "widen" in coretrail(*nested.command("export", "--format=svg", "--comms", "other"), status=1).stderr
+    assert "widen" in coretrail(*nested.command("export", "--format=svg", "--comms", "other"),
+                                status=1).stderr
 
 
 def test_samples_fold_too(coretrail, nested):
     sampled = folded(coretrail, nested, "--itrace=i1ig", "--symbols", "spin,often")
     exact = folded(coretrail, nested, "--symbols", "spin,often")
-    assert {stack[-3:]: weight for stack, weight in sampled.items()} == {stack[-3:]: weight for stack, weight in exact.items()}
+    assert {stack[-3:]: weight for stack, weight in sampled.items()} == {stack[-3:]: weight
+                                                                         for stack, weight in exact.items()}
 
 
 def test_flamegraph_pl_reads_folded(export, nested):
@@ -160,9 +166,12 @@ def test_pprof_reads_stacks_calls_and_lines(coretrail, export, nested):
     calls = Counter()
     for stack, count in pprof_stacks(path, "calls").items():
         calls[stack[-1]] += count
-    assert [calls[name] for name in ("outer", "spin", "often", "seldom", "recurse", "never")] == [40, 40, 20, 10, 6, 0]
-    lines = re.findall(r"^ *(\d+) .* spin \S*/(nested.c:\d+)", pprof(path, "-top", "-lines", "-nodefraction=0"), re.MULTILINE)
-    assert {line: int(count) for count, line in lines} == counts(coretrail, nested, "srcline", "--symbols", "spin")
+    assert [calls[name] for name in ("outer", "spin", "often", "seldom", "recurse",
+                                     "never")] == [40, 40, 20, 10, 6, 0]
+    lines = re.findall(r"^ *(\d+) .* spin \S*/(nested.c:\d+)",
+                       pprof(path, "-top", "-lines", "-nodefraction=0"), re.MULTILINE)
+    assert {line: int(count) for count, line in lines} == counts(coretrail, nested, "srcline",
+                                                                 "--symbols", "spin")
 
 
 def test_flame_graph_zooms_and_searches(coretrail, export, nested, browser):
@@ -172,7 +181,8 @@ def test_flame_graph_zooms_and_searches(coretrail, export, nested, browser):
         return sum(count for stack, count in stacks.items() if name in stack)
 
     def box(name):
-        return browser.find_element(By.XPATH, f"//*[*[local-name()='title'][starts-with(., '{name} (')]]/*[local-name()='rect']")
+        frame = f"//*[*[local-name()='title'][starts-with(., '{name} (')]]"
+        return browser.find_element(By.XPATH, f"{frame}/*[local-name()='rect']")
 
     def width(name):
         return float(box(name).get_attribute("width"))
@@ -183,11 +193,13 @@ def test_flame_graph_zooms_and_searches(coretrail, export, nested, browser):
     box("outer").click()
     assert width("outer") == pytest.approx(full)
     assert width("inlined") == pytest.approx(full * weight("inlined") / weight("outer"))
-    assert f"outer ({weight('outer'):,} instructions" in box("outer").find_element(By.XPATH, "..").get_attribute("textContent")
+    tooltip = box("outer").find_element(By.XPATH, "..").get_attribute("textContent")
+    assert f"outer ({weight('outer'):,} instructions" in tooltip
     press(browser, "/^(spin|recurse)$")
     share = 100 * (weight("spin") + weight("recurse")) / sum(stacks.values())
     assert browser.find_element(By.ID, "matched").text == f"{share:.2f}% matched"
-    assert box("spin").value_of_css_property("fill") == box("recurse").value_of_css_property("fill") != box("outer").value_of_css_property("fill")
+    spin, recurse, outer = (box(name).value_of_css_property("fill") for name in ("spin", "recurse", "outer"))
+    assert spin == recurse != outer
     press(browser, Keys.ESCAPE)
     assert width("outer") < full and browser.find_element(By.ID, "matched").text == ""
     assert browser.get_log("browser") == []
@@ -240,10 +252,13 @@ def test_timeline_says_what_it_left_out(coretrail, export, nested):
 
     summary, events = timeline(export(nested, "chrome", "--max-calls", 100))
     kept = [event for event in events if event["ph"] == "X"]
-    assert kept == [call for call in calls if call["dur"] >= summary["min_duration"]] and 50 < len(kept) <= 100
+    assert kept == [call for call in calls
+                    if call["dur"] >= summary["min_duration"]] and 50 < len(kept) <= 100
     assert summary["calls_too_short"] == len(calls) - len(kept)
-    messages = coretrail(*nested.command("export", "--format=chrome", "--max-stack=2", "--min-duration=10")).stderr
-    assert re.search(r"counts each thread's instructions.*shorter than 10 instructions.*deeper than", messages, re.DOTALL)
+    messages = coretrail(*nested.command("export", "--format=chrome", "--max-stack=2",
+                                         "--min-duration=10")).stderr
+    assert re.search(r"counts each thread's instructions.*shorter than 10 instructions.*deeper than",
+                     messages, re.DOTALL)
 
 
 def test_timeline_uses_timestamps(export, captured):
@@ -287,13 +302,16 @@ trace
     _, events = timeline(export(capture, "chrome"))
     assert [(event["name"], event["ts"], event["dur"]) for event in events if event["ph"] == "X"] == [
         ("caller", 0, 6), ("callee", 0, 2), ("vector", 3, 2), ("callee", 6, 2)]
-    assert [(event["cat"], event["ts"]) for event in events if event["ph"] == "I"] == [("exception", 3), ("gap", 6)]
+    assert [(event["cat"], event["ts"])
+            for event in events if event["ph"] == "I"] == [("exception", 3), ("gap", 6)]
 
 
 def read_lcov(path, name):
-    record = next(part for part in path.read_text().split("end_of_record\n") if re.search(rf"^SF:.*/{name}$", part, re.MULTILINE))
+    record = next(part for part in path.read_text().split("end_of_record\n")
+                  if re.search(rf"^SF:.*/{name}$", part, re.MULTILINE))
     lines = {int(line): int(count) for line, count in re.findall(r"^DA:(\d+),(\d+)", record, re.MULTILINE)}
-    calls = {function: int(count) for count, function in re.findall(r"^FNDA:(\d+),(.*)", record, re.MULTILINE)}
+    calls = {function: int(count)
+             for count, function in re.findall(r"^FNDA:(\d+),(.*)", record, re.MULTILINE)}
     branches = {}
     for line, count in re.findall(r"^BRDA:(\d+),\d+,\d+,(\S+)", record, re.MULTILINE):
         branches.setdefault(int(line), []).append(0 if count == "-" else int(count))
@@ -314,7 +332,8 @@ def test_coverage_agrees_with_gcov(export, cross_compile, run_emulated, record, 
     truth = {line["line_number"]: line for line in gcov["lines"]}
     # gcov counts a function's name and its case labels, which have no code; DWARF has the braces.
     source = (TESTS.parent / NESTED).read_text().splitlines()
-    assert all(re.match(r"KEEP|static|int main| +(case|default)", source[line - 1]) for line in truth.keys() - lines.keys())
+    assert all(re.match(r"KEEP|static|int main| +(case|default)", source[line - 1])
+               for line in truth.keys() - lines.keys())
     assert all(source[line - 1].strip() in "{}" for line in lines.keys() - truth.keys())
     shared = lines.keys() & truth.keys()
     assert {line: lines[line] for line in shared} == {line: truth[line]["count"] for line in shared}
@@ -328,14 +347,16 @@ def test_coverage_of_optimized_code(export, nested, gcov, tmp_path):
     lines, calls, branches = read_lcov(path, "nested.c")
     ran = {line["line_number"]: line["count"] > 0 for line in gcov["lines"]}
     shared = lines.keys() & ran.keys()
-    assert len(shared) > 15 and {line: lines[line] > 0 for line in shared} == {line: ran[line] for line in shared}
+    assert len(shared) > 15 and {line: lines[line] > 0 for line in shared} == {line: ran[line]
+                                                                               for line in shared}
     assert (calls["never"], calls["inlined"], calls["spin"]) == (0, 40, 40)
 
     summary = run(need("genhtml"), "--branch-coverage", "-o", tmp_path / "html", path)
     outcomes = [count for line in branches.values() for count in line]
     for what, values in [("lines", lines.values()), ("functions", calls.values()), ("branches", outcomes)]:
         assert f"({sum(map(bool, values))} of {len(values)} {what})" in summary
-    assert set(read_lcov(export(nested, "lcov", "--symbols", "spin,never"), "nested.c")[1]) == {"spin", "never"}
+    assert set(read_lcov(export(nested, "lcov", "--symbols", "spin,never"), "nested.c")[1]) == {"spin",
+                                                                                                "never"}
 
 
 def test_coverage_needs_dwarf(coretrail, cross_compile, run_emulated, record, tmp_path):
@@ -349,12 +370,12 @@ def hostile(tmp_path_factory, run_emulated, record):
     """The comm, the binary, the source file and a symbol all have the name."""
     folder = tmp_path_factory.mktemp("hostile")
     source, program = folder / f"{HOSTILE}.c", folder / HOSTILE
-    source.write_text("volatile int sink;\nvoid f(void) { while (sink++ < 9000); } /* \x1b[1m */\nint main(void) { f(); }\n")
+    source.write_text("volatile int sink;\nvoid f(void) { while (sink++ < 9000); } /* \x1b[1m */\n"
+                      "int main(void) { f(); }\n")
     run("aarch64-linux-gnu-gcc", "-g", "-o", folder / "plain", source)
     run("aarch64-linux-gnu-objcopy", "--redefine-sym", f"f={HOSTILE}", folder / "plain")
     emulation = run_emulated(folder / "plain")
-    capture = record(type(emulation)(emulation.folder, program.name))
-    return capture
+    return record(type(emulation)(emulation.folder, program.name))
 
 
 def test_names_stay_text_in_reports(coretrail, hostile):
@@ -367,7 +388,8 @@ def test_names_stay_text_in_reports(coretrail, hostile):
 def test_names_stay_text_in_exports(coretrail, export, hostile, browser, tmp_path):
     name = SHOWN.replace(";", ":")
     assert any(stack[0] == name and stack[-2:] == ("main", name) for stack in folded(coretrail, hostile))
-    assert any(stack[0] == stack[-1] == SHOWN for stack in pprof_stacks(export(hostile, "pprof"), "instructions"))
+    assert any(stack[0] == stack[-1] == SHOWN
+               for stack in pprof_stacks(export(hostile, "pprof"), "instructions"))
     assert SHOWN in {event["name"] for event in timeline(export(hostile, "chrome"))[1]}
 
     path = export(hostile, "lcov")
@@ -375,8 +397,34 @@ def test_names_stay_text_in_exports(coretrail, export, hostile, browser, tmp_pat
     assert all(re.match(r"[A-Z]+:|end_of_record", line) for line in path.read_text().splitlines())
 
     path = export(hostile, "svg", "--title", HOSTILE)
-    assert sum(title.text.startswith(f"{SHOWN} (") for title in ElementTree.parse(path).iter(f"{SVG}title")) == 2
+    assert sum(title.text.startswith(f"{SHOWN} (")
+               for title in ElementTree.parse(path).iter(f"{SVG}title")) == 2
     browser.get(path.as_uri())
     press(browser, "/" + SHOWN)
     assert browser.find_element(By.ID, "matched").text == "100.00% matched"
     assert browser.find_element(By.ID, "title").text == SHOWN and not browser.find_elements(By.TAG_NAME, "b")
+
+
+def test_time_filter_keeps_callers(coretrail, captured):
+    capture = captured("system-wide")
+    times = coretrail(*capture.command("script", "--itrace=i10000i", "-F", "time", "--ns")).stdout.split()
+    seconds, fraction = times[len(times) // 2].rstrip(":").split(".")
+    parts = [Counter(folded(coretrail, capture, "--time", span))
+             for span in (f",{seconds}.{fraction}", f"{seconds}.{int(fraction) + 1:09},")]
+    assert all(parts) and parts[0] + parts[1] == folded(coretrail, capture)
+
+
+def test_endless_recursion_loses_no_weight(coretrail, export, assemble):
+    capture = assemble("""
+code app
+    function sink
+        nop
+        bl sink
+trace
+    start sink
+    repeat 2000 atoms EEEEEEEEEEEEEEEEEEEE
+""")
+    stacks = folded(coretrail, capture)
+    assert sum(stacks.values()) == 80_000 and max(map(len, stacks)) == 1 + 1024
+    summary, _ = timeline(export(capture, "chrome"))
+    assert summary["calls_too_deep"] > 30_000

@@ -47,7 +47,8 @@ def test_each_function_has_its_instructions_and_calls(coretrail, captured, workl
         assert calls["workload", name] == ran[addresses[0]], name
     # Nothing reaches this one but call instructions.
     compare = functions(workload, run_emulated(workload))["compare"][0]
-    assert calls["workload", "compare"] == sum(n for (_, _, to), n in capture.calls().items() if to == compare) > 0
+    truth = sum(count for (_, _, to), count in capture.calls().items() if to == compare)
+    assert calls["workload", "compare"] == truth > 0
 
 
 def test_source_lines_agree_with_addr2line(coretrail, nested):
@@ -55,7 +56,8 @@ def test_source_lines_agree_with_addr2line(coretrail, nested):
     ran = executions(capture)
     addresses = [a for name in ("main", "outer", "spin") for a in functions(program, run)[name] if a in ran]
     lines = subprocess.run(["aarch64-linux-gnu-addr2line", "-s", "-e", program], text=True, check=True,
-                           input="".join(f"{a - run.bias(program):x}\n" for a in addresses), capture_output=True)
+                           input="".join(f"{a - run.bias(program):x}\n" for a in addresses),
+                           capture_output=True)
     truth = Counter()
     for address, line in zip(addresses, lines.stdout.splitlines()):
         truth[line.split()[0]] += ran[address]
@@ -151,7 +153,8 @@ def test_filters(coretrail, captured):
     assert counts(coretrail, capture, "dso", "--cpu", "1,2").total() == by_cpu["001"] + by_cpu["002"] > 0
     everything = counts(coretrail, capture, "dso")
     assert counts(coretrail, capture, "symbol", "--dsos", "libc.so.6").total() == everything["libc.so.6"]
-    relative = coretrail(*capture.command("report", "--symbols", "compare", "--percentage", "relative")).stdout
+    relative = coretrail(*capture.command("report", "--symbols", "compare", "--percentage",
+                                          "relative")).stdout
     assert rows(relative) == [["100.00%", "workload", "workload"]] and "# symbol: compare\n" in relative
 
     times = coretrail(*capture.command("script", "--itrace=i10000i", "-F", "time", "--ns")).stdout.split()
@@ -189,9 +192,11 @@ trace
 
 
 def test_cycles_go_to_the_code_before_their_count(coretrail, assemble):
-    capture = assemble(TWO_SPEEDS.format(record="cycle-threshold=4", first="", second="cycles 50", third="cycles 400"))
+    capture = assemble(TWO_SPEEDS.format(record="cycle-threshold=4", first="", second="cycles 50",
+                                         third="cycles 400"))
     output = coretrail(*capture.command("report", "--weight=cycles", "--sort", "symbol")).stdout
-    assert [row[1:] for row in rows(output)] == [["10", "400", "0.03", "[.] slow"], ["100", "50", "2.00", "[.] quick"]]
+    assert [row[1:] for row in rows(output)] == [["10", "400", "0.03", "[.] slow"],
+                                                 ["100", "50", "2.00", "[.] quick"]]
 
 
 def test_time_goes_to_the_code_between_timestamps(coretrail, assemble):
@@ -236,9 +241,11 @@ trace
     start ping
     repeat 400 atoms E
 """)
-    output = coretrail(*capture.command("report", "-q", "--itrace=i300il200", "--branch-history", "-g", "50")).stdout
+    output = coretrail(*capture.command("report", "-q", "--itrace=i300il200", "--branch-history", "-g",
+                                        "50")).stdout
     history = re.findall(r"(?:---| {15})(p[io]ng)\b", output)
-    assert len(history) == 1 + 2 * 200 and history[1:5] in (["ping", "pong", "pong", "ping"], ["pong", "ping", "ping", "pong"])
+    assert len(history) == 1 + 2 * 200 and history[1:5] in (["ping", "pong", "pong", "ping"],
+                                                            ["pong", "ping", "ping", "pong"])
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
@@ -258,7 +265,8 @@ def test_annotation(coretrail, nested, level):
     assert "loop: 100.0 trips on average, entered 40 times" in annotate("spin")
     assert "loop:" not in annotate("recurse")
     targets = re.findall(r"-> +([\d.]+)% \((\d+)\) (.*)", annotate("choose"))
-    assert targets[:3] == [("50.00", "20", "often"), ("25.00", "10", "seldom"), ("25.00", "10", "abs in libc.so.6")]
+    assert targets[:3] == [("50.00", "20", "often"), ("25.00", "10", "seldom"),
+                           ("25.00", "10", "abs in libc.so.6")]
 
 
 def test_stripped_code_is_binary_plus_offset(coretrail, nested):
@@ -271,7 +279,7 @@ def test_stripped_code_is_binary_plus_offset(coretrail, nested):
 
 
 def table_of(output):
-    """From the first line that both programs share, without perf's closing tip. Rows of equal share come in any order."""
+    """The lines that both programs print. Rows of equal share come in any order."""
     lines = output.splitlines()
     start = next(i for i, line in enumerate(lines) if line.startswith("# Total Lost"))
     lines = "\n".join(lines[start:]).split("\n#\n# (")[0].rstrip("\n").splitlines()
