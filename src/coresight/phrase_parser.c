@@ -23,7 +23,8 @@ static lanes are_atoms(const uint8_t *bytes)
 /* Of target address packets, and 0 for any other. All but the exact matches come in pairs. */
 static lanes address_sizes(const uint8_t *bytes)
 {
-    lanes form = load(bytes) ^ (int8_t)0x90, odd_pair = (form - 1) & ~1;
+    lanes form = load(bytes) ^ (int8_t)0x90;
+    lanes odd_pair = (((form & INT8_MAX) - 1) | (form & INT8_MIN)) & ~1; /* form - 1 could overflow */
     return (((form & ~3) == 0) & (form != 3) & 1) | ((odd_pair == 0x4) & (2 - (load(bytes + 1) < 0))) |
            (((form & ~1) == 0xa) & 5) | ((odd_pair == 0xc) & 9);
 }
