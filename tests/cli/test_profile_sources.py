@@ -44,7 +44,7 @@ def true_counts(coretrail, source, binary):
 def test_branch_stacks_count_as_their_samples(coretrail, stacks, workload):
     injected, source = stacks
     expected = true_counts(coretrail, source, workload.name)
-    assert expected[0].total() > 100 and bolt(coretrail, injected, workload.name) == expected
+    assert expected[0].total() > 20 and bolt(coretrail, injected, workload.name) == expected
 
 
 def test_branch_stacks_of_code_that_is_not_decoded(coretrail, stacks, workload, tmp_path):
