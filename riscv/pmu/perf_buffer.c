@@ -73,7 +73,8 @@ void ct_perf_buffer_drain(struct ct_perf_buffer *buffer)
         ct_perf_file_append(buffer->file, buffer->bytes + tail, buffer->end - tail);
         tail = 0;
     }
-    ct_perf_file_append(buffer->file, buffer->bytes + tail, head - tail);
+    if (head != tail)
+        ct_perf_file_append(buffer->file, buffer->bytes + tail, head - tail);
     __atomic_store_n(&buffer->tail, head, __ATOMIC_RELEASE);
 }
 
