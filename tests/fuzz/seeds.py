@@ -81,8 +81,9 @@ def container_seeds(capture, text):
 
 def all_seeds(coretrail, folder):
     def output(capture, *arguments):
-        return subprocess.run([coretrail, *capture.command(*arguments, "-o", "-")], stdout=subprocess.PIPE,
-                              check=True).stdout
+        """Empty for a capture that is meant to be refused."""
+        command = [coretrail, *capture.command(*arguments, "-o", "-")]
+        return subprocess.run(command, capture_output=True).stdout
 
     def made(name, text):
         capture = assemble(text, folder / "made" / name)
@@ -91,7 +92,13 @@ def all_seeds(coretrail, folder):
         return capture
 
     for source in sorted(TRACES.rglob("*.trace")):
-        yield from container_seeds(made(source.stem, source.read_text()), source.read_text())
+        capture = made(source.stem, source.read_text())
+        yield from container_seeds(capture, source.read_text())
+        if source.parent.name in ("binaries", "recordings"):
+            # The format for pipes has no offsets, so it survives bytes being inserted.
+            yield "perf_data", output(capture, "inject")
+        if source.parent.name == "binaries":
+            yield "snapshot", output(capture, "archive")
     carrier, sampled = made("carrier", TIMED + " pipe" + CARRIER), made("sampled", TIMED + CARRIER)
     shutil.copy(carrier.data, folder / "carrier.data")
     shutil.copy(carrier.folder / "binaries/app", folder / "carrier.elf")
@@ -113,7 +120,8 @@ def all_seeds(coretrail, folder):
 def write_seeds(coretrail, folder):
     for target in TARGETS:
         (folder / target).mkdir(parents=True, exist_ok=True)
-    for index, (target, seed) in enumerate(dict.fromkeys(all_seeds(coretrail, folder))):
+    seeds = dict.fromkeys((target, seed) for target, seed in all_seeds(coretrail, folder) if seed)
+    for index, (target, seed) in enumerate(seeds):
         (folder / target / f"seed-{index}").write_bytes(seed)
     shutil.rmtree(folder / "made")
 

@@ -50,11 +50,14 @@ static const char *write_input(const uint8_t *data, size_t size)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct ct_error error = {0};
-    struct ct_trace *trace = ct_trace_open(write_input(data, size), &fuzz_options, &error);
+    struct ct_profile_input input = {.path = write_input(data, size)};
+    struct ct_trace *trace = ct_trace_open(input.path, &fuzz_options, &error);
     if (!explained(trace, &error))
         return 0;
     decode_and_print(trace);
     explained(ct_archive(trace, "/dev/null", &error), &error);
     ct_trace_close(trace);
+    struct ct_profile_options profile = {&input, 1, "counts", .output = "/dev/null"};
+    explained(ct_profile(&profile, &fuzz_options, NULL, &error), &error);
     return 0;
 }

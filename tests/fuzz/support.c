@@ -39,9 +39,16 @@ void decode_and_print(struct ct_trace *trace)
                                                     .show_mmap_events = true,
                                                     .show_task_events = true};
     struct ct_error error = {0};
-    struct ct_totals totals;
+    struct ct_totals totals = {0};
     explained(ct_info(trace, "/dev/null", &error), &error);
     explained(ct_dump(trace, "/dev/null", &error), &error);
     explained(ct_trace_totals(trace, &totals, &error), &error);
     explained(ct_script(trace, &script, &error), &error);
+    /* One picture for each input keeps the runs short. */
+    unsigned choice = (unsigned)(totals.instructions % (CT_EXPORT_LCOV + 2));
+    struct ct_export_options picture = {.format = (enum ct_export_format)choice, .output = "/dev/null"};
+    struct ct_report_options report = {.output = "/dev/null", .call_graph = "graph"};
+    explained(choice <= CT_EXPORT_LCOV ? ct_export(trace, &picture, &error)
+                                       : ct_report(trace, &report, &error),
+              &error);
 }

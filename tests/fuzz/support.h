@@ -22,7 +22,7 @@ void write_file(const char *path, const void *bytes, size_t size);
 /* The caller frees it. It has no byte to spare, so that a sanitizer sees a read past its end. */
 uint8_t *read_file(const char *path, size_t *size);
 
-/* Runs info, dump, stat and script on TRACE. Any may fail, but must say why. */
+/* Runs info, dump, stat, script, and export or report on TRACE. Any may fail, but must say why. */
 void decode_and_print(struct ct_trace *trace);
 
 /* Returns DONE. A failure must have a message, which is safe on a terminal. */
