@@ -295,7 +295,7 @@ bool ct_follower_enter(struct ct_follower *follower, const struct ct_slice *slic
 static void wait_after(struct ct_followed_lane *lane, const struct ct_range *range)
 {
     lane->state = CT_LANE_AFTER_RANGE;
-    lane->pending = ct_run_of(range);
+    ct_set_run(&lane->pending, range, 0);
 }
 
 bool ct_follow_range(struct ct_follower *follower, const struct ct_range *range)
@@ -330,8 +330,8 @@ static bool follow_stacks(struct ct_follower *follower, const uint32_t *token, c
                 continue;
             if (range == last && token + 1 == end)
                 break;
-            struct ct_run run = ct_run_of(range);
-            run.target = (range < last ? range + 1 : first_range(slice, token[1]))->start;
+            struct ct_run run;
+            ct_set_run(&run, range, (range < last ? range + 1 : first_range(slice, token[1]))->start);
             if (!change_stack(follower, history, &run))
                 return false;
             left--;

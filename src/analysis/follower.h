@@ -79,13 +79,16 @@ static inline bool ct_may_change_stack(const struct ct_range *range)
     return range->flags & CT_IS_TAKEN && range->flags & (CT_IS_CALL | CT_IS_INDIRECT);
 }
 
-static inline struct ct_run ct_run_of(const struct ct_range *range)
+/* Field by field: GCC builds a whole one on the stack, and stalls reading it back. */
+static inline void ct_set_run(struct ct_run *run, const struct ct_range *range, uint64_t target)
 {
-    return (struct ct_run){.source = ct_range_last(range),
-                           .flags = ct_range_flags[range->flags & ~CT_IS_SKIPPED],
-                           .source_size = range->last_size,
-                           .isa = range->isa,
-                           .is_indirect = range->flags & CT_IS_INDIRECT};
+    *run = (struct ct_run){0};
+    run->source = ct_range_last(range);
+    run->target = target;
+    run->flags = ct_range_flags[range->flags & ~CT_IS_SKIPPED];
+    run->source_size = range->last_size;
+    run->isa = range->isa;
+    run->is_indirect = range->flags & CT_IS_INDIRECT;
 }
 
 /* Passes the runs so far to the visitor. */

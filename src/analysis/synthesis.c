@@ -95,10 +95,11 @@ static inline __attribute__((always_inline)) bool sample_branches(struct ct_synt
     uint32_t kinds = wanted_kinds(synthesis->itrace);
     size_t count = 0;
     while (ct_next_range(&walk)) {
-        struct ct_run run = ct_run_of(walk.from);
-        run.target = walk.to->start;
+        struct ct_run run;
+        ct_set_run(&run, walk.from, walk.to->start);
         if (stacks && ct_may_change_stack(walk.from)) {
-            struct ct_run change = run;
+            struct ct_run change; /* its own, so that the other stays in registers */
+            ct_set_run(&change, walk.from, walk.to->start);
             if (!ct_follow_stack(synthesis->follower, &change))
                 return false;
         }

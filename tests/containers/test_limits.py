@@ -22,7 +22,8 @@ def capped(coretrail):
     def limit_memory():
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
 
-    fits = coretrail("--version", status=None, preexec_fn=limit_memory).returncode == 0
+    fits = "CORETRAIL_PROGRAM" not in os.environ and \
+        coretrail("--version", status=None, preexec_fn=limit_memory).returncode == 0
 
     def set_limits():
         resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS * (1 if fits else 10),) * 2)
