@@ -103,7 +103,8 @@ def test_sparse_samples_have_the_history_of_dense_ones(shape, captured, coretrai
 
 
 def test_timed_output_is_in_order(captured, coretrail):
-    times = script(coretrail, captured("system-wide"), "i100ib", "time", "--ns").stdout.replace(":", "").split()
+    text = script(coretrail, captured("system-wide"), "i100ib", "time", "--ns").stdout
+    times = text.replace(":", "").split()
     assert len(set(times)) > 100 and times == sorted(times, key=float)
 
 
@@ -121,7 +122,8 @@ def test_skipping(captured, coretrail):
     assert script(coretrail, capture, "i100ibs1234", "event,ip").stdout.splitlines() == everything[1234:]
 
 
-@pytest.mark.parametrize("period, instructions", [("i1us", 1000), ("i500ns", 500), ("i70t", 70), ("i", 100_000),
+@pytest.mark.parametrize("period, instructions", [("i1us", 1000), ("i500ns", 500), ("i70t", 70),
+                                                  ("i", 100_000),
                                                   ("i900", 900), ("i0us", 1)])
 def test_period_units(period, instructions, captured, coretrail):
     capture = captured()

@@ -42,7 +42,8 @@ def digests(coretrail, command, folder, splits):
 def test_generated(shape, job, captured, coretrail, tmp_path):
     capture = captured(shape, sync_bytes=256, **SHAPES[shape])
     takes_turns = shape == "shared-sink" and job[0] == "dump"
-    assert len(digests(coretrail, capture.command(*job), tmp_path, SAME_PIECES if takes_turns else SPLITS)) == 1
+    splits = SAME_PIECES if takes_turns else SPLITS
+    assert len(digests(coretrail, capture.command(*job), tmp_path, splits)) == 1
 
 
 @pytest.mark.parametrize("job", [["stat", "--json"], ["dump", "--ranges"], ["script", "--itrace=i1000il16"]],

@@ -33,7 +33,7 @@ def test_ranges_equal_libopencsd(shape, captured, build, coretrail):
 
 
 @pytest.mark.parametrize("scattered", [False, True])
-def test_processes_share_code_only_at_the_same_addresses(scattered, workload, run_emulated, record, coretrail):
+def test_processes_share_code_only_at_equal_addresses(scattered, workload, run_emulated, record, coretrail):
     capture = record(run_emulated(workload, 0), shape="system-wide", copies=5, scattered=scattered)
     output = coretrail(*capture.command("script", "--itrace=b", "-F", "tid,ip,addr")).stdout
     assert branch_counts(output) == capture.edges()

@@ -101,7 +101,8 @@ class Run:
             block.pack(start + distance, end + distance, rest)
             for start, end, rest in block.iter_unpack((self.folder / "blocks").read_bytes())))
         maps = (line.split(maxsplit=1) for line in (self.folder / "maps").read_text().splitlines())
-        (folder / "maps").write_text("".join(f"{int(start, 16) + distance:x} {rest}\n" for start, rest in maps))
+        lines = (f"{int(start, 16) + distance:x} {rest}\n" for start, rest in maps)
+        (folder / "maps").write_text("".join(lines))
         for thread in self.folder.glob("thread.*"):
             (folder / thread.name).symlink_to(thread.resolve())
         return dataclasses.replace(self, folder=folder)
