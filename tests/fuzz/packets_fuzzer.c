@@ -1,4 +1,4 @@
-/* Any packets over any code, under any registers. Cutting the trace into small pieces must change nothing. */
+/* Any packets over any code, under any registers. Decoding small pieces on threads must change nothing. */
 #include "base/cursor.h"
 #include "base/table.h"
 #include "support.h"
@@ -86,7 +86,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct ct_trace *trace = ct_trace_open_memory(rest.at, ct_cursor_left(&rest), &options, &error);
     if (!explained(trace, &error))
         return 0;
-    uint64_t in_pieces = outcome(trace, "16");
+    options.jobs = 2;
+    struct ct_trace *threaded = ct_trace_open_memory(rest.at, ct_cursor_left(&rest), &options, &error);
+    require(threaded);
+    uint64_t in_pieces = outcome(threaded, size % 2 ? "16" : "64");
+    ct_trace_close(threaded);
     require(outcome(trace, "0") == in_pieces);
     decode_and_print(trace);
     ct_trace_close(trace);

@@ -1,4 +1,5 @@
 """`seeds.py CORETRAIL FOLDER` fills a folder for the fuzz targets to run in, with seeds in FOLDER/TARGET."""
+import itertools
 import shutil
 import struct
 import subprocess
@@ -73,10 +74,12 @@ def container_seeds(capture, text):
         name = next(directive.words[0] for directive in directives if directive.name == "code")
         elf = Elf(capture.folder / "binaries" / name)
         configuration, _, *registers = struct.unpack_from("<6Q", metadata, 56)
-        for code in elf.code()[:1]:
+        # Several copies have sync points to hand over at.
+        for code, copies in itertools.product(elf.code()[:1], (1, 4)):
             yield "packets", packets_seed(code.address, [configuration, *registers],
                                           settings.get("protocol") == "etmv4", 0,
-                                          elf.data[code.offset:code.offset + min(code.size, 4096)], trace)
+                                          elf.data[code.offset:code.offset + min(code.size, 4096)],
+                                          trace * copies)
 
 
 def all_seeds(coretrail, folder):
