@@ -7,8 +7,9 @@
     ((bits)&CT_IS_EXCEPTION_RETURN ? CT_FLAG_RETURN | CT_FLAG_INTERRUPT                                      \
      : (bits)&CT_IS_CALL           ? CT_FLAG_CALL                                                            \
      : (bits)&CT_IS_RETURN         ? CT_FLAG_RETURN                                                          \
-     : ((bits) & (CT_IS_CONDITIONAL | CT_IS_INDIRECT)) == CT_IS_CONDITIONAL ? CT_FLAG_CONDITIONAL            \
-                                                                            : 0)
+     : (bits)&CT_IS_INDIRECT       ? CT_FLAG_RETURN | CT_FLAG_MAY_BE_JUMP                                    \
+     : (bits)&CT_IS_CONDITIONAL    ? CT_FLAG_CONDITIONAL                                                     \
+                                   : 0)
 #define FLAGS(bits)                                                                                          \
     ((bits)&CT_IS_BRANCH ? CT_FLAG_BRANCH | KIND(bits) | ((bits)&CT_IS_TAKEN ? 0 : CT_FLAG_NOT_TAKEN) : 0)
 #define FLAGS_4(bits) FLAGS(bits), FLAGS((bits) + 1), FLAGS((bits) + 2), FLAGS((bits) + 3)

@@ -6,6 +6,10 @@
 
 #include <coretrail/samples.h>
 
+/* perf takes any indirect branch that is no call for a return. This marks those that are no return
+ * instruction, and is not shown in samples. */
+#define CT_FLAG_MAY_BE_JUMP (1U << 31)
+
 enum {
     CT_FLAGS_EXCEPTION_RETURN = CT_FLAG_BRANCH | CT_FLAG_RETURN | CT_FLAG_INTERRUPT,
     CT_FLAGS_SYSTEM_RETURN = CT_FLAG_BRANCH | CT_FLAG_RETURN | CT_FLAG_SYSCALLRET,

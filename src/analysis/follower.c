@@ -113,9 +113,10 @@ static inline bool change_stack(struct ct_follower *follower, struct ct_history 
         run->pushes = true;
         return CT_PUSH(history->returns, next) || ct_fail_memory(follower->error);
     }
-    if (run->flags & CT_FLAG_RETURN)
+    bool may_be_jump = run->flags & CT_FLAG_MAY_BE_JUMP, keeps_whole = follower->options.resume_stacks;
+    if (!may_be_jump || !keeps_whole)
         run->pops = (uint16_t)ct_history_frames_returned(history, run->target);
-    if (!run->pops && (!(run->flags & CT_FLAG_RETURN) || follower->options.resume_stacks))
+    if (!run->pops && (may_be_jump || keeps_whole))
         run->pops = (uint16_t)ct_frames_abandoned(
             &follower->landings, history, follower->lane->place.thread_space, run->source, run->target);
     history->returns.count -= run->pops;
@@ -152,7 +153,7 @@ static bool complete(struct ct_follower *follower, uint64_t target)
             return false;
         *--history->newest = (struct ct_branch_entry){run->source, target, 0};
     }
-    if (follower->options.stacks && (run->flags & (CT_FLAG_CALL | CT_FLAG_RETURN) || run->is_indirect) &&
+    if (follower->options.stacks && run->flags & (CT_FLAG_CALL | CT_FLAG_RETURN) &&
         !change_stack(follower, history, run))
         return false;
     return add_run(follower, history, run);
@@ -273,11 +274,6 @@ static bool move_to(struct ct_follower *follower, uint64_t address, enum ct_isa 
            ((lane->state == CT_LANE_STOPPED || arrive(follower, address, isa)) && take_place(follower));
 }
 
-static const struct ct_range *first_range(const struct ct_slice *slice, uint32_t token)
-{
-    return &slice->ranges[slice->steps[token].first_range];
-}
-
 bool ct_follower_enter(struct ct_follower *follower, const struct ct_slice *slice)
 {
     if (!CT_REACH(follower->lanes, slice->lane))
@@ -288,7 +284,7 @@ bool ct_follower_enter(struct ct_follower *follower, const struct ct_slice *slic
         return false;
     if (slice->kind != CT_SLICE_STEPS)
         return true;
-    const struct ct_range *first = first_range(slice, slice->tokens[0]);
+    const struct ct_range *first = ct_first_range(slice, slice->tokens[0]);
     return move_to(follower, first->start, first->isa);
 }
 
@@ -308,7 +304,7 @@ bool ct_follow_range(struct ct_follower *follower, const struct ct_range *range)
 
 bool ct_follower_begin_steps(struct ct_follower *follower, const uint32_t *token)
 {
-    const struct ct_range *first = first_range(follower->slice, *token);
+    const struct ct_range *first = ct_first_range(follower->slice, *token);
     return arrive(follower, first->start, first->isa) && ct_follower_flush(follower);
 }
 
@@ -323,15 +319,16 @@ static bool follow_stacks(struct ct_follower *follower, const uint32_t *token, c
     struct ct_history *history = &follower->lane->thread->history;
     for (; token < end; token++) {
         const struct ct_step *step = &slice->steps[*token];
-        const struct ct_range *range = &slice->ranges[step->first_range],
-                              *last = range + step->range_count - 1;
-        for (unsigned left = step->calls_and_indirects; left; range++) {
+        for (uint32_t left = step->calls_and_indirects, next = 1; left; next++) {
+            const struct ct_range *range = ct_step_range(slice, step, next - 1);
             if (!ct_may_change_stack(range))
                 continue;
-            if (range == last && token + 1 == end)
+            bool is_last = next == step->range_count;
+            if (is_last && token + 1 == end)
                 break;
             struct ct_run run;
-            ct_set_run(&run, range, (range < last ? range + 1 : first_range(slice, token[1]))->start);
+            ct_set_run(&run, range,
+                       (is_last ? ct_first_range(slice, token[1]) : ct_step_range(slice, step, next))->start);
             if (!change_stack(follower, history, &run))
                 return false;
             left--;
@@ -376,7 +373,8 @@ static bool keep_branches(struct ct_follower *follower, const uint32_t *token, c
 bool ct_follower_end_steps(struct ct_follower *follower, const uint32_t *token, const uint32_t *end)
 {
     const struct ct_slice *slice = follower->slice;
-    wait_after(follower->lane, first_range(slice, end[-1]) + slice->steps[end[-1]].range_count - 1);
+    const struct ct_step *last = &slice->steps[end[-1]];
+    wait_after(follower->lane, ct_step_range(slice, last, last->range_count - 1));
     return !follower->options.kept_branches || keep_branches(follower, token, end);
 }
 

@@ -88,7 +88,6 @@ static inline void ct_set_run(struct ct_run *run, const struct ct_range *range, 
     run->flags = ct_range_flags[range->flags & ~CT_IS_SKIPPED];
     run->source_size = range->last_size;
     run->isa = range->isa;
-    run->is_indirect = range->flags & CT_IS_INDIRECT;
 }
 
 /* Passes the runs so far to the visitor. */

@@ -6,25 +6,28 @@
 
 struct ct_range_walk {
     const struct ct_range *from, *to;
-    const struct ct_range *last; /* of the step that `to` is in */
+    const uint32_t *path, *last; /* in the step that `to` is in */
     const uint32_t *token, *end; /* the steps after that */
     const struct ct_step *steps;
+    const uint32_t *paths;
     const struct ct_range *ranges;
 };
 
 static inline void ct_walk_enter_step(struct ct_range_walk *walk)
 {
     const struct ct_step *step = &walk->steps[*walk->token++];
-    walk->to = walk->ranges + step->first_range;
-    walk->last = walk->to + step->range_count - 1;
+    walk->path = walk->paths + step->first;
+    walk->last = walk->path + step->range_count - 1;
 }
 
 /* There is at least one token. */
 static inline struct ct_range_walk ct_walk_ranges(const struct ct_slice *slice, const uint32_t *token,
                                                   const uint32_t *end)
 {
-    struct ct_range_walk walk = {.token = token, .end = end, .steps = slice->steps, .ranges = slice->ranges};
+    struct ct_range_walk walk = {
+        .token = token, .end = end, .steps = slice->steps, .paths = slice->paths, .ranges = slice->ranges};
     ct_walk_enter_step(&walk);
+    walk.to = &walk.ranges[*walk.path];
     return walk;
 }
 
@@ -32,12 +35,13 @@ static inline struct ct_range_walk ct_walk_ranges(const struct ct_slice *slice, 
 static inline bool ct_next_range(struct ct_range_walk *walk)
 {
     walk->from = walk->to;
-    if (walk->to < walk->last)
-        walk->to++;
+    if (walk->path < walk->last)
+        walk->path++;
     else if (walk->token < walk->end)
         ct_walk_enter_step(walk);
     else
         return false;
+    walk->to = &walk->ranges[*walk->path];
     return true;
 }
 

@@ -68,9 +68,9 @@ static uint32_t wanted_kinds(const struct ct_itrace *itrace)
 /* A return is as deep as the call that it ends. */
 static struct ct_branch_sample branch_sample(const struct ct_run *run, size_t depth)
 {
-    return (struct ct_branch_sample){run->source,      run->target,
-                                     run->flags,       run->isa,
-                                     run->source_size, (uint16_t)(depth + !!(run->flags & CT_FLAG_RETURN))};
+    return (struct ct_branch_sample){
+        run->source, run->target,      run->flags & ~CT_FLAG_MAY_BE_JUMP,
+        run->isa,    run->source_size, (uint16_t)(depth + !!(run->flags & CT_FLAG_RETURN))};
 }
 
 bool ct_synthesize_branches(void *context, const struct ct_walk_event *event, struct ct_error *error)
@@ -204,8 +204,9 @@ static bool sample_range(struct ct_synthesis *synthesis, const struct ct_range *
     }
     if (!ct_follower_flush(follower) || !ct_follow_range(follower, range))
         return false;
-    struct ct_branch_sample sample = {
-        .ip = range->start, .flags = follower->lane->previous_flags, .isa = range->isa};
+    struct ct_branch_sample sample = {.ip = range->start,
+                                      .flags = follower->lane->previous_flags & ~CT_FLAG_MAY_BE_JUMP,
+                                      .isa = range->isa};
     for (bool readable = true; left >= distance; left -= distance, distance = period) {
         readable = readable && step_over(follower->lane->place.space, &sample, (unsigned)distance);
         if (readable && !add_instruction(synthesis, sample))
@@ -230,7 +231,7 @@ static bool sample_steps(struct ct_synthesis *synthesis, const struct ct_slice *
         *since += passed;
         left -= passed + step->instructions;
         for (uint32_t i = 0; i < step->range_count; i++)
-            if (!sample_range(synthesis, &slice->ranges[step->first_range + i], since))
+            if (!sample_range(synthesis, ct_step_range(slice, step, i), since))
                 return false;
     }
     *since += left;
@@ -248,7 +249,8 @@ static bool sample_last_range(struct ct_synthesis *synthesis, const struct ct_sl
         return true;
     struct ct_sample sample =
         instruction_sample(synthesis, lane->pending.isa,
-                           lane->pending.flags | (is_discontinuity ? CT_FLAG_BRANCH | CT_FLAG_TRACE_END : 0));
+                           (lane->pending.flags & ~CT_FLAG_MAY_BE_JUMP) |
+                               (is_discontinuity ? CT_FLAG_BRANCH | CT_FLAG_TRACE_END : 0));
     sample.ip = lane->pending.source;
     sample.instruction_size = lane->pending.source_size;
     sample.period = *since;

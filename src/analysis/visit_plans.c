@@ -127,14 +127,15 @@ bool ct_make_plan(struct ct_graph_plans *plans, struct ct_frames *frames, const 
     struct planner planner = {
         .plans = plans, .frames = frames, .space = slice->place->space, .stretch = first};
     const struct ct_step *step = &slice->steps[token];
-    const struct ct_range *range = &slice->ranges[step->first_range];
-    for (const struct ct_range *last = range + step->range_count - 1; range <= last; range++) {
+    for (uint32_t i = 0; i < step->range_count; i++) {
+        const struct ct_range *range = ct_step_range(slice, step, i);
         if (!add_range(&planner, range))
             return false;
         if (ct_may_change_stack(range))
-            add_branch(&planner, range, range < last ? range[1].start : 0);
+            add_branch(&planner, range,
+                       i + 1 < step->range_count ? ct_step_range(slice, step, i + 1)->start : 0);
     }
-    plans->by_token[token] = (struct ct_plan){slice->ranges[step->first_range].start, (uint32_t)first,
-                                              (uint32_t)plans->visits.count};
+    plans->by_token[token] =
+        (struct ct_plan){ct_first_range(slice, token)->start, (uint32_t)first, (uint32_t)plans->visits.count};
     return plans->visits.count <= UINT32_MAX;
 }

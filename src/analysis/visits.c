@@ -57,7 +57,8 @@ static bool take_event(void *context, const struct ct_walk_event *event, struct 
         visit.begins = run->flags & CT_FLAG_TRACE_BEGIN;
         visit.ends = run->flags & CT_FLAG_TRACE_END;
         visit.returns = run->flags == (CT_FLAG_BRANCH | CT_FLAG_RETURN);
-        bool matters = run->pushes || run->pops || visit.begins || visit.ends || run->flags & CT_FLAG_RETURN;
+        bool matters = run->pushes || run->pops || visit.begins || visit.ends ||
+                       (run->flags & CT_FLAG_RETURN && !(run->flags & CT_FLAG_MAY_BE_JUMP));
         if (matters && !add(walker, &visit, run))
             return false;
     }
@@ -80,7 +81,7 @@ static inline bool follow_plan(struct walker *walker, const struct ct_planned_vi
         if (planned + 1 == all + plan.end && next) {
             branch.target = next->start;
             const struct ct_visit *following = &all[next->first].visit;
-            if (!(branch.flags & (CT_FLAG_CALL | CT_FLAG_RETURN)) && following->frame == visit.frame &&
+            if ((!branch.flags || branch.flags & CT_FLAG_MAY_BE_JUMP) && following->frame == visit.frame &&
                 !visit.is_entry && !following->is_entry && visit.instructions < UINT32_MAX / 2) {
                 *carried = visit.instructions;
                 break;

@@ -14,7 +14,6 @@ struct ct_run {
     bool pushes;     /* it added a frame, which returns to source + source_size */
     uint8_t source_size;
     uint8_t isa;
-    bool is_indirect;
     bool restores; /* the push is no call, but brings back a frame after a signal handler */
 };
 

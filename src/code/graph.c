@@ -11,8 +11,8 @@
 enum {
     FIRST_LINK_HASHES = 1 << 15,
     MAX_LINKS = CT_MAX_STEPS,
-    MAX_BLOCKS = 1 << 18,
-    MAX_RANGES = 1 << 20,
+    MAX_BLOCKS = 3 << 16,
+    MAX_PATH_LENGTH = 1 << 21,
     BLOCK_HASH_BITS = 17,
     BLOCK_NUMBER_BITS = 19,
     SPARE = 16,                            /* links and steps that one packet may add to a full graph */
@@ -24,8 +24,10 @@ enum {
 #define HASH_SIZE (sizeof(uint32_t) << BLOCK_HASH_BITS)
 #define BLOCKS_SIZE (HASH_SIZE + (MAX_BLOCKS + SPARE_RANGES) * sizeof(struct ct_block))
 #define STEPS_SIZE (CT_MAX_STEPS * sizeof(struct ct_step))
-#define ENDS_SIZE (CT_MAX_STEPS * sizeof(struct ct_step_ends))
-#define RANGES_SIZE ((MAX_RANGES + SPARE_RANGES) * sizeof(struct ct_range))
+#define PATHS_SIZE ((MAX_PATH_LENGTH + SPARE_RANGES) * sizeof(uint32_t))
+#define RANGES_SIZE (CT_MAX_RANGES * sizeof(struct ct_range))
+#define ENDS_SIZE (CT_MAX_RANGES * sizeof(struct ct_range_ends))
+#define TARGETS_SIZE (CT_MAX_STEPS * sizeof(uint32_t))
 
 struct ct_graph *ct_graph_create(struct ct_graph_options options)
 {
@@ -39,13 +41,16 @@ struct ct_graph *ct_graph_create(struct ct_graph_options options)
         .steps = ct_pages_reserve(STEPS_SIZE, SMALL_ARRAY),
         .ends = options.keeps_runs ? ct_pages_reserve(ENDS_SIZE, SMALL_ARRAY) : NULL,
         .ranges = ct_pages_reserve(RANGES_SIZE, SMALL_ARRAY),
+        .paths = ct_pages_reserve(PATHS_SIZE, SMALL_ARRAY),
+        .targets = options.keeps_runs ? ct_pages_reserve(TARGETS_SIZE, TARGETS_SIZE) : NULL,
+        .range_count = 1,
         .block_count = 1,
         .step_count = 1,
         .options = options,
         .references = 1,
     };
-    if (!graph->links || !graph->newest_blocks || !graph->steps || !graph->ranges ||
-        (options.keeps_runs && !graph->ends)) {
+    if (!graph->links || !graph->newest_blocks || !graph->steps || !graph->ranges || !graph->paths ||
+        (options.keeps_runs && !(graph->ends && graph->targets))) {
         ct_graph_release(graph);
         return NULL;
     }
@@ -63,16 +68,24 @@ void ct_graph_release(struct ct_graph *graph)
     ct_pages_free(graph->steps, STEPS_SIZE);
     ct_pages_free(graph->ends, ENDS_SIZE);
     ct_pages_free(graph->ranges, RANGES_SIZE);
+    ct_pages_free(graph->paths, PATHS_SIZE);
+    ct_pages_free(graph->targets, TARGETS_SIZE);
     free(graph);
+}
+
+void ct_graph_abandon(struct ct_graph *graph)
+{
+    ct_pages_free(graph->links, LINKS_SIZE(graph->link_mask + 1));
+    graph->links = NULL;
+    ct_graph_release(graph);
 }
 
 /* The hash keeps neighbouring code together, for the cache. */
 uint32_t ct_graph_continue(struct ct_graph *graph, const struct ct_location *at, uint64_t run_start)
 {
-    run_start = graph->options.keeps_runs ? run_start : 0;
+    uint32_t run_length = graph->options.keeps_runs ? (uint32_t)(at->address - run_start) : 0;
     uint64_t page =
-        (at->address >> 12 ^ (uintptr_t)at->space << 20 ^ (at->address - run_start) * !!run_start << 40) *
-        0x9e3779b97f4a7c15ULL;
+        (at->address >> 12 ^ (uintptr_t)at->space << 20 ^ (uint64_t)run_length << 40) * 0x9e3779b97f4a7c15ULL;
     uint32_t *newest = &graph->newest_blocks[((page >> (64 - BLOCK_HASH_BITS)) + (at->address >> 2)) %
                                              (1 << BLOCK_HASH_BITS)];
     uint32_t older = *newest % (1 << BLOCK_NUMBER_BITS);
@@ -80,12 +93,12 @@ uint32_t ct_graph_continue(struct ct_graph *graph, const struct ct_location *at,
     for (uint32_t number = *newest & filter ? older : 0; number; number = graph->blocks[number].older) {
         const struct ct_block *block = &graph->blocks[number];
         if (block->at.address == at->address && block->at.space == at->space && block->at.isa == at->isa &&
-            block->at.rules == at->rules && block->run_start == run_start)
+            block->at.rules == at->rules && block->run_length == run_length)
             return number;
     }
     struct ct_block *block = &graph->blocks[graph->block_count];
     block->at = *at;
-    block->run_start = run_start;
+    block->run_length = run_length;
     block->older = older;
     graph->full |= graph->block_count > MAX_BLOCKS;
     *newest = (*newest - older) | filter | graph->block_count;
@@ -97,7 +110,16 @@ uint32_t ct_graph_enter(struct ct_graph *graph, const struct ct_location *at)
     return ct_graph_continue(graph, at, at->address);
 }
 
-void ct_graph_finish(struct ct_graph *graph, uint64_t target, struct ct_link *link)
+uint32_t ct_graph_add_range(struct ct_graph *graph, const struct ct_range *range, uint32_t from, uint32_t to)
+{
+    graph->ranges[graph->range_count] = *range;
+    if (graph->ends)
+        graph->ends[graph->range_count] = (struct ct_range_ends){from, to};
+    graph->full |= graph->range_count > CT_MAX_RANGES - SPARE_RANGES;
+    return graph->range_count++;
+}
+
+void ct_graph_finish(struct ct_graph *graph, struct ct_link *link)
 {
     struct ct_step *step = &graph->steps[graph->step_count];
     if (graph->failed)
@@ -106,14 +128,13 @@ void ct_graph_finish(struct ct_graph *graph, uint64_t target, struct ct_link *li
         *step = (struct ct_step){0};
     if (!step->range_count)
         return;
-    step->first_range = graph->range_count;
-    graph->range_count += step->range_count;
+    step->first = graph->path_length;
+    graph->path_length += step->range_count;
     link->instructions = step->instructions;
     link->taken = step->taken;
     link->token = graph->step_count++;
-    const struct ct_block *from = &graph->blocks[link->from];
-    if (graph->ends)
-        graph->ends[link->token] = (struct ct_step_ends){from->at.space, from->run_start, target};
+    if (graph->targets)
+        graph->targets[link->token] = link->to;
 }
 
 /* The link's slot, or the free one where it belongs. */
@@ -168,8 +189,8 @@ const struct ct_link *ct_graph_add(struct ct_graph *graph, const struct ct_link 
 {
     static const struct ct_link failure = {.outcome = CT_MISMATCH};
     graph->link_count++;
-    graph->full |= graph->link_count + SPARE > MAX_LINKS || graph->range_count > MAX_RANGES;
-    if (graph->link_count > graph->link_mask / 2 && graph->link_mask < MAX_LINKS && !grow_links(graph))
+    graph->full |= graph->link_count + SPARE > MAX_LINKS || graph->path_length > MAX_PATH_LENGTH;
+    if (graph->link_count > graph->link_mask / 8 * 5 && graph->link_mask < MAX_LINKS && !grow_links(graph))
         graph->failed = true;
     return graph->failed ? &failure : place(graph, link);
 }
@@ -184,11 +205,10 @@ const struct ct_link *ct_graph_jump(struct ct_graph *graph, uint32_t token, cons
         return known;
     struct ct_link link = {token, CT_ASK_TARGET, argument, .to = ct_graph_enter(graph, target),
                            .token = token};
-    if (graph->ends && !graph->failed) {
+    if (graph->targets && !graph->failed) {
         graph->steps[graph->step_count] = graph->steps[token];
         link.token = graph->step_count++;
-        graph->ends[link.token] = graph->ends[token];
-        graph->ends[link.token].target = target->address;
+        graph->targets[link.token] = link.to;
     }
     return ct_graph_add(graph, &link);
 }

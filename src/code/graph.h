@@ -1,5 +1,6 @@
 /* The code that has been seen to run, as blocks, and the steps through them that the trace has asked for. It
- * is built lazily by one thread. Steps and ranges never move, so other threads may read those handed to them.
+ * is built lazily by one thread. Steps, paths and ranges never move, so other threads may read those handed
+ * to them.
  */
 #ifndef CT_CODE_GRAPH_H
 #define CT_CODE_GRAPH_H
@@ -9,23 +10,27 @@
 #include <stdatomic.h>
 #include <stddef.h>
 
-/* Blocks and tokens are numbered from 1. */
+/* Blocks, ranges and tokens are numbered from 1. */
 struct ct_block {
     struct ct_location at;
-    /* In a graph that keeps runs, the target of the latest taken branch, which makes each way into a block a
-     * block of its own. Otherwise 0. */
-    uint64_t run_start;
-    struct ct_scan scan;
-    uint32_t next[2]; /* after an N and an E atom; 0 until one is known to lead there without trouble */
-    uint32_t older;   /* with the same hash */
-    bool scanned;
+    /* In a graph that keeps runs, how far back the target of the latest taken branch is, which makes each way
+     * into a block a block of its own. Otherwise 0. */
+    uint32_t run_length;
+    uint32_t older; /* with the same hash */
+    /* For an N and an E atom, once it is known to fit: its range, or else 0, and the block after that. */
+    struct ct_way {
+        uint32_t range, next;
+    } ways[2];
 };
 
-/* What a step does not say, but counting runs and edges needs. */
-struct ct_step_ends {
-    const struct ct_space *space;
-    uint64_t run_start; /* of its first range */
-    uint64_t target;    /* of its last range, if that is a taken branch */
+static inline uint64_t ct_block_run_start(const struct ct_block *block)
+{
+    return block->at.address - block->run_length;
+}
+
+/* What counting runs and edges needs to know of a range: the block that it is in, and the next, or 0. */
+struct ct_range_ends {
+    uint32_t from, to;
 };
 
 enum ct_outcome {
@@ -70,9 +75,11 @@ struct ct_graph {
     uint32_t *newest_blocks; /* by hash; the bits above the number are a filter for all its older ones too */
     struct ct_block *blocks;
     struct ct_step *steps;
-    struct ct_step_ends *ends; /* by token, if it keeps runs */
+    uint32_t *paths;
     struct ct_range *ranges;
-    uint32_t block_count, step_count, range_count;
+    struct ct_range_ends *ends; /* by range, if it keeps runs */
+    uint32_t *targets;          /* and by token, the block that it leads to */
+    uint32_t block_count, step_count, path_length, range_count;
     struct ct_graph_options options;
     bool full;   /* ask it nothing new after the present packet: make another */
     bool failed; /* memory ran out, and answers since have been mismatches */
@@ -81,6 +88,9 @@ struct ct_graph {
 
 struct ct_graph *ct_graph_create(struct ct_graph_options options);
 void ct_graph_release(struct ct_graph *graph);
+
+/* For the thread that builds it: releases it, and at once frees what readers do not need. */
+void ct_graph_abandon(struct ct_graph *graph);
 
 static inline struct ct_graph *ct_graph_retain(struct ct_graph *graph)
 {
@@ -133,29 +143,28 @@ const struct ct_link *ct_graph_jump(struct ct_graph *graph, uint32_t token, cons
 bool ct_graph_follow(struct ct_graph *graph, const uint32_t *packets, size_t packet_count,
                      const struct ct_location *target, struct ct_link *link);
 
-/* For walks: appends RANGE, with MORE_FLAGS, to the step under construction, which is the one past the last.
- */
-static inline struct ct_range *ct_graph_extend(struct ct_graph *graph, const struct ct_range *range,
-                                               unsigned more_flags)
+/* For walks: numbers a range of the block FROM, which leads to the block TO. */
+uint32_t ct_graph_add_range(struct ct_graph *graph, const struct ct_range *range, uint32_t from, uint32_t to);
+
+/* Appends a range to the step under construction, which is the one past the last. */
+static inline void ct_graph_extend(struct ct_graph *graph, uint32_t number)
 {
     struct ct_step *step = &graph->steps[graph->step_count];
-    struct ct_range *added = &graph->ranges[graph->range_count + step->range_count++];
-    unsigned flags = range->flags | more_flags, taken = flags / CT_IS_TAKEN & 1;
+    const struct ct_range *range = &graph->ranges[number];
+    unsigned taken = range->flags / CT_IS_TAKEN & 1;
+    graph->paths[graph->path_length + step->range_count++] = number;
     step->instructions += range->instructions;
     step->taken = (uint16_t)(step->taken + taken);
     step->calls_and_indirects =
-        (uint16_t)(step->calls_and_indirects + (taken & !!(flags & (CT_IS_CALL | CT_IS_INDIRECT))));
-    *added = *range;
-    added->flags = (uint8_t)flags;
-    return added;
+        (uint16_t)(step->calls_and_indirects + (taken & !!(range->flags & (CT_IS_CALL | CT_IS_INDIRECT))));
 }
 
 /* Ends that step, as LINK's. */
-void ct_graph_finish(struct ct_graph *graph, uint64_t target, struct ct_link *link);
+void ct_graph_finish(struct ct_graph *graph, struct ct_link *link);
 
 /* The block AT, in a run that began at RUN_START. */
 uint32_t ct_graph_continue(struct ct_graph *graph, const struct ct_location *at, uint64_t run_start);
 
-enum { CT_MAX_STEPS = 1 << 18, CT_MAX_STEP_RANGES = 1 << 15 };
+enum { CT_MAX_STEPS = 3 << 16, CT_MAX_RANGES = 3 << 17, CT_MAX_STEP_RANGES = 1 << 15 };
 
 #endif

@@ -44,7 +44,7 @@ static inline uint64_t ct_range_last(const struct ct_range *range)
 /* The ranges that a few trace packets stand for. A step is built once and then named by its index, a token.
  */
 struct ct_step {
-    uint32_t first_range, range_count; /* there is at least one */
+    uint32_t first, range_count; /* in the paths, which list ranges by number; there is at least one */
     uint32_t instructions;
     uint16_t taken;               /* how many of its ranges end in a taken branch */
     uint16_t calls_and_indirects; /* and how many of those are calls or indirect, as every return is */

@@ -5,14 +5,9 @@
 
 #include <string.h>
 
-static const struct ct_block *scanned_block(struct ct_graph *graph, uint32_t number)
+static void scan_block(const struct ct_graph *graph, uint32_t number, struct ct_scan *scan)
 {
-    struct ct_block *block = &graph->blocks[number];
-    if (!block->scanned) {
-        ct_scan(&block->at, UINT64_MAX, CT_SCAN_MAX_INSTRUCTIONS, &block->scan);
-        block->scanned = true;
-    }
-    return block;
+    ct_scan(&graph->blocks[number].at, UINT64_MAX, CT_SCAN_MAX_INSTRUCTIONS, scan);
 }
 
 /* The block at ADDRESS in the same code as block NUMBER: after a branch, or else in the same run. */
@@ -20,7 +15,7 @@ static uint32_t move_on(struct ct_graph *graph, uint32_t number, uint64_t addres
 {
     const struct ct_block *block = &graph->blocks[number];
     struct ct_location at = {block->at.space, address, isa, block->at.rules};
-    return ct_graph_continue(graph, &at, branched ? address : block->run_start);
+    return ct_graph_continue(graph, &at, branched ? address : ct_block_run_start(block));
 }
 
 static void disagree(const struct ct_graph *graph, struct ct_link *link)
@@ -35,16 +30,11 @@ static uint8_t branch_outcome(uint8_t flags)
     return CT_NEEDS_TARGET | (flags & CT_IS_EXCEPTION_RETURN ? CT_LEAVES_EXCEPTION : 0);
 }
 
-static unsigned atom_flags(const struct ct_range *range, bool executed)
-{
-    return executed ? (range->flags & CT_IS_BRANCH) * CT_IS_TAKEN : CT_IS_SKIPPED;
-}
-
-/* Runs the block that LINK has got to, and its waypoint if it has one. */
-static void run_block(struct ct_graph *graph, struct ct_link *link, bool executed, bool continues)
+/* Runs the block that LINK has got to, as SCAN has it, and its waypoint if it has one. */
+static void run_block(struct ct_graph *graph, struct ct_link *link, struct ct_scan *scan, bool executed,
+                      bool continues)
 {
     uint32_t number = link->to;
-    const struct ct_scan *scan = &scanned_block(graph, number)->scan;
     bool at_waypoint = scan->end == CT_AT_WAYPOINT,
          is_sound = at_waypoint && (executed || scan->may_be_skipped);
     if (scan->end == CT_AT_NO_CODE)
@@ -55,28 +45,27 @@ static void run_block(struct ct_graph *graph, struct ct_link *link, bool execute
         disagree(graph, link);
     if (!scan->range.instructions)
         return;
-    unsigned flags = scan->range.flags | (at_waypoint ? atom_flags(&scan->range, executed) : 0);
-    ct_graph_extend(graph, &scan->range, flags)->continues = continues || scan->end == CT_AT_LIMIT;
-    link->outcome |= branch_outcome((uint8_t)flags);
+    struct ct_range *range = &scan->range;
+    if (at_waypoint)
+        range->flags |= executed ? (range->flags & CT_IS_BRANCH) * CT_IS_TAKEN : CT_IS_SKIPPED;
+    range->continues = continues || scan->end == CT_AT_LIMIT;
+    link->outcome |= branch_outcome(range->flags);
     if (link->outcome & CT_NEEDS_TARGET)
         link->to = 0;
-    else if (flags & CT_IS_TAKEN)
+    else if (range->flags & CT_IS_TAKEN)
         link->to = move_on(graph, number, scan->target, scan->target_isa, true);
     else
-        link->to = move_on(graph, number, ct_range_end(&scan->range), scan->range.isa, false);
-    if (is_sound)
-        graph->blocks[number].next[executed] = link->to;
+        link->to = move_on(graph, number, ct_range_end(range), range->isa, false);
+    uint32_t added = ct_graph_add_range(graph, range, number, link->to);
+    ct_graph_extend(graph, added);
+    if (is_sound && !continues)
+        graph->blocks[number].ways[executed] = (struct ct_way){added, link->to};
 }
 
 static bool can_go_on(const struct ct_graph *graph, const struct ct_link *link)
 {
     return link->to && !(link->outcome & ~CT_SUSPECT) &&
            graph->steps[graph->step_count].range_count < CT_MAX_STEP_RANGES;
-}
-
-static void finish(struct ct_graph *graph, struct ct_link *link)
-{
-    ct_graph_finish(graph, link->to ? graph->blocks[link->to].at.address : 0, link);
 }
 
 /* Stops short of a block that the atom does not fit, so that the good ones before it are kept. */
@@ -92,19 +81,20 @@ static bool follow_packet(struct ct_graph *graph, uint32_t atoms, struct ct_link
     for (; atoms > 1; atoms >>= 1) {
         if (!can_go_on(graph, link))
             return false;
-        const struct ct_block *block = &graph->blocks[link->to];
-        if (block->next[atoms & 1]) {
-            ct_graph_extend(graph, &block->scan.range, atom_flags(&block->scan.range, atoms & 1));
-            link->to = block->next[atoms & 1];
+        struct ct_way way = graph->blocks[link->to].ways[atoms & 1];
+        if (way.range) {
+            ct_graph_extend(graph, way.range);
+            link->outcome |= way.next ? CT_GOES_ON : branch_outcome(graph->ranges[way.range].flags);
+            link->to = way.next;
             link->atoms_used++;
             continue;
         }
-        const struct ct_scan *scan = &scanned_block(graph, link->to)->scan;
-        if (link->atoms_used && !fits(graph, scan, atoms & 1))
+        struct ct_scan scan;
+        scan_block(graph, link->to, &scan);
+        if (link->atoms_used && !fits(graph, &scan, atoms & 1))
             return false;
-        bool too_long = scan->end == CT_AT_LIMIT;
-        run_block(graph, link, atoms & 1, false);
-        if (too_long)
+        run_block(graph, link, &scan, atoms & 1, false);
+        if (scan.end == CT_AT_LIMIT)
             return false;
         link->atoms_used++;
     }
@@ -120,7 +110,7 @@ bool ct_graph_follow(struct ct_graph *graph, const uint32_t *packets, size_t pac
         done++;
     if (target && done == packet_count && link->outcome & CT_NEEDS_TARGET)
         link->to = ct_graph_enter(graph, target);
-    finish(graph, link);
+    ct_graph_finish(graph, link);
     return done == packet_count;
 }
 
@@ -131,12 +121,19 @@ static void walk_through(struct ct_graph *graph, struct ct_link *link)
             link->outcome |= CT_MISMATCH;
             return;
         }
-        const struct ct_scan *scan = &scanned_block(graph, link->to)->scan;
-        arrived = ct_range_end(&scan->range) > link->argument;
-        if (arrived && (scan->end != CT_AT_WAYPOINT || ct_range_last(&scan->range) != link->argument))
+        struct ct_scan scan;
+        scan_block(graph, link->to, &scan);
+        arrived = ct_range_end(&scan.range) > link->argument;
+        if (arrived && (scan.end != CT_AT_WAYPOINT || ct_range_last(&scan.range) != link->argument))
             link->outcome |= CT_MISMATCH;
-        run_block(graph, link, arrived, !arrived);
+        run_block(graph, link, &scan, arrived, !arrived);
     }
+}
+
+/* Adds a range that no other step will share. It is in the same run as LINK's block. */
+static void extend_once(struct ct_graph *graph, const struct ct_link *link, const struct ct_range *range)
+{
+    ct_graph_extend(graph, ct_graph_add_range(graph, range, link->from, 0));
 }
 
 static void walk_until(struct ct_graph *graph, struct ct_link *link)
@@ -154,7 +151,7 @@ static void walk_until(struct ct_graph *graph, struct ct_link *link)
         if (scan.end == CT_AT_UNDEFINED)
             link->outcome |= CT_MISMATCH;
         if (scan.range.instructions)
-            ct_graph_extend(graph, &scan.range, 0);
+            extend_once(graph, link, &scan.range);
     }
     if (at.address != link->argument && !(link->outcome & CT_NO_CODE))
         link->outcome |= CT_MISMATCH;
@@ -177,7 +174,7 @@ static void walk_counted(struct ct_graph *graph, struct ct_link *link)
     }
     if (!straight || (range.flags & (CT_IS_BRANCH | CT_IS_CONDITIONAL)) == CT_IS_BRANCH)
         range.flags |= CT_IS_TAKEN;
-    ct_graph_extend(graph, &range, 0);
+    extend_once(graph, link, &range);
     link->to = 0;
 }
 
@@ -186,7 +183,7 @@ static void take_range(struct ct_graph *graph, struct ct_link *link)
     struct ct_range range = {.start = graph->blocks[link->from].at.address};
     _Static_assert(sizeof range == sizeof range.start + sizeof link->argument, "the argument is the rest");
     memcpy((char *)&range + sizeof range.start, &link->argument, sizeof link->argument);
-    ct_graph_extend(graph, &range, 0);
+    extend_once(graph, link, &range);
     link->outcome = range.flags & CT_IS_TAKEN ? CT_NEEDS_TARGET : CT_GOES_ON;
     link->to = link->outcome ? 0 : move_on(graph, link->from, ct_range_end(&range), range.isa, false);
 }
@@ -210,6 +207,6 @@ const struct ct_link *ct_graph_answer(struct ct_graph *graph, uint32_t from, uin
         take_range(graph, &link);
     else
         walk_counted(graph, &link);
-    finish(graph, &link);
+    ct_graph_finish(graph, &link);
     return ct_graph_add(graph, &link);
 }

@@ -95,7 +95,8 @@ void ct_flow_moved(const struct ct_flow *flow, uint32_t block, uint32_t token)
     if (block)
         flow->state->address = ct_packet_address(&graph->blocks[block].at);
     else if (token)
-        flow->state->address = ct_return_address(&graph->ranges[step->first_range + step->range_count - 1]);
+        flow->state->address =
+            ct_return_address(&graph->ranges[graph->paths[step->first + step->range_count - 1]]);
 }
 
 /* Asks the graph about the present block, and goes where the answer leads. */

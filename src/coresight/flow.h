@@ -79,9 +79,10 @@ static inline void ct_flow_push_returns(const struct ct_flow *flow, uint32_t tok
 {
     struct ct_flow_state *state = flow->state;
     const struct ct_graph *graph = *flow->recorder->graph;
-    const struct ct_range *range = &graph->ranges[graph->steps[token].first_range];
+    const uint32_t *path = &graph->paths[graph->steps[token].first];
     unsigned next = state->next_return;
-    for (const struct ct_range *end = range + graph->steps[token].range_count; range < end; range++) {
+    for (const uint32_t *end = path + graph->steps[token].range_count; path < end; path++) {
+        const struct ct_range *range = &graph->ranges[*path];
         state->returns[next % CT_RETURN_RING] = ct_return_address(range);
         next += (range->flags & (CT_IS_CALL | CT_IS_TAKEN)) == (CT_IS_CALL | CT_IS_TAKEN);
     }

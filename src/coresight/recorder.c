@@ -210,7 +210,7 @@ static bool take_graph(struct ct_recorder *recorder)
 {
     struct ct_graph **graph = recorder->graph;
     if (*graph && (*graph)->full) {
-        ct_graph_release(*graph);
+        ct_graph_abandon(*graph);
         *graph = NULL;
     }
     if (!*graph)

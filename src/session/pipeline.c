@@ -83,7 +83,8 @@ void ct_pipeline_close(struct ct_pipeline *pipeline)
         free(*lane);
     }
     for (unsigned i = 0; pipeline->workers && i < pipeline->jobs; i++) {
-        ct_graph_release(pipeline->workers[i].graph);
+        if (pipeline->workers[i].graph)
+            ct_graph_abandon(pipeline->workers[i].graph);
         free(pipeline->workers[i].frames.items);
     }
     free_pieces(pipeline->spare_pieces);

@@ -38,6 +38,7 @@ static bool read_steps(struct ct_reading *reading, struct ct_reader *reader, uin
     slice->instructions = instructions - reader->at.instructions;
     slice->graph = reader->graph;
     slice->steps = reader->graph->steps;
+    slice->paths = reader->graph->paths;
     slice->ranges = reader->graph->ranges;
     if (reading->tokens_per_time) {
         if (slice->token_count > reader->tokens_left) {

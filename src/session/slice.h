@@ -34,8 +34,9 @@ struct ct_slice {
             uint32_t token_count;
             uint64_t instructions;
             const struct ct_step *steps;
+            const uint32_t *paths;
             const struct ct_range *ranges;
-            struct ct_graph *graph; /* that holds both; it may differ from one slice to the next */
+            struct ct_graph *graph; /* that holds those; it may differ from one slice to the next */
         };
         struct {
             enum ct_exception_kind kind;
@@ -52,6 +53,17 @@ struct ct_slice {
         uint64_t value; /* cycles or instrumentation */
     };
 };
+
+static inline const struct ct_range *ct_step_range(const struct ct_slice *slice, const struct ct_step *step,
+                                                   uint32_t index)
+{
+    return &slice->ranges[slice->paths[step->first + index]];
+}
+
+static inline const struct ct_range *ct_first_range(const struct ct_slice *slice, uint32_t token)
+{
+    return ct_step_range(slice, &slice->steps[token], 0);
+}
 
 /* Why slices cannot be in time order; NULL if they can. It ends a sentence, as in "L needs timestamps, but
  * ...". */

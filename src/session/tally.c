@@ -2,6 +2,7 @@
  * of a slice depend on their neighbours, so they are walked. */
 #include "session/tally.h"
 
+#include "base/pages.h"
 #include "code/graph.h"
 
 /* What has run since the last finished run. */
@@ -17,7 +18,11 @@ struct step_counts {
     struct ct_graph *graph;
     uint64_t *counts; /* by token */
     uint32_t *groups; /* that each count is of */
+    uint64_t *range_counts;
 };
+
+#define COUNTS_SIZE (CT_MAX_STEPS * (sizeof(uint64_t) + sizeof(uint32_t)))
+#define RANGE_COUNTS_SIZE (CT_MAX_RANGES * sizeof(uint64_t))
 
 /* A run, with what came next. */
 struct hop {
@@ -85,15 +90,16 @@ static bool end_trail(struct tally *tally, struct trail *trail, uint64_t next)
 static bool walk_step(struct tally *tally, struct trail *trail, const struct ct_graph *graph, uint32_t token)
 {
     const struct ct_step *step = &graph->steps[token];
-    const struct ct_range *range = &graph->ranges[step->first_range];
-    for (const struct ct_range *end = range + step->range_count; range < end; range++) {
+    for (uint32_t i = 0; i < step->range_count; i++) {
+        uint32_t number = graph->paths[step->first + i];
+        const struct ct_range *range = &graph->ranges[number];
         const struct ct_range *latest = &trail->latest;
         if ((latest->flags & CT_IS_TAKEN || ct_range_end(latest) != range->start) &&
             !end_trail(tally, trail, range->start))
             return false;
         if (!latest->instructions)
             trail->run_start = range->start;
-        trail->space = graph->ends[token].space;
+        trail->space = graph->blocks[graph->ends[number].from].at.space;
         trail->latest = *range;
     }
     return true;
@@ -102,34 +108,48 @@ static bool walk_step(struct tally *tally, struct trail *trail, const struct ct_
 /* Makes the trail that of the run which TOKEN is in, up to its start. */
 static void resume_trail(struct trail *trail, const struct ct_graph *graph, uint32_t token)
 {
-    uint64_t start = graph->ranges[graph->steps[token].first_range].start;
-    trail->run_start = graph->ends[token].run_start;
-    trail->latest = (struct ct_range){.start = start, .instructions = 1};
+    uint32_t first = graph->paths[graph->steps[token].first];
+    trail->run_start = ct_block_run_start(&graph->blocks[graph->ends[first].from]);
+    trail->latest = (struct ct_range){.start = graph->ranges[first].start, .instructions = 1};
 }
 
-/* Counts the runs that end in the step. */
+/* Counts the run that ends in a range, if it ends in a taken branch, which went to the block TO. */
+static bool report_range(struct tally *tally, const struct ct_graph *graph, uint32_t number, uint32_t to,
+                         uint64_t count, uint32_t group)
+{
+    const struct ct_range *range = &graph->ranges[number];
+    const struct ct_block *from = &graph->blocks[graph->ends[number].from];
+    return !(range->flags & CT_IS_TAKEN) || add_hop(tally, from->at.space, ct_block_run_start(from), range,
+                                                    graph->blocks[to].at.address, count, group);
+}
+
+/* Only the last range can lead to different places. Without groups, the others are added up first. */
 static bool report_step(struct tally *tally, const struct step_counts *steps, uint32_t token)
 {
     const struct ct_graph *graph = steps->graph;
-    const struct ct_step *step = &graph->steps[token];
-    const struct ct_step_ends *ends = &graph->ends[token];
-    const struct ct_range *range = &graph->ranges[step->first_range];
-    uint64_t first = ends->run_start;
-    for (const struct ct_range *last = range + step->range_count - 1; range <= last; range++) {
-        if (!(range->flags & CT_IS_TAKEN))
-            continue;
-        uint64_t next = range < last ? range[1].start : ends->target;
-        if (!add_hop(tally, ends->space, first, range, next, steps->counts[token], steps->groups[token]))
+    const uint32_t *path = &graph->paths[graph->steps[token].first],
+                   *end = path + graph->steps[token].range_count;
+    uint64_t count = steps->counts[token];
+    uint32_t group = tally->options->group ? steps->groups[token] : 0;
+    if (!graph->ends[end[-1]].to && !report_range(tally, graph, *--end, graph->targets[token], count, group))
+        return false;
+    for (; !tally->options->group && path < end; path++)
+        steps->range_counts[*path] += count;
+    for (; path < end; path++)
+        if (!report_range(tally, graph, *path, graph->ends[*path].to, count, group))
             return false;
-        first = next;
-    }
     return true;
 }
 
 static bool report_steps(struct tally *tally, const struct step_counts *steps)
 {
-    for (uint32_t token = 1; token < steps->graph->step_count; token++)
+    const struct ct_graph *graph = steps->graph;
+    for (uint32_t token = 1; token < graph->step_count; token++)
         if (steps->counts[token] && !report_step(tally, steps, token))
+            return false;
+    for (uint32_t range = 1; range < graph->range_count; range++)
+        if (steps->range_counts[range] &&
+            !report_range(tally, graph, range, graph->ends[range].to, steps->range_counts[range], 0))
             return false;
     return true;
 }
@@ -145,7 +165,8 @@ static bool retire_graphs(struct tally *tally, bool all, bool succeeding)
         }
         succeeding = succeeding && report_steps(tally, steps);
         ct_graph_release(steps->graph);
-        free(steps->counts);
+        ct_pages_free(steps->counts, COUNTS_SIZE);
+        ct_pages_free(steps->range_counts, RANGE_COUNTS_SIZE);
     }
     tally->graphs.count = kept;
     return succeeding;
@@ -156,14 +177,16 @@ static struct step_counts *counts_for(struct tally *tally, struct ct_graph *grap
     CT_EACH (steps, tally->graphs)
         if (steps->graph == graph)
             return steps;
-    uint64_t *counts =
-        CT_RESERVE(tally->graphs, 1) ? calloc(CT_MAX_STEPS, sizeof *counts + sizeof(uint32_t)) : NULL;
-    if (!counts) {
+    uint64_t *counts = ct_pages_reserve(COUNTS_SIZE, 0),
+             *range_counts = ct_pages_reserve(RANGE_COUNTS_SIZE, RANGE_COUNTS_SIZE / 16);
+    if (!counts || !range_counts || !CT_RESERVE(tally->graphs, 1)) {
+        ct_pages_free(counts, COUNTS_SIZE);
+        ct_pages_free(range_counts, RANGE_COUNTS_SIZE);
         ct_fail_memory(tally->error);
         return NULL;
     }
-    tally->graphs.items[tally->graphs.count] =
-        (struct step_counts){ct_graph_retain(graph), counts, (uint32_t *)(counts + CT_MAX_STEPS)};
+    tally->graphs.items[tally->graphs.count] = (struct step_counts){
+        ct_graph_retain(graph), counts, (uint32_t *)(counts + CT_MAX_STEPS), range_counts};
     return &tally->graphs.items[tally->graphs.count++];
 }
 
@@ -197,8 +220,7 @@ static bool count_steps(struct tally *tally, struct trail *trail, const struct c
     uint32_t group = 0;
     if (tally->options->group && !tally->options->group(tally->options->context, slice, &group, tally->error))
         return false;
-    if (group != trail->group &&
-        !end_trail(tally, trail, slice->ranges[slice->steps[*token].first_range].start))
+    if (group != trail->group && !end_trail(tally, trail, ct_first_range(slice, *token)->start))
         return false;
     trail->group = group;
     /* The graph knows where runs start only once the slice has taken a branch. */
@@ -209,7 +231,7 @@ static bool count_steps(struct tally *tally, struct trail *trail, const struct c
     }
     if (token < last) {
         if (trail->latest.flags & CT_IS_TAKEN &&
-            !end_trail(tally, trail, slice->ranges[slice->steps[*token].first_range].start))
+            !end_trail(tally, trail, ct_first_range(slice, *token)->start))
             return false;
         if (!count_tokens(tally, slice->graph, token, last, group))
             return false;

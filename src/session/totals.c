@@ -50,8 +50,8 @@ static bool list_ranges(void *context, const struct ct_slice *slice, struct ct_e
         return finish_range(list, whole, error);
     for (uint32_t i = 0; i < slice->token_count; i++) {
         const struct ct_step *step = &slice->steps[slice->tokens[i]];
-        const struct ct_range *range = &slice->ranges[step->first_range];
-        for (const struct ct_range *end = range + step->range_count; range < end; range++) {
+        for (uint32_t k = 0; k < step->range_count; k++) {
+            const struct ct_range *range = ct_step_range(slice, step, k);
             *whole = (struct ct_executed_range){
                 .start = whole->instructions ? whole->start : range->start,
                 .end = ct_range_end(range),

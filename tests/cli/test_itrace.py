@@ -155,3 +155,9 @@ def test_mixed_samples_come_in_the_order_of_perf(captured, coretrail, perf):
     ours, theirs = (plain_lines(script(program, captured(), "i50ib", "event,ip,addr").stdout, drop_zero=True)
                     for program in (coretrail, perf))
     assert len(ours) > 10_000 and ours == theirs
+
+
+def test_branch_flags_equal_perf(captured, coretrail, perf):
+    ours, theirs = (plain_lines(script(program, captured(), "b", "flags,ip,addr").stdout, drop_zero=True)
+                    for program in (coretrail, perf))
+    assert {line.split()[0] for line in ours} == {"call", "return", "jcc", "jmp"} and ours == theirs
