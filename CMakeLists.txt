@@ -24,6 +24,8 @@ endif()
 if(CORETRAIL_SANITIZE)
     add_compile_options(-fsanitize=${CORETRAIL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
     add_link_options(-fsanitize=${CORETRAIL_SANITIZE})
+    # ASan looks for the C++ runtime at start-up. libopencsd, which is loaded later, throws exceptions.
+    add_link_options(LINKER:--push-state,--no-as-needed,-l:libstdc++.so.6,--pop-state)
 endif()
 
 find_package(Threads REQUIRED)
