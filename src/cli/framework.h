@@ -57,4 +57,6 @@ bool cli_show_progress(void *context, uint64_t done, uint64_t total);
 /* A signal handler may call it. */
 void cli_erase_progress(void);
 
+void cli_prepare_heap(void);
+
 #endif

@@ -99,6 +99,7 @@ static int run(char **arguments)
 
 int main(int count, char **arguments)
 {
+    cli_prepare_heap();
     set_up_signals();
     int status = run(arguments + (count > 0));
     if ((fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE) {
