@@ -37,10 +37,11 @@ static inline void put_bits(struct bit_writer *writer, uint64_t bits, unsigned c
     writer->filled %= 8;
 }
 
-static inline void put_two_packets(struct bit_writer *writer, uint64_t older, uint64_t newer)
+/* The low half of HEADERS has them, oldest lowest. */
+static inline void put_two_packets(struct bit_writer *writer, uint32_t headers)
 {
-    uint64_t atoms = older + ((newer - 1) << ct_atom_count(older));
-    put_bits(writer, atoms ^ 1ULL << ct_atom_count(atoms), ct_atom_count(atoms));
+    struct ct_atom_bits older = ct_header_atoms[headers & 0xff], newer = ct_header_atoms[headers >> 8 & 0xff];
+    put_bits(writer, older.bits | (uint64_t)newer.bits << older.count, older.count + newer.count);
 }
 
 static inline uint64_t position_of(const struct ct_backlog *backlog, struct bit_writer writer)
@@ -62,7 +63,7 @@ bool ct_backlog_add(struct ct_backlog *backlog, const struct ct_packet *element,
         return false;
     struct bit_writer writer = open_bits(backlog);
     if (element->kind == CT_PACKET_ATOMS) {
-        put_two_packets(&writer, element->atoms, CT_NO_ATOMS);
+        put_bits(&writer, element->atoms ^ 1U << weight, weight);
     } else {
         struct ct_waiting *added = &backlog->elements.items[backlog->elements.count++];
         *added = (struct ct_waiting){backlog->end, weight,
@@ -75,18 +76,18 @@ bool ct_backlog_add(struct ct_backlog *backlog, const struct ct_packet *element,
     return true;
 }
 
-bool ct_backlog_add_phrases(struct ct_backlog *backlog, const struct ct_phrase *phrase,
-                            const struct ct_phrase *end, uint32_t limit)
+const struct ct_phrase *ct_backlog_add_phrases(struct ct_backlog *backlog, const struct ct_phrase *phrase,
+                                               uint32_t limit)
 {
-    size_t count = (size_t)(end - phrase);
-    if (!make_room(backlog, count * CT_PHRASE_PACKETS * MAX_PACKET_ATOMS, count))
-        return false;
+    if (!make_room(backlog, (size_t)(CT_PHRASE_WINDOW + CT_PHRASE_PACKETS) * MAX_PACKET_ATOMS,
+                   CT_PHRASE_WINDOW))
+        return NULL;
     struct bit_writer writer = open_bits(backlog);
     struct ct_waiting *next = backlog->elements.items + backlog->elements.count;
-    for (; phrase < end; phrase++) {
+    for (; phrase->headers; phrase++) {
         uint32_t headers = phrase->headers | CT_PHRASE_ENDS_IN_ATOM;
-        put_two_packets(&writer, ct_packet_atoms[headers & 0xff], ct_packet_atoms[headers >> 8 & 0xff]);
-        put_two_packets(&writer, ct_packet_atoms[headers >> 16 & 0xff], ct_packet_atoms[headers >> 24]);
+        put_two_packets(&writer, headers);
+        put_two_packets(&writer, headers >> 16);
         *next = (struct ct_waiting){
             position_of(backlog, writer),
             0,
@@ -96,7 +97,7 @@ bool ct_backlog_add_phrases(struct ct_backlog *backlog, const struct ct_phrase *
     }
     backlog->elements.count = (size_t)(next - backlog->elements.items);
     close_bits(backlog, writer, limit);
-    return true;
+    return phrase;
 }
 
 bool ct_backlog_commit(struct ct_backlog *backlog, uint64_t count)

@@ -29,12 +29,14 @@ static inline uint32_t ct_backlog_atoms(const struct ct_backlog *backlog, uint64
     return (uint32_t)(bits & ((1U << count) - 1)) | 1U << count;
 }
 
-/* These return false when memory runs out. Adding more than LIMIT uncommitted P0 elements commits the oldest.
+/* False when memory runs out. Adding more than LIMIT uncommitted P0 elements commits the oldest.
  */
 bool ct_backlog_add(struct ct_backlog *backlog, const struct ct_packet *element, uint32_t weight,
                     uint32_t limit);
-bool ct_backlog_add_phrases(struct ct_backlog *backlog, const struct ct_phrase *phrase,
-                            const struct ct_phrase *end, uint32_t limit);
+
+/* The same for phrases, up to the first entry that is none, which it returns; NULL when memory runs out. */
+const struct ct_phrase *ct_backlog_add_phrases(struct ct_backlog *backlog, const struct ct_phrase *phrase,
+                                               uint32_t limit);
 
 /* These return false if the trace asks for what cannot be. Timestamps and cycle counts outlive a cancel. */
 bool ct_backlog_commit(struct ct_backlog *backlog, uint64_t count);

@@ -242,12 +242,14 @@ static size_t take_phrases(const struct ct_etm4 *decoder, const struct ct_flow *
            (config->keeps_backlog ||
             (state->flow.position == CT_POSITION_KNOWN && state->flow.core.has_context)) &&
            ct_phrases_find(parser, at)) {
-        const struct ct_phrase *end = parser->last;
-        if (config->keeps_backlog)
-            decoder->recorder->failed |=
-                !ct_backlog_add_phrases(&state->backlog, parser->next, end, config->format.max_speculation);
-        else
-            end = ct_follow_phrases(flow, parser->next, end);
+        const struct ct_phrase *end =
+            config->keeps_backlog
+                ? ct_backlog_add_phrases(&state->backlog, parser->next, config->format.max_speculation)
+                : ct_follow_phrases(flow, parser->next, parser->last);
+        if (!end) {
+            decoder->recorder->failed = true;
+            break;
+        }
         at = ct_phrases_take(parser, end);
         if (state->backlog.committed - state->backlog.followed > WORTH_FOLLOWING)
             ct_follow_backlog(flow, &state->backlog, false);
@@ -262,7 +264,7 @@ size_t ct_etm4_decode(const struct ct_etm4 *decoder, size_t at, size_t stop)
     struct ct_flow flow = flow_of(decoder);
     struct ct_backlog *backlog = &decoder->state->backlog;
     struct ct_phrase_parser parser;
-    ct_phrases_start(&parser, decoder->bytes,
+    ct_phrases_start(&parser, &decoder->config->format, decoder->bytes,
                      CT_MIN(stop, decoder->size - CT_MIN(decoder->size, CT_PHRASE_MAX_SIZE)),
                      &decoder->state->history);
     while (at < stop && !decoder->recorder->failed) {

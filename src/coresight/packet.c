@@ -1,23 +1,25 @@
 #include "coresight/packet.h"
 
 /* Format 6: three to twenty-three E atoms, then LAST. */
-#define RUN(n, last) (((1U << ((n) + 3)) - 1) | (2U | (last)) << ((n) + 3))
+#define RUN(n, last)                                                                                         \
+    {                                                                                                        \
+        ((1U << ((n) + 3)) - 1) | (last) << ((n) + 3), (n) + 4                                               \
+    }
 #define RUNS_7(n, last)                                                                                      \
     RUN(n, last), RUN((n) + 1, last), RUN((n) + 2, last), RUN((n) + 3, last), RUN((n) + 4, last),            \
         RUN((n) + 5, last), RUN((n) + 6, last)
 #define RUNS(last) RUNS_7(0, last), RUNS_7(7, last), RUNS_7(14, last)
 
 /* clang-format off */
-const uint32_t ct_packet_atoms[256] = {
-    CT_NO_ATOMS,
+const struct ct_atom_bits ct_header_atoms[256] = {
     [CT_FIRST_ATOM_HEADER] = RUNS(1),
-    0x20, 0x2a, 0x35,       /* format 5 */
-    0x04, 0x05, 0x06, 0x07, /* format 2 */
-    0x1e, 0x10, 0x1a, 0x15, /* format 4 */
+    {0x00, 5}, {0x0a, 5}, {0x15, 5},                                /* format 5 */
+    {0, 2}, {1, 2}, {2, 2}, {3, 2},                                 /* format 2 */
+    {0xe, 4}, {0x0, 4}, {0xa, 4}, {0x5, 4},                         /* format 4 */
     RUNS(0),
-    0x3e,                   /* format 5 */
-    0x02, 0x03,             /* format 1 */
-    0x08, 0x09, 0x0a, 0x0b, 0x0c, 0x0d, 0x0e, 0x0f, /* format 3 */
+    {0x1e, 5},                                                      /* format 5 */
+    {0, 1}, {1, 1},                                                 /* format 1 */
+    {0, 3}, {1, 3}, {2, 3}, {3, 3}, {4, 3}, {5, 3}, {6, 3}, {7, 3}, /* format 3 */
 };
 
 #define EXACT(index) {~0ULL, 0, 0, 0, 0, 0, index, 1}
@@ -246,7 +248,7 @@ static void read_payload(const struct ct_packet_format *format, struct ct_packet
     unsigned low_bits = bytes[0] & 15;
     switch ((enum ct_packet_kind)packet->kind) {
     case CT_PACKET_ATOMS:
-        packet->atoms = ct_packet_atoms[bytes[0]];
+        packet->atoms = ct_packet_atoms(bytes[0]);
         break;
     case CT_PACKET_ADDRESS:
         read_address(history, bytes, bytes[0] < 0x90 ? low_bits + 8 : low_bits, packet);

@@ -64,7 +64,14 @@ static inline unsigned ct_atom_count(uint64_t atoms)
 }
 
 /* By header. 0 stands for no packet. */
-extern const uint32_t ct_packet_atoms[256];
+extern const struct ct_atom_bits {
+    uint32_t bits, count;
+} ct_header_atoms[256];
+
+static inline uint32_t ct_packet_atoms(uint8_t header)
+{
+    return ct_header_atoms[header].bits | 1U << ct_header_atoms[header].count;
+}
 
 /* In an address, bit 0 is set for instruction set 1, which is T32. */
 struct ct_packet {

@@ -29,6 +29,20 @@ static lanes address_sizes(const uint8_t *bytes)
            (((form & ~1) == 0xa) & 5) | ((odd_pair == 0xc) & 9);
 }
 
+/* An aside's shape is that of no atoms and an address size that no form has. */
+static void mark_asides(struct ct_phrase_parser *parser, const uint8_t *bytes, size_t count)
+{
+    enum { COMMIT = 0x2d, LONG_CYCLE_COUNT = 0x0e };
+    int8_t one_number = parser->format->cycle_counts_commit ? COMMIT : LONG_CYCLE_COUNT;
+    for (size_t i = 0; i < count; i += sizeof(lanes)) {
+        lanes header = load(bytes + i), has_one_byte = (header & ~0x2f) == 0x10;
+        lanes has_number = (header == one_number) | ((header >= COMMIT) & (header <= 0x2f));
+        lanes has_two_bytes = ((header & ~1) == 0x0c) | (has_number & (load(bytes + i + 1) >= 0));
+        store(parser->shapes + i, load(parser->shapes + i) | ((has_one_byte | has_two_bytes) & 4));
+        store(parser->sizes + i, load(parser->sizes + i) | (has_one_byte & 1) | (has_two_bytes & 2));
+    }
+}
+
 static void fill_window(struct ct_phrase_parser *parser, size_t start)
 {
     parser->start = start;
@@ -50,6 +64,8 @@ static void fill_window(struct ct_phrase_parser *parser, size_t start)
         store(parser->shapes + i, packets << 4 | address_size);
         store(parser->sizes + i, packets + address_size);
     }
+    if (parser->format->max_speculation || parser->history->cycle_threshold)
+        mark_asides(parser, bytes, count);
     store(parser->shapes + count, (lanes){0});
 }
 
@@ -77,9 +93,10 @@ static void read_batch(struct ct_phrase_parser *parser, size_t offset)
     parser->last = phrase;
 }
 
-void ct_phrases_start(struct ct_phrase_parser *parser, const uint8_t *bytes, size_t stop,
-                      struct ct_packet_history *history)
+void ct_phrases_start(struct ct_phrase_parser *parser, const struct ct_packet_format *format,
+                      const uint8_t *bytes, size_t stop, struct ct_packet_history *history)
 {
+    parser->format = format;
     parser->bytes = bytes;
     parser->stop = stop;
     parser->history = history;

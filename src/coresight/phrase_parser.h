@@ -10,14 +10,17 @@ enum { CT_PHRASE_PACKETS = 4, CT_PHRASE_MAX_SIZE = 16, CT_PHRASE_WINDOW = 1024 }
 /* The top two bits of a header are set, so one of them is free to say that an address follows. */
 #define CT_PHRASE_ENDS_IN_ATOM (1U << 30)
 
+/* A batch goes on past the common forms of commits, cancels and cycle counts, which are left to the caller as
+ * asides. */
 struct ct_phrase {
     uint64_t address; /* or 0 */
-    uint32_t headers; /* of its atom packets, oldest lowest, at the top of the word */
+    uint32_t headers; /* of its atom packets, oldest lowest, at the top of the word; 0 for an aside */
     uint16_t offset;  /* in the window */
     uint16_t earlier; /* how many addresses the batch has before it */
 };
 
 struct ct_phrase_parser {
+    const struct ct_packet_format *format;
     const uint8_t *bytes;
     size_t stop; /* phrases start before it; 2 * CT_PHRASE_MAX_SIZE more bytes must be readable */
     struct ct_packet_history *history;
@@ -28,12 +31,12 @@ struct ct_phrase_parser {
     uint8_t shapes[CT_PHRASE_WINDOW + CT_PHRASE_MAX_SIZE], sizes[CT_PHRASE_WINDOW + CT_PHRASE_MAX_SIZE];
     /* The batch. The phrase at `last` only says where it ends. */
     struct ct_phrase *next, *last;
-    struct ct_phrase phrases[CT_PHRASE_WINDOW / 2 + 2];
+    struct ct_phrase phrases[CT_PHRASE_WINDOW + 1];
     uint64_t addresses[3 + CT_PHRASE_WINDOW / 2 + 1]; /* the history, oldest first, and then the batch's */
 };
 
-void ct_phrases_start(struct ct_phrase_parser *parser, const uint8_t *bytes, size_t stop,
-                      struct ct_packet_history *history);
+void ct_phrases_start(struct ct_phrase_parser *parser, const struct ct_packet_format *format,
+                      const uint8_t *bytes, size_t stop, struct ct_packet_history *history);
 
 /* Makes the phrases from `next` up to `last` those that start at AT. False if there are none. */
 bool ct_phrases_find(struct ct_phrase_parser *parser, size_t at);

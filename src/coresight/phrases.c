@@ -18,7 +18,7 @@ static const struct ct_link *learn(const struct ct_flow *flow, uint32_t block, u
              headers = question | CT_PHRASE_ENDS_IN_ATOM;
     size_t packet_count = !is_phrase;
     for (uint32_t rest = is_phrase ? headers >> (__builtin_ctz(headers) & ~7) : 0; rest; rest >>= 8)
-        packets[packet_count++] = ct_packet_atoms[rest & 0xff];
+        packets[packet_count++] = ct_packet_atoms((uint8_t)rest);
     struct ct_location target = ct_flow_location(flow, address);
     struct ct_link link = {block, question, address, .to = 0};
     bool took_all = ct_graph_follow(graph, packets, packet_count, has_address ? &target : NULL, &link);
@@ -66,7 +66,7 @@ static inline const struct ct_link *look_up(const struct ct_flow *flow, struct r
     const struct ct_link *link =
         ct_link_home(runner->links, runner->link_mask, runner->block, question, address);
     if (__builtin_expect(!ct_link_is(link, runner->block, question, address), false)) {
-        if (!(link = learn(flow, runner->block, question, address)))
+        if (!question || !(link = learn(flow, runner->block, question, address)))
             return NULL;
         refresh(flow, runner);
     }
