@@ -35,6 +35,7 @@ static size_t find_word(const char *const *words, size_t count, const char *word
 struct change {
     uint32_t added, removed;
     bool replaces, adjusts;
+    bool beyond_flags; /* perf keeps `flags` apart, so +flags alone leaves the defaults in force */
 };
 
 static bool parse_field(const char *word, size_t length, struct change *change, struct ct_error *error)
@@ -44,6 +45,7 @@ static bool parse_field(const char *word, size_t length, struct change *change, 
     word += has_sign;
     length -= has_sign;
     size_t index = find_word(field_names, CT_LENGTH(field_names), word, length);
+    change->beyond_flags |= 1U << index != CT_FIELD_FLAGS;
     if (index < CT_LENGTH(field_names)) {
         *(removes ? &change->removed : &change->added) |= 1U << index;
         *(removes ? &change->added : &change->removed) &= ~(1U << index);
@@ -78,7 +80,8 @@ static bool parse_list(const char *list, struct ct_field_choice *choice, struct 
     for (struct ct_class_fields *class = choice->classes + first; class < choice->classes + end; class ++) {
         uint32_t kept = change.adjusts ? ~change.removed : 0;
         *class = (struct ct_class_fields){(class->shown & kept) | change.added,
-                                          (class->named & kept) | change.added, true};
+                                          (class->named & kept) | change.added,
+                                          class->changed || !change.adjusts || change.beyond_flags};
     }
     return true;
 }

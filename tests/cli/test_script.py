@@ -250,3 +250,8 @@ def test_recordings_print_as_in_perf(coretrail, perf, corpus, tmp_path, name, op
 def test_header(script, calls):
     header = script(calls, "--header-only")
     assert header.startswith("# ========\n") and script(calls, "--header") == header + script(calls)
+
+
+def test_adding_flags_keeps_a_branch_its_target(script, calls):
+    assert script(calls, "--itrace=b", "-F", "+flags") == script(calls, "--itrace=b", "-F", "+flags,+addr")
+    assert "=>" not in script(calls, "--itrace=b", "-F", "+flags,+pid")
