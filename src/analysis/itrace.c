@@ -1,4 +1,4 @@
-/* The text of perf's --itrace option. */
+/* The text of perf's --itrace option. Semicolons separate the values of a repeated one. */
 #include "analysis/samples.h"
 
 #include <ctype.h>
@@ -49,7 +49,7 @@ static bool take_period(struct parser *parser, uint64_t *period)
         return !__builtin_mul_overflow(*period, scale, period) ||
                ct_fail(parser->error, CT_ERROR_USAGE, "--itrace=%s: the period is too large", parser->text);
     }
-    return !*parser->at ||
+    return !*parser->at || *parser->at == ';' ||
            ct_fail(parser->error, CT_ERROR_USAGE,
                    "--itrace=%s: the period needs a unit, one of i, t, ms, us and ns, as in i1000il",
                    parser->text);
@@ -88,7 +88,7 @@ static bool take_letter(struct parser *parser, struct ct_itrace *itrace)
     if (letter == 's')
         return ct_fail(parser->error, CT_ERROR_USAGE, "--itrace=%s: s needs the number of samples to skip",
                        parser->text);
-    return known || letter == ' ' || letter == ',' ||
+    return known || strchr(" ,;", letter) ||
            ct_fail(parser->error, CT_ERROR_USAGE,
                    "--itrace=%s: '%c' is not supported for CoreSight trace; the letters are i b c r e g l G "
                    "L s Z T",

@@ -35,6 +35,8 @@ struct cli_option {
     bool *given;                /* optional: set when the option appears */
     int (*then)(void);          /* optional: called each time, once the value is stored; returns a status */
     bool detached; /* an `optional` value may also be the next word, unless that starts with "-" */
+    bool adds_up;  /* an `optional` value is joined to earlier ones by cli_add_itrace */
+    bool positive; /* a `number` may not be 0, which the library takes for its default */
     bool required;
 };
 
@@ -74,6 +76,11 @@ struct cli_shared {
 };
 
 extern struct cli_shared cli;
+
+/* As in perf, the letters of every --itrace count, and those that other options imply. Both return a status.
+ */
+int cli_add_itrace(const char **itrace, const char *letters);
+int cli_check_itrace(const char *itrace, bool no_itrace);
 
 /* Opens the input, runs WORK on it, prints the notices and any error, and returns the exit status. */
 int cli_with_trace(bool (*work)(struct ct_trace *trace, struct ct_error *error));

@@ -14,7 +14,8 @@ static int run(void)
     if (options.format != CT_EXPORT_SVG && options.title)
         return cli_usage("--title is for --format=svg");
     options.selection.filter = cli.filter;
-    return cli_with_trace(export_trace);
+    int status = cli_check_itrace(options.selection.itrace, options.selection.no_itrace);
+    return status == CLI_DONE ? cli_with_trace(export_trace) : status;
 }
 
 static struct cli_command export_command = {
@@ -43,7 +44,7 @@ static struct cli_command export_command = {
              "Leave calls shorter than N nanoseconds, or instructions, out of a timeline",
              .large_number = &options.min_duration},
             {"max-calls", 0, "N", "Keep the N longest calls in a timeline (default 200000)",
-             .number = &options.max_calls},
+             .number = &options.max_calls, .positive = true},
             {0},
         },
     .examples =

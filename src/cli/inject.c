@@ -24,7 +24,8 @@ static struct cli_command inject_command = {
     .options =
         (const struct cli_option[]){
             {"output", 'o', "FILE", "Write to this file instead of standard output", .text = &options.output},
-            {"itrace", 0, "OPTIONS", "Which samples to make, as in perf", .optional = &options.itrace},
+            {"itrace", 0, "OPTIONS", "Which samples to make, as in perf", .optional = &options.itrace,
+             .adds_up = true},
             {"strip", 0, NULL, "Leave out recorded samples, unless L or G adds to them",
              .flag = &options.strip},
             {"build-ids", 'b', NULL, "Add the build IDs of binaries that have none recorded",

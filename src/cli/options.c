@@ -137,6 +137,22 @@ void cli_append(struct cli_list *list, const char *item)
     list->items = items;
 }
 
+int cli_add_itrace(const char **itrace, const char *letters)
+{
+    static char all[256];
+    size_t used = strlen(all), room = sizeof all - used;
+    *itrace = all;
+    if ((size_t)snprintf(all + used, room, "%s%s", used && *letters ? ";" : "", letters) >= room)
+        return cli_usage("--itrace is too long");
+    return CLI_DONE;
+}
+
+int cli_check_itrace(const char *itrace, bool no_itrace)
+{
+    return itrace && no_itrace ? cli_usage("--no-itrace excludes --itrace and the options that imply it")
+                               : CLI_DONE;
+}
+
 int cli_settle_shared(const struct cli_command *command)
 {
     if (cli.inputs.count > 1 && !command->several_inputs)

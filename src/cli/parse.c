@@ -24,6 +24,8 @@ static int store_number(const struct cli_option *option, const char *value)
         return cli_usage("--%s takes a whole number, not '%s'", option->name, value);
     if (errno || (option->number && number > UINT_MAX))
         return cli_usage("%s is too large for --%s", value, option->name);
+    if (option->positive && number == 0)
+        return cli_usage("--%s takes a number from 1 up", option->name);
     if (option->number)
         *option->number = (unsigned)number;
     else
@@ -59,6 +61,8 @@ static int store_value(const struct cli_option *option, const char *value, bool 
         return cli_usage("--%s takes no value", option->name);
     if (option->flag)
         *option->flag = !negated;
+    else if (option->adds_up)
+        return cli_add_itrace(option->optional, value ? value : "");
     else if (option->optional)
         *option->optional = value ? value : "";
     else if (!value)

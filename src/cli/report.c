@@ -20,7 +20,8 @@ static int run(void)
     options.children = switch_of(children_given, children);
     options.branch_stack = switch_of(branch_stack_given, branch_stack);
     options.relative = percentage == 1;
-    return cli_with_trace(report);
+    int status = cli_check_itrace(options.selection.itrace, options.selection.no_itrace);
+    return status == CLI_DONE ? cli_with_trace(report) : status;
 }
 
 static struct cli_command report_command = {

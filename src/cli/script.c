@@ -10,10 +10,9 @@ static bool chosen;
 /* As in perf, each of these stands for other options, which later ones can change. */
 static int imply(const char *itrace, const char *field_changes)
 {
-    options.itrace = itrace;
     options.nanoseconds = true;
     cli_append(&fields, field_changes);
-    return CLI_DONE;
+    return cli_add_itrace(&options.itrace, itrace);
 }
 
 static int imply_instructions(void)
@@ -55,7 +54,8 @@ static int run(void)
     options.fields = fields.items;
     options.field_count = fields.count;
     options.filter = cli.filter;
-    return cli_with_trace(print_samples);
+    int status = cli_check_itrace(options.itrace, options.no_itrace);
+    return status == CLI_DONE ? cli_with_trace(print_samples) : status;
 }
 
 static const struct cli_option script_options[] = {
@@ -65,7 +65,7 @@ static const struct cli_option script_options[] = {
      "call chains and branch stacks on instruction samples, GN and LN the same on recorded samples, sN skip "
      "N, Z "
      "ignore timestamps, T take times from the trace",
-     .optional = &options.itrace},
+     .optional = &options.itrace, .adds_up = true},
     {"no-itrace", 0, NULL, "Print recorded samples only", .flag = &options.no_itrace},
     {"fields", 'F', "LIST",
      "The fields to print, or changes to them with + and -: comm, pid, tid, cpu, time, period, event, flags, "
@@ -87,9 +87,10 @@ static const struct cli_option script_options[] = {
     {"deltatime", 0, NULL, "Print the time since the line before", .flag = &options.delta_time},
     {"hide-call-graph", 'G', NULL, "Print no call chains", .flag = &options.hide_call_graph},
     {"max-stack", 0, "N", "Print at most N frames of a call chain (default 127)",
-     .number = &options.max_stack},
+     .number = &options.max_stack, .positive = true},
     {"no-inline", 0, NULL, "Leave inlined functions out of call chains", .flag = &options.no_inline},
-    {"max-blocks", 0, "N", "Print at most N blocks for brstackinsn", .number = &options.max_blocks},
+    {"max-blocks", 0, "N", "Print at most N blocks for brstackinsn", .number = &options.max_blocks,
+     .positive = true},
     {"full-source-path", 0, NULL, "Print srcline with its folder", .flag = &options.full_source_path},
     {"header", 0, NULL, "Print the capture's header first", .flag = &options.header},
     {"header-only", 0, NULL, "Print nothing but the header", .flag = &options.header_only},

@@ -31,7 +31,7 @@ def test_version(coretrail, tmp_path):
 
 @pytest.mark.parametrize("spelling", [
     "--itrace=b --fields ip -G", "--itr=b --fields=ip --hide", "--itrace=b -GFip", "--itrace=b -fG -F ip --",
-    "--itrace=i5 -F comm --ns --no-ns --itrace=b -F ip -j1",
+    "--itrace=b -F comm --ns --no-ns --itrace=b -F ip -j1",
     "--itrace=b -F ip --demangle --inline --jobs 0x2"])
 def test_spellings_agree(coretrail, captured, spelling):
     capture = captured()
@@ -57,6 +57,11 @@ def test_spellings_agree(coretrail, captured, spelling):
     ("script -d", "perf script's option -d is not supported"),
     ("script --dlfilter=mine.so", "--dlfilter is not supported"),
     ("script --insn-trace=hex", "raw or disasm"),
+    ("script --no-itrace --itrace=b", "--no-itrace excludes"),
+    ("script --call-trace --no-itrace", "--no-itrace excludes"),
+    ("report --itrace --no-itrace", "--no-itrace excludes"),
+    ("script --max-stack 0", "from 1 up"),
+    ("export --format=chrome --max-calls=0", "from 1 up"),
     ("help bogus", "unknown command"),
 ])
 def test_wrong_usage(coretrail, arguments, message):

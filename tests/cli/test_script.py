@@ -255,3 +255,10 @@ def test_header(script, calls):
 def test_adding_flags_keeps_a_branch_its_target(script, calls):
     assert script(calls, "--itrace=b", "-F", "+flags") == script(calls, "--itrace=b", "-F", "+flags,+addr")
     assert "=>" not in script(calls, "--itrace=b", "-F", "+flags,+pid")
+
+
+def test_repeated_itrace_adds_up(script, calls):
+    both = script(calls, "--itrace=i2ib")
+    assert "instructions" in both and "branches" in both
+    assert script(calls, "--itrace=i2", "--itrace=b") == both == script(calls, "--itrace=b", "--itrace=i2")
+    assert script(calls, "--call-trace", "--itrace=e") == script(calls, "--call-trace") != ""
