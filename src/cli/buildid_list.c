@@ -43,7 +43,7 @@ static struct cli_command buildid_list_command = {
             {"buildid-list -i perf.data", "List the binaries of a recording"},
             {0},
         },
-    .lacking = "-m --kernel-maps",
+    .lacking = "-m --kernel-maps -v --verbose",
     .run = run,
 };
 

@@ -40,9 +40,9 @@ static struct cli_command inject_command = {
             {"inject --itrace=L64 -o history.data", "Give each recorded sample the branches that led to it"},
             {0},
         },
-    .lacking = "-j --jit -B --mmap2-buildids --mmap2-buildid-all -s --sched-stat --aslr --convert-callchain "
-               "--guest-data "
-               "--guestmount --ignore-vmlinux --known-build-ids --unwind-style --vm-time-correlation",
+    .lacking = "-B --mmap2-buildids -j --jit -s --sched-stat -v --verbose --aslr --convert-callchain "
+               "--guest-data --guestmount --ignore-vmlinux --known-build-ids --mmap2-buildid-all "
+               "--no-itrace --unwind-style --vm-time-correlation",
     .run = run,
 };
 

@@ -76,10 +76,15 @@ static struct cli_command report_command = {
              "Sample as perf does, with the 32 branches before each sample"},
             {0},
         },
-    .lacking = "--tui --gtk -F --fields -H --hierarchy --header --header-only --group -D --dump-raw-trace "
-               "--stats --tasks "
-               "--mmaps -T --threads -p --parent -x --exclude-other -G --inverted --mem-mode --total-cycles "
-               "-w --column-widths -U --hide-unresolved --symbol-filter --show-cpu-utilization --latency",
+    .lacking = "--tui --gtk -D --dump-raw-trace -F --fields -G --inverted -H --hierarchy -I --show-info "
+               "-M --disassembler-style -m --modules -p --parent -T --threads -U --hide-unresolved -v "
+               "--verbose -w --column-widths -x --exclude-other --addr2line --addr2line-style --asm-raw "
+               "--demangle-kernel --disable-order --group --group-sort-idx --header --header-only "
+               "--ignore-callees --ignore-vmlinux --latency --mem-mode --mmaps --ns --objdump "
+               "--parallelism --percent-type --prefix --prefix-strip --pretty --raw-trace --samples "
+               "--show-cpu-utilization --show-on-off-events --show-ref-call-graph --skip-empty "
+               "--socket-filter --source --stats --stdio-color --stitch-lbr --switch-off --switch-on "
+               "--symbol-filter --tasks --time-quantum --total-cycles --unwind-style",
     .filters = true,
     .run = run,
 };

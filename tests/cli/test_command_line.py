@@ -95,11 +95,12 @@ def test_every_example_parses(coretrail, commands):
             coretrail(*shlex.split(re.split(" [|>] ", example)[0]), "--help")
 
 
-def test_every_perf_script_option_is_taken_or_refused_by_name(coretrail, perf, tmp_path):
-    flags = re.findall(r"^    (?:(-\w),|   ) (--[\w-]+)", perf("script", "-h", status=None).stderr, re.M)
-    assert len(flags) > 60
+@pytest.mark.parametrize("command", ["script", "report", "inject", "buildid-list"])
+def test_every_perf_option_is_taken_or_refused_by_name(coretrail, perf, tmp_path, command):
+    flags = re.findall(r"^    (?:(-\w),|   ) (--[\w-]+)", perf(command, "-h", status=None).stderr, re.M)
+    assert len(flags) > 5
     for flag in {flag for pair in flags for flag in pair if flag}:
-        assert "unknown option" not in coretrail("script", flag, status=None, cwd=tmp_path).stderr
+        assert "unknown option" not in coretrail(command, flag, status=None, cwd=tmp_path).stderr
 
 
 @pytest.mark.skipif(not shutil.which("groff"), reason="needs groff")
