@@ -431,7 +431,8 @@ bool ct_follow_event(struct ct_follower *follower)
         return end_trace(follower, true) &&
                (!lane->thread->interrupted || forget_history(follower, keeps_stack));
     case CT_SLICE_GAP:
-        return end_trace(follower, true) && take_place(follower) && tell_slice(follower, CT_WALK_GAP) &&
+        return end_trace(follower, true) && take_place(follower) &&
+               (follower->slice->gap.continues || tell_slice(follower, CT_WALK_GAP)) &&
                forget_history(follower, keeps_stack);
     case CT_SLICE_EXCEPTION:
         return follow_exception(follower);

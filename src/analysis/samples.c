@@ -171,7 +171,7 @@ static bool follow_until(struct ct_samples *samples, uint64_t moment, bool exact
             ct_session_cut(samples->session, moment);
         samples->slice = NULL;
         if (!ct_synthesize(&samples->synthesis, slice) ||
-            (slice->kind == CT_SLICE_GAP && samples->itrace.errors && sink->gap &&
+            (slice->kind == CT_SLICE_GAP && !slice->gap.continues && samples->itrace.errors && sink->gap &&
              !sink->gap(sink->context, slice, error)))
             return false;
     }

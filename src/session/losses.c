@@ -40,11 +40,10 @@ static bool name_binary(struct ct_losses *losses, struct ct_trace *trace, struct
     return CT_PUSH(trace->missing, binary);
 }
 
-bool ct_losses_add(struct ct_losses *losses, struct ct_trace *trace, const struct ct_slice *gap,
-                   bool continues)
+bool ct_losses_add(struct ct_losses *losses, struct ct_trace *trace, const struct ct_slice *gap)
 {
     enum ct_gap_cause cause = gap->gap.cause;
-    if (!continues) {
+    if (!gap->gap.continues) {
         trace->totals.gaps++;
         trace->totals.gaps_by_cause[cause]++;
     }

@@ -10,10 +10,9 @@ struct ct_losses {
     CT_VEC(bool) named; /* by binary */
 };
 
-/* Adds GAP to the trace's totals, unless it only CONTINUES another, and names any missing binary. False when
+/* Adds GAP to the trace's totals, unless it only continues another, and names any missing binary. False when
  * memory runs out. */
-bool ct_losses_add(struct ct_losses *losses, struct ct_trace *trace, const struct ct_slice *gap,
-                   bool continues);
+bool ct_losses_add(struct ct_losses *losses, struct ct_trace *trace, const struct ct_slice *gap);
 
 /* Adds the summary to the trace's notices. Fails with the likely cause if no instruction was decoded. */
 bool ct_losses_report(const struct ct_losses *losses, struct ct_trace *trace,

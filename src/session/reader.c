@@ -80,8 +80,9 @@ static bool read_gap(struct ct_reading *reading, struct ct_reader *reader, const
     slice->gap.address = mark->value;
     slice->gap.file_offset = mark->file_offset;
     bool continues = reader->open_gaps >> mark->detail & 1;
+    slice->gap.continues = continues;
     reader->open_gaps = (uint8_t)(reader->open_gaps | 1U << mark->detail);
-    if (!ct_losses_add(&reading->losses, reading->trace, slice, continues))
+    if (!ct_losses_add(&reading->losses, reading->trace, slice))
         return ct_fail_memory(error);
     /* An exception has a branch of its own, which a later gap must end. */
     return (continues && slice->kind == CT_SLICE_GAP) || stamp(reading, reader, CT_SLICE_GAP, error);

@@ -47,7 +47,8 @@ struct ct_slice {
         } exception;
         struct {
             enum ct_gap_cause cause;
-            uint64_t address;     /* where execution had got to, or 0 */
+            bool continues;   /* no instruction has run since a gap of this cause, so it is not a new one */
+            uint64_t address; /* where execution had got to, or 0 */
             uint64_t file_offset; /* about where in the capture */
         } gap;
         uint64_t value; /* cycles or instrumentation */

@@ -262,3 +262,15 @@ def test_repeated_itrace_adds_up(script, calls):
     assert "instructions" in both and "branches" in both
     assert script(calls, "--itrace=i2", "--itrace=b") == both == script(calls, "--itrace=b", "--itrace=i2")
     assert script(calls, "--call-trace", "--itrace=e") == script(calls, "--call-trace") != ""
+
+
+def test_gaps_are_those_that_stat_counts(coretrail, script, assemble):
+    """System calls in missing code do not divide the gap."""
+    capture = assemble("code app\n function main\n  br x0\n"
+                       "code lib at=0x800000 store=nowhere\n function gone\n  nops 4\n"
+                       "trace\n start main\n atoms E\n address gone\n"
+                       " exception call gone+4\n on\n enter gone+4\n"
+                       " exception call gone+8\n on\n enter gone+8\n atoms E\n")
+    assert " 1  gaps" in coretrail(*capture.command("stat")).stdout
+    assert script(capture, "--itrace=e").count("no_code") == 1
+    assert coretrail(*capture.command("export", "--format=chrome")).stdout.count("no_code") == 1
