@@ -166,10 +166,7 @@ static bool refuse(enum ct_weight weight, const char *reason, struct ct_error *e
         return ct_fail(error, CT_ERROR_UNSUPPORTED,
                        "--weight=cycles needs cycle counts, but this trace has none; record with "
                        "-e cs_etm/cycacc/, or use --weight=instructions");
-    return ct_fail(error, CT_ERROR_UNSUPPORTED,
-                   "--weight=time needs timestamps, but %s; record with -e cs_etm/timestamp/, or use "
-                   "--weight=instructions",
-                   reason);
+    return ct_fail(error, CT_ERROR_UNSUPPORTED, "--weight=time needs timestamps, but %s", reason);
 }
 
 bool ct_walk_paced(struct ct_trace *trace, struct ct_frames *frames, enum ct_weight weight,

@@ -316,3 +316,14 @@ def test_recorded_samples_with_history(coretrail, captured):
     assert sum(int(row[1]) for row in rows(flat)) == len(samples)
     branches = coretrail(*capture.command("report", "--itrace=L16")).stdout
     assert "Source Symbol" in branches and event_count(branches) > 8 * len(samples)
+
+
+@pytest.mark.parametrize("option", ["--weight=time", "--time=1,2"])
+def test_the_remedy_for_no_timestamps_is_given_once(coretrail, captured, option):
+    assert coretrail(*captured().command("report", option), status=1).stderr.count("cs_etm/timestamp/") == 1
+
+
+@pytest.mark.parametrize("option", ["--sort=dso", "-b", "--children", "-g", "--branch-history"])
+def test_annotate_refuses_the_options_of_tables(coretrail, captured, option):
+    result = coretrail(*captured().command("report", "--annotate=main", option), status=2)
+    assert "--annotate prints no table" in result.stderr
