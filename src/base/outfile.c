@@ -80,6 +80,9 @@ bool ct_outfile_open(struct ct_outfile *file, const char *path, struct ct_origin
     if (exists && is_origin(&existing, origins))
         return ct_fail(error, CT_ERROR_USAGE, "%s is an input; choose another name for the output", path);
     file->direct = exists && !S_ISREG(existing.st_mode);
+    /* A file that was made private stays so when it is written again. */
+    if (exists)
+        file->mode &= mode_for((struct ct_origins){&existing, 1});
     file->path = exists && !file->direct ? realpath(path, NULL) : strdup(path);
     if (!file->path)
         return ct_fail_errno(error, "cannot write %s", path);
@@ -106,6 +109,24 @@ bool ct_outfile_write(const struct ct_outfile *file, const void *bytes, size_t s
         }
     }
     return true;
+}
+
+bool ct_outfile_refuse_terminal(const struct ct_outfile *file, const char *what, struct ct_error *error)
+{
+    return !isatty(file->fd) ||
+           ct_fail(error, CT_ERROR_USAGE, "%s is not for a terminal; name a file with -o", what);
+}
+
+bool ct_outfile_add_origin(struct ct_outfile *file, const char *path, struct ct_error *error)
+{
+    struct stat origin, own;
+    /* What has no status is in memory, or in an archive that is an origin already. */
+    if (file->direct || stat(path, &origin) != 0)
+        return true;
+    file->mode &= mode_for((struct ct_origins){&origin, 1});
+    return (fstat(file->fd, &own) == 0 &&
+            (!(own.st_mode & 0777 & ~file->mode) || fchmod(file->fd, own.st_mode & file->mode) == 0)) ||
+           ct_fail_errno(error, "cannot make %s private", file->path);
 }
 
 /* Only an O_TMPFILE can be linked into place; any other unnamed file is copied. */

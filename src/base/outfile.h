@@ -26,6 +26,12 @@ bool ct_outfile_open(struct ct_outfile *file, const char *path, struct ct_origin
                      struct ct_error *error);
 bool ct_outfile_write(const struct ct_outfile *file, const void *bytes, size_t size, struct ct_error *error);
 
+/* For formats that are not text, whose bytes could drive a terminal. WHAT is as in "an archive". */
+bool ct_outfile_refuse_terminal(const struct ct_outfile *file, const char *what, struct ct_error *error);
+
+/* Before the file at PATH is copied into it, makes the output no more readable than that file. */
+bool ct_outfile_add_origin(struct ct_outfile *file, const char *path, struct ct_error *error);
+
 /* Both close the file. */
 bool ct_outfile_commit(struct ct_outfile *file, struct ct_error *error);
 void ct_outfile_discard(struct ct_outfile *file);

@@ -129,8 +129,10 @@ static bool read_path(struct ct_container_state *self, const char *path,
         return ct_fail_errno(error, "cannot read %s", path);
     if (S_ISDIR(status.st_mode) && options->raw)
         return ct_fail(error, CT_ERROR_USAGE, "%s is a folder, but a bare trace buffer is one file", path);
+    /* A private folder makes the files in it private, whatever their own modes. */
     if (S_ISDIR(status.st_mode))
-        return read_folder(self, self->capture.path, error);
+        return read_folder(self, self->capture.path, error) &&
+               (CT_PUSH(self->store.files, status) || ct_fail_memory(error));
 
     char copy[PATH_MAX];
     snprintf(copy, sizeof copy, "%s", path);

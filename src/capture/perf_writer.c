@@ -225,8 +225,8 @@ static bool write_features(struct ct_perf_writer *writer, struct ct_error *error
 
 static bool start_pipe(struct ct_perf_writer *writer, struct ct_error *error)
 {
-    if (isatty(writer->out->file.fd))
-        return ct_fail(error, CT_ERROR_USAGE, "a perf.data is not for a terminal; name a file with -o");
+    if (!ct_outfile_refuse_terminal(&writer->out->file, "a perf.data", error))
+        return false;
     writer->header.size = PIPE_HEADER_SIZE;
     ct_write(writer->out, &writer->header, PIPE_HEADER_SIZE);
     CT_EACH (event, writer->events) {

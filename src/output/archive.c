@@ -55,7 +55,8 @@ static bool add_file(struct archive *self, const char *name, const char *path)
 {
     struct ct_store store = {0};
     struct ct_span span;
-    bool done = ct_store_add_file(&store, path, &span, self->error) && add_span(self, name, &store, span);
+    bool done = ct_outfile_add_origin(&self->bundle.out->file, path, self->error) &&
+                ct_store_add_file(&store, path, &span, self->error) && add_span(self, name, &store, span);
     ct_store_clear(&store);
     return done;
 }
@@ -145,7 +146,8 @@ static bool add_binary(struct archive *self, struct ct_binary *binary)
     /* This finds a separate file that has only symbols, too. */
     ct_binary_debug_path(binary);
     const char *symbols_path = ct_state_of(binary)->debug_file.path;
-    return add_bytes(self, name, file->bytes, file->size) &&
+    return ct_outfile_add_origin(&self->bundle.out->file, file->path, self->error) &&
+           add_bytes(self, name, file->bytes, file->size) &&
            (!symbols_path || !file->build_id.size ||
             add_file(self, cache_name(&file->build_id, "debug", buffer), symbols_path));
 }
@@ -175,8 +177,7 @@ bool ct_archive(struct ct_trace *trace, const char *output, struct ct_error *err
         trace, {.out = ct_writer_open(output, trace->capture->origins, error)}, .error = error};
     if (!self.bundle.out)
         return false;
-    bool done = (!isatty(self.bundle.out->file.fd) ||
-                 ct_fail(error, CT_ERROR_USAGE, "an archive is not for a terminal; name a file with -o")) &&
+    bool done = ct_outfile_refuse_terminal(&self.bundle.out->file, "an archive", error) &&
                 add_everything(&self) && ct_trace_accept_losses(trace, error);
     ct_names_clear(&self.names);
     free(self.bundle.index.items);

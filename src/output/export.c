@@ -67,6 +67,9 @@ static bool write_stacks(struct ct_writer *writer, struct ct_trace *trace,
 static bool write_format(struct ct_writer *writer, struct ct_trace *trace,
                          const struct ct_export_options *options, struct ct_error *error)
 {
+    if (options->format == CT_EXPORT_PPROF &&
+        !ct_outfile_refuse_terminal(&writer->file, "a pprof profile", error))
+        return false;
     if (options->format != CT_EXPORT_CHROME && options->format != CT_EXPORT_LCOV)
         return write_stacks(writer, trace, options, error);
     const struct ct_selection *selection = &options->selection;

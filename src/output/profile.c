@@ -7,8 +7,8 @@ static const struct ct_profile_format formats[] = {
     {"autofdo", ".autofdo", .write_addresses = ct_write_autofdo},
     {"llvm-ranges", ".ranges", .write_addresses = ct_write_llvm_ranges},
     {"llvm", ".prof", .write_source = ct_write_llvm_profile, .compiler = CT_FOR_LLVM},
-    {"gcc", ".afdo", .write_source = ct_write_gcc_profile, .compiler = CT_FOR_GCC},
-    {.name = "counts"},
+    {"gcc", ".afdo", .write_source = ct_write_gcc_profile, .compiler = CT_FOR_GCC, .is_binary = true},
+    {.name = "counts", .is_binary = true},
 };
 
 static bool is_counts(const struct ct_profile_format *format)

@@ -13,6 +13,7 @@ struct ct_profile_format {
     bool (*write_addresses)(struct ct_writer *writer, const struct ct_binary_counts *counts);
     void (*write_source)(struct ct_writer *writer, const struct ct_source_counts *counts);
     enum ct_compiler compiler;
+    bool is_binary; /* not text */
 };
 
 struct ct_profile_job {

@@ -20,7 +20,12 @@ struct draft {
 
 static struct ct_writer *open_output(struct ct_profile_job *job, const char *path, struct ct_error *error)
 {
-    return ct_writer_open(path, (struct ct_origins){job->origins.items, job->origins.count}, error);
+    struct ct_writer *writer =
+        ct_writer_open(path, (struct ct_origins){job->origins.items, job->origins.count}, error);
+    if (!writer || !job->format->is_binary || ct_outfile_refuse_terminal(&writer->file, "this format", error))
+        return writer;
+    ct_writer_close(writer, false, error);
+    return NULL;
 }
 
 static void add_to_summary(struct ct_profile_summary *summary, const struct ct_binary_counts *entry,

@@ -142,3 +142,27 @@ def test_output_never_replaces_the_input(coretrail, own_capture, out, command):
     out.symlink_to(own_capture.data)
     assert "is an input" in coretrail(*own_capture.command(*command.split(), "-o", out), status=2).stderr
     assert own_capture.data.read_bytes() == before
+
+
+@pytest.mark.parametrize("private", ["output", "folder", "binary"])
+def test_what_else_makes_output_private(coretrail, own_capture, out, private):
+    for path in own_capture.folder, *own_capture.folder.rglob("*"):
+        path.chmod(0o755)
+    command = "--buildid-dir", own_capture.cache, "archive", "-i", own_capture.folder, "-o", out
+    coretrail(*command, umask=0o022)
+    assert stat.S_IMODE(out.stat().st_mode) == 0o644
+    binary = next(own_capture.cache.rglob("elf"))
+    {"output": out, "folder": own_capture.folder, "binary": binary}[private].chmod(0o700)
+    coretrail(*command, umask=0o022)
+    assert stat.S_IMODE(out.stat().st_mode) == 0o600
+
+
+@pytest.mark.parametrize("command", ["inject", "archive", "export --format=pprof", "profile --format=counts",
+                                     "profile --format=gcc --binary workload"])
+def test_only_text_goes_to_a_terminal(coretrail, captured, command):
+    screen, terminal = os.openpty()
+    with start(coretrail, captured().command(*command.split(), "-o", "-"), stdout=terminal) as process:
+        os.close(terminal)
+        with pytest.raises(OSError), open(screen, "rb", buffering=0) as shown:
+            shown.read(1)
+        assert b"not for a terminal" in process.communicate()[1] and process.returncode == 2
