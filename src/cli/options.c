@@ -15,6 +15,15 @@ static struct ct_raw_options raw;
 static struct cli_list raw_images, binaries;
 static bool needless;
 
+/* perf's --symfs DIR,LAYOUT. Both layouts are always tried. */
+static int drop_symfs_layout(void)
+{
+    char *comma = strrchr(cli.open.symfs, ',');
+    if (comma && (strcmp(comma, ",flat") == 0 || strcmp(comma, ",hierarchy") == 0))
+        *comma = '\0';
+    return CLI_DONE;
+}
+
 static const struct cli_option program_options[] = {
     {"buildid-dir", 0, "DIR", "The build-id cache (default ~/.debug)", .text = &cli.open.buildid_dir},
     {"version", 'v', NULL, "Print the version", .flag = &cli_wants_version},
@@ -41,7 +50,8 @@ static const struct cli_option input_options[] = {
      .list = &cli.inputs},
     {"jobs", 'j', "N", "How many threads decode (default: the CPUs available)", .number = &cli.open.jobs},
     {"buildid-dir", 0, "DIR", "The build-id cache (default ~/.debug)", .text = &cli.open.buildid_dir},
-    {"symfs", 0, "DIR", "Look for binaries under this root", .text = &cli.open.symfs},
+    {"symfs", 0, "DIR", "Look for binaries under this root", .text = &cli.open.symfs,
+     .then = drop_symfs_layout},
     {"with-binary", 0, "FILE", "A local ELF file, matched by build ID; may repeat", .list = &binaries},
     {"vmlinux", 'k', "FILE", "The kernel's ELF file", .text = &cli.open.vmlinux},
     {"kallsyms", 0, "FILE", "The kernel's symbols", .text = &cli.open.kallsyms},

@@ -3,8 +3,20 @@
 
 #include "base/text.h"
 
-static const char *remedy(const struct ct_binary *binary)
+#include <sys/stat.h>
+
+static bool is_folder(const char *path)
 {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static const char *remedy(const struct ct_binary *binary, const struct ct_open_options *options)
+{
+    if (binary->kind == CT_BINARY_USER && options->symfs && *options->symfs && !is_folder(options->symfs))
+        return "check --symfs, which names no folder";
+    if (binary->kind == CT_BINARY_USER && options->buildid_dir && !is_folder(options->buildid_dir))
+        return "check --buildid-dir, which names no folder";
     switch (binary->kind) {
     case CT_BINARY_KERNEL:
         return binary->is_guest
@@ -29,7 +41,7 @@ void ct_binary_explain_missing(struct ct_binary *binary, char *text, size_t size
 {
     const struct ct_binary_state *state = ct_binary_located(binary);
     char wanted[CT_BUILD_ID_TEXT], found[CT_BUILD_ID_TEXT];
-    const char *path = binary->path, *advice = remedy(binary);
+    const char *path = binary->path, *advice = remedy(binary, state->owner->options);
     ct_build_id_text(&binary->build_id, wanted);
     ct_build_id_text(&state->refused_id, found);
     switch (ct_binary_status(binary)) {

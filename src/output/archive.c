@@ -6,7 +6,6 @@
 
 #include <coretrail/archive.h>
 #include <limits.h>
-#include <unistd.h>
 
 struct archive {
     struct ct_trace *trace;

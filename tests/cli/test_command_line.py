@@ -154,3 +154,12 @@ def test_progress_shows_on_a_terminal_and_is_erased(coretrail, captured):
             pass
     assert re.fullmatch(rb"(\x1b\[K\d+ of \d+ MB \(\d+%\)\r)+\r\x1b\[K", os.read(terminal, 1 << 16))
     os.close(terminal)
+
+
+def test_symfs(coretrail, assemble):
+    capture = assemble("code app store=symfs\n function main\n  b main\ntrace\n start main\n atoms E\n")
+    stat = "stat", "-i", capture.data
+    coretrail(*stat, "--symfs", f"{capture.folder}/symfs,hierarchy")
+    coretrail(*stat, "--symfs", f"{capture.folder}/binaries,flat")
+    for option in "--symfs", "--buildid-dir":
+        assert f"check {option}" in coretrail(*stat, option, capture.folder / "typo", status=1).stderr
