@@ -51,9 +51,7 @@ static const struct ct_event *describe(const struct ct_samples *samples,
                  .read_format = model.read_format,
                  .flags = model.flags & (CT_PERF_ATTR_EXCLUDE_USER | CT_PERF_ATTR_EXCLUDE_KERNEL |
                                          CT_PERF_ATTR_EXCLUDE_HV | CT_PERF_ATTR_EXCLUDE_HOST |
-                                         CT_PERF_ATTR_EXCLUDE_GUEST | CT_PERF_ATTR_SAMPLE_ID_ALL),
-                 .branch_sample_type =
-                     more_types & CT_PERF_SAMPLE_BRANCH_STACK ? CT_PERF_SAMPLE_BRANCH_HW_INDEX : 0},
+                                         CT_PERF_ATTR_EXCLUDE_GUEST | CT_PERF_ATTR_SAMPLE_ID_ALL)},
         .name = synthesized->name,
         .ids = &synthesized->id,
         .id_count = 1,

@@ -268,7 +268,7 @@ static void make_room_for_history(struct ct_event *event, const struct ct_itrace
         return;
     if (itrace->add_last_branch && !(attr->sample_type & CT_PERF_SAMPLE_BRANCH_STACK)) {
         attr->sample_type |= CT_PERF_SAMPLE_BRANCH_STACK;
-        attr->branch_sample_type = CT_PERF_SAMPLE_BRANCH_HW_INDEX;
+        attr->branch_sample_type = 0; /* trace has no hardware index, and create_gcov rejects one */
     }
     if (itrace->add_callchain)
         attr->sample_type |= CT_PERF_SAMPLE_CALLCHAIN;

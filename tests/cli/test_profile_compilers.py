@@ -157,6 +157,14 @@ def test_create_gcov_reads_autofdo(built, profile, tmp_path):
     assert "common:18000" in tool("dump_gcov", "--gcov_version=2", afdo)
 
 
+def test_create_gcov_reads_injected_samples(built, coretrail, tmp_path):
+    build, samples, afdo = built("gcc", "c", "-no-pie", "-gdwarf-4"), tmp_path / "samples", tmp_path / "afdo"
+    coretrail(*build.capture.command("inject", "--itrace=i100il16", "--strip", "-o", samples))
+    tool("create_gcov", f"--binary={build.program}", f"--profile={samples}", f"--gcov={afdo}",
+         "--gcov_version=2")
+    assert re.search(r"common:[1-9]", tool("dump_gcov", "--gcov_version=2", afdo))
+
+
 @pytest.fixture
 def stripped(built, run_emulated, record, tmp_path):
     program = tmp_path / "stripped"
