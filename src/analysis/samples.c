@@ -89,11 +89,24 @@ static bool check_attaching(const struct ct_samples *samples, struct ct_error *e
                               samples->itrace.add_last_branch ? 'L' : 'G', reason);
 }
 
+/* perf accepts these letters and makes nothing of them. */
+static void remark_on_idle_letters(const struct ct_itrace *itrace, struct ct_trace *trace)
+{
+    if ((itrace->last_branch || itrace->callchain) && !itrace->instructions)
+        ct_notice(&trace->notices, CT_NOTICE_REMARK,
+                  "--itrace's l and g add to instruction samples, so they need i, as in i1000il");
+    if ((itrace->add_last_branch || itrace->add_callchain) && !trace->capture->has_samples)
+        ct_notice(&trace->notices, CT_NOTICE_REMARK,
+                  "--itrace's L and G add to recorded samples, and there are none; try i1000il or i1000ig");
+}
+
 static bool prepare_trace(struct ct_samples *samples, struct ct_error *error)
 {
     const struct ct_itrace *itrace = &samples->itrace;
     const struct ct_capture *capture = samples->trace->capture;
     bool attaches = itrace->add_last_branch || itrace->add_callchain;
+    if (capture->layout.units.count)
+        remark_on_idle_letters(itrace, samples->trace);
     if (!capture->layout.units.count ||
         !(attaches || itrace->instructions || itrace->branches || itrace->errors))
         return true;

@@ -161,3 +161,10 @@ def test_branch_flags_equal_perf(captured, coretrail, perf):
     ours, theirs = (plain_lines(script(program, captured(), "b", "flags,ip,addr").stdout, drop_zero=True)
                     for program in (coretrail, perf))
     assert {line.split()[0] for line in ours} == {"call", "return", "jcc", "jmp"} and ours == theirs
+
+
+@pytest.mark.parametrize("letters, remark", [("l", "need i"), ("bg", "need i"), ("L", "there are none"),
+                                             ("ilg", "")])
+def test_letters_that_do_nothing_are_pointed_out(coretrail, captured, letters, remark):
+    messages = coretrail(*captured("system-wide").command("script", f"--itrace={letters}", "--strict")).stderr
+    assert remark in messages and bool(messages) == bool(remark)
