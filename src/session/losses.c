@@ -53,6 +53,12 @@ bool ct_losses_add(struct ct_losses *losses, struct ct_trace *trace, const struc
     if (!mapping && gap->place->cpumode == CT_PERF_MISC_GUEST_KERNEL)
         ct_notice(&trace->notices, CT_NOTICE_LOSS,
                   "a guest's kernel was traced; give its code with --guestvmlinux");
+    else if (!mapping && gap->place->cpumode == CT_PERF_MISC_USER && gap->place->pid < 0 &&
+             gap->place->tid > 0 && trace->capture->container <= CT_CONTAINER_SIMPLEPERF)
+        ct_notice(&trace->notices, CT_NOTICE_LOSS,
+                  "the trace runs in a thread that the recording does not describe; if records were lost, "
+                  "give perf "
+                  "record a larger -m, and run it outside any PID namespace");
     else if (!mapping && !losses->unmapped_gaps++)
         losses->first_unmapped_address = gap->gap.address;
     return !mapping || name_binary(losses, trace, mapping->binary);
