@@ -238,6 +238,7 @@ static bool end_trace(struct ct_follower *follower, bool interrupted)
     lane->thread->resume_address = comes_back ? run.source + run.source_size : 0;
     lane->thread->stopped = true;
     lane->thread->interrupted = interrupted;
+    lane->thread->last_lane = follower->slice->lane;
     run.flags |= CT_FLAG_BRANCH | CT_FLAG_TRACE_END;
     return add_run(follower, &lane->thread->history, &run);
 }
@@ -429,7 +430,8 @@ bool ct_follow_event(struct ct_follower *follower)
         return end_trace(follower, true);
     case CT_SLICE_TRACE_ON: /* the thread may have gone on elsewhere meanwhile */
         return end_trace(follower, true) &&
-               (!lane->thread->interrupted || forget_history(follower, keeps_stack));
+               (!lane->thread->interrupted || lane->thread->last_lane != follower->slice->lane ||
+                forget_history(follower, keeps_stack));
     case CT_SLICE_GAP:
         return end_trace(follower, true) && take_place(follower) &&
                (follower->slice->gap.continues || tell_slice(follower, CT_WALK_GAP)) &&

@@ -11,6 +11,7 @@
 struct ct_followed_thread {
     struct ct_history history;
     uint32_t number;
+    uint32_t last_lane; /* that its trace ended in */
     uint64_t generation;
     bool stopped;            /* its trace has ended and not begun again */
     bool interrupted;        /* and it may have run on untraced */

@@ -29,10 +29,16 @@ static void move_to(const struct ct_flow *flow, uint64_t address)
     flow->recorder->block = 0;
 }
 
+static void empty_returns(struct ct_flow_state *state)
+{
+    state->return_count = 0;
+    state->missing_code = 0;
+}
+
 void ct_flow_lose(const struct ct_flow *flow, bool forget_context)
 {
     flow->state->position = CT_POSITION_LOST;
-    flow->state->return_count = 0;
+    empty_returns(flow->state);
     flow->recorder->block = 0;
     flow->recorder->awaits_target = false;
     if (forget_context)
@@ -43,8 +49,11 @@ void ct_flow_lose(const struct ct_flow *flow, bool forget_context)
 static void lose_to_gap(const struct ct_flow *flow, enum ct_gap_cause cause)
 {
     uint8_t return_count = flow->state->return_count;
-    ct_note_gap(flow->recorder, cause, plain_address(flow, flow->state->address));
+    uint64_t address = plain_address(flow, flow->state->address);
+    ct_note_gap(flow->recorder, cause, address);
     ct_flow_lose(flow, false);
+    if (cause == CT_GAP_NO_CODE && flow->rules->return_stack)
+        flow->state->missing_code = address;
     if (is_lenient(flow))
         flow->state->return_count = return_count;
 }
@@ -68,12 +77,18 @@ static bool settle_position(const struct ct_flow *flow)
     struct ct_flow_state *state = flow->state;
     if (state->position == CT_POSITION_AWAITED && state->return_count) {
         move_to(flow, ct_flow_pop_return(state));
+    } else if (state->position == CT_POSITION_AWAITED && state->missing_code) {
+        state->address = state->missing_code;
+        lose_to_gap(flow, CT_GAP_NO_CODE);
     } else if (state->position == CT_POSITION_AWAITED) {
         lose_to_gap(flow, CT_GAP_MISMATCH);
         if (is_lenient(flow) && !flow->rules->return_stack)
             state->position = CT_POSITION_AWAITED; /* see run_up_to() */
         return false;
     }
+    /* Without a context execution moves on unseen. OpenCSD takes it up again at the old address. */
+    if (!state->core.has_context && !is_lenient(flow))
+        state->position = CT_POSITION_LOST;
     return state->position != CT_POSITION_LOST && state->core.has_context;
 }
 
@@ -249,9 +264,9 @@ void ct_flow_element(const struct ct_flow *flow, const struct ct_packet *element
         follow_exception(flow, element);
         break;
     case CT_PACKET_TRACE_INFO:
-        flow->state->return_count = 0;
+        empty_returns(flow->state);
         flow->state->returns_paused = true;
-        if (flow->state->position == CT_POSITION_AWAITED)
+        if (flow->state->position == CT_POSITION_AWAITED && is_lenient(flow))
             flow->state->position = CT_POSITION_LOST;
         ct_note_cut(recorder);
         break;
@@ -289,7 +304,8 @@ static bool cores_agree(const struct ct_core_state *a, const struct ct_core_stat
 bool ct_flow_states_agree(const struct ct_flow_state *a, const struct ct_flow_state *b)
 {
     if (!cores_agree(&a->core, &b->core) || a->address != b->address || a->position != b->position ||
-        a->return_count != b->return_count || a->returns_paused != b->returns_paused)
+        a->return_count != b->return_count || a->returns_paused != b->returns_paused ||
+        a->missing_code != b->missing_code)
         return false;
     for (unsigned age = 1; age <= a->return_count; age++)
         if (a->returns[(a->next_return - age) % CT_RETURN_RING] !=

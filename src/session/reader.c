@@ -59,7 +59,11 @@ static bool read_steps(struct ct_reading *reading, struct ct_reader *reader, uin
 void ct_reader_cut(struct ct_reader *reader, uint64_t time)
 {
     struct ct_slice *slice = &reader->slice;
-    while (slice->kind == CT_SLICE_STEPS && slice->token_count > 1) {
+    if (slice->kind != CT_SLICE_STEPS || ct_clock_time_at(&reader->clock, reader->clock.elapsed) < time)
+        return;
+    /* Even if nothing is cut off: where a chunk happens to end must not decide what comes before TIME. */
+    reader->tokens_left = 0;
+    while (slice->token_count > 1) {
         uint32_t instructions = slice->steps[slice->tokens[slice->token_count - 1]].instructions;
         if (ct_clock_time_at(&reader->clock, reader->clock.elapsed - instructions) < time)
             break;
@@ -68,7 +72,6 @@ void ct_reader_cut(struct ct_reader *reader, uint64_t time)
         reader->at.token--;
         reader->at.instructions -= instructions;
         reader->clock.elapsed -= instructions;
-        reader->tokens_left = 0;
     }
 }
 

@@ -54,3 +54,19 @@ def test_snapshots(name, job, corpus, coretrail, tmp_path):
     folder = corpus / "snapshots" / name
     splits = SAME_PIECES if name == "juno_r1_1" and job[0] != "stat" else SPLITS[:2]
     assert len(digests(coretrail, [*job, "-i", folder], tmp_path, splits)) == 1
+
+
+def test_history_is_cut_at_the_same_step(assemble, coretrail, tmp_path):
+    """A sample falls in each step, and so also in the last one of a piece."""
+    capture = assemble("""record per-cpu timestamps context-ids sample-period=1000
+code app
+    function main
+        b main
+trace time=1000000
+    start main cid=100
+    timestamp 1000
+    repeat 2000 atoms E
+    timestamp 201000
+""" + "".join(f"sample main time={time}\n" for time in range(1050, 201000, 1300)))
+    job = capture.command("script", "--itrace=L", "-F", "time,ip,brstack")
+    assert len(digests(coretrail, job, tmp_path, [*SPLITS, (1, 16)])) == 1
