@@ -24,7 +24,6 @@ struct ct_place {
     int32_t cpu, pid, tid;               /* -1 if unknown */
     uint8_t cpumode;                     /* as in a record's misc field */
     uint8_t trace_id;
-    bool has_context; /* false until the fragment's first context packet */
 };
 
 #endif

@@ -225,7 +225,6 @@ static size_t decode_packet(const struct ct_etm4 *decoder, const struct ct_flow 
     struct ct_packet packet;
     ct_packet_read(&decoder->config->format, &state->history, decoder->bytes + at, decoder->size - at,
                    &packet);
-    decoder->recorder->file_offset = decoder->file_offset + (at * decoder->spacing >> 8);
     if (!(state->sync == CT_IN_SYNC ? take_packet : take_early_packet)(decoder, flow, &packet))
         lose_sync(decoder, CT_GAP_BAD_PACKET);
     return at + packet.size;

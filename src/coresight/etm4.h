@@ -37,8 +37,6 @@ struct ct_etm4 {
     struct ct_recorder *recorder; /* whose `core` is the state's */
     const uint8_t *bytes;         /* CT_ETM4_LOOKAHEAD more than `size` must be readable */
     size_t size;
-    /* Byte 0 came from about here in the file, and the others from each `spacing` / 256 bytes after. */
-    uint64_t file_offset, spacing;
 };
 
 /* Unless the bytes are a fragment's last, leave this many of them for later, so that no packet is cut. */

@@ -75,7 +75,7 @@ static void place_on_bare_metal(struct ct_recorder *recorder, struct ct_place *p
 static bool same_place(const struct ct_place *a, const struct ct_place *b)
 {
     return a->space == b->space && a->thread_space == b->thread_space && a->pid == b->pid &&
-           a->tid == b->tid && a->cpumode == b->cpumode && a->has_context == b->has_context;
+           a->tid == b->tid && a->cpumode == b->cpumode;
 }
 
 /* The start waits for the first context, so that it can name the thread. */
@@ -84,9 +84,7 @@ static void mark_start(struct ct_recorder *recorder)
     struct ct_core_state *core = recorder->core;
     push_mark(recorder, (struct ct_mark){.kind = CT_MARK_BUFFER_START});
     if (recorder->fragment->lost_before)
-        push_mark(recorder, (struct ct_mark){.kind = CT_MARK_GAP,
-                                             .detail = CT_GAP_LOST,
-                                             .file_offset = recorder->fragment->file_offset});
+        push_mark(recorder, (struct ct_mark){.kind = CT_MARK_GAP, .detail = CT_GAP_LOST});
     if (core->starts_anew)
         push_mark(recorder, (struct ct_mark){.kind = CT_MARK_TRACE_ON});
     core->started = true;
@@ -103,7 +101,6 @@ const struct ct_space *ct_recorder_locate(struct ct_recorder *recorder)
         .cpu = recorder->unit->cpu,
         .cpumode = CT_PERF_MISC_USER,
         .trace_id = recorder->unit->trace_id,
-        .has_context = recorder->core->has_context,
     };
     enum ct_container container = recorder->settings->capture->container;
     if (container == CT_CONTAINER_SNAPSHOT || container == CT_CONTAINER_RAW)
@@ -200,10 +197,7 @@ void ct_note_trace_on(struct ct_recorder *recorder)
 
 void ct_note_gap(struct ct_recorder *recorder, enum ct_gap_cause cause, uint64_t address)
 {
-    ct_note_mark(recorder, (struct ct_mark){.kind = CT_MARK_GAP,
-                                            .detail = (uint8_t)cause,
-                                            .value = address,
-                                            .file_offset = recorder->file_offset});
+    ct_note_mark(recorder, (struct ct_mark){.kind = CT_MARK_GAP, .detail = (uint8_t)cause, .value = address});
 }
 
 static bool take_graph(struct ct_recorder *recorder)

@@ -33,7 +33,6 @@ struct ct_recorder {
     struct ct_core_state *core;
     struct ct_graph **graph; /* the thread's own, made and replaced as needed */
     struct ct_track *track;
-    uint64_t file_offset; /* about where the present packet is */
 
     bool failed; /* memory ran out */
     bool located, knows_graph;

@@ -33,10 +33,7 @@ struct ct_mark {
         uint64_t value;
         struct ct_graph *graph;
     };
-    union {
-        uint64_t file_offset; /* of a gap */
-        uint16_t number;      /* of an exception */
-    };
+    uint16_t number; /* of an exception */
 };
 
 /* A zeroed one is empty. */

@@ -27,9 +27,8 @@ const char *ct_gap_cause_name(enum ct_gap_cause cause)
 
 static bool name_binary(struct ct_losses *losses, struct ct_trace *trace, struct ct_binary *binary)
 {
-    while (losses->named.count <= binary->number)
-        if (!CT_PUSH(losses->named, false))
-            return false;
+    if (!CT_REACH(losses->named, binary->number))
+        return false;
     if (losses->named.items[binary->number])
         return true;
     losses->named.items[binary->number] = true;

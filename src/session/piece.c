@@ -53,7 +53,6 @@ struct ct_etm4 ct_piece_decoder(const struct ct_decoding *decoding, struct ct_wo
         .core = &state->flow.core,
         .graph = &worker->graph,
         .track = track,
-        .file_offset = piece->fragment->file_offset + piece->offset,
     };
     return (struct ct_etm4){
         .config = &decoding->configs[unit - decoding->settings.capture->layout.units.items],
@@ -61,8 +60,6 @@ struct ct_etm4 ct_piece_decoder(const struct ct_decoding *decoding, struct ct_wo
         .recorder = recorder,
         .bytes = source->bytes,
         .size = source->size,
-        .file_offset = recorder->file_offset,
-        .spacing = source->size ? (piece->size << 8) / source->size : 0,
     };
 }
 

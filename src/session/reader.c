@@ -81,7 +81,6 @@ static bool read_gap(struct ct_reading *reading, struct ct_reader *reader, const
     struct ct_slice *slice = &reader->slice;
     slice->gap.cause = mark->detail;
     slice->gap.address = mark->value;
-    slice->gap.file_offset = mark->file_offset;
     bool continues = reader->open_gaps >> mark->detail & 1;
     slice->gap.continues = continues;
     reader->open_gaps = (uint8_t)(reader->open_gaps | 1U << mark->detail);

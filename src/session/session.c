@@ -88,10 +88,7 @@ static bool fill_feeds(struct ct_session *session)
         }
         bytes_before += fragment->size;
     }
-    while (session->busy_lanes.count < session->reading.pipeline.feeds.count)
-        if (!CT_PUSH(session->busy_lanes, 0))
-            return false;
-    return true;
+    return CT_REACH(session->busy_lanes, session->reading.pipeline.feeds.count - 1);
 }
 
 struct ct_session *ct_session_open(struct ct_trace *trace, const struct ct_session_options *options,
@@ -188,9 +185,8 @@ static uint32_t *busy_lanes(const struct ct_session *session, const struct ct_fe
 
 static struct ct_reader *reader_of(struct ct_session *session, struct ct_lane *lane)
 {
-    while (session->readers.count <= lane->number)
-        if (!CT_PUSH(session->readers, NULL))
-            return NULL;
+    if (!CT_REACH(session->readers, lane->number))
+        return NULL;
     struct ct_reader **reader = &session->readers.items[lane->number];
     if (!*reader && (*reader = malloc(sizeof **reader)))
         **reader =
@@ -317,7 +313,6 @@ bool ct_session_load_sample(struct ct_session *session, const struct ct_sample *
         return ct_fail_memory(error);
     session->sample = (struct ct_fragment){
         .size = sample->aux_size - skipped,
-        .file_offset = sample->record ? sample->record->file_offset : 0,
         .moment = sample->moment,
         .time = sample->time,
         .stream = (uint32_t)stream,

@@ -49,7 +49,6 @@ struct ct_slice {
             enum ct_gap_cause cause;
             bool continues;   /* no instruction has run since a gap of this cause, so it is not a new one */
             uint64_t address; /* where execution had got to, or 0 */
-            uint64_t file_offset; /* about where in the capture */
         } gap;
         uint64_t value; /* cycles or instrumentation */
     };

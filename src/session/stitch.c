@@ -60,7 +60,6 @@ static bool open_decoder(const struct seam *seam, struct ct_lane *lane, struct c
                                 &chunk->track, recorder);
     decoder->bytes = memcpy(source->bytes - lane->left_over_size, lane->left_over, lane->left_over_size);
     decoder->size += lane->left_over_size;
-    decoder->file_offset -= lane->left_over_size * decoder->spacing >> 8;
     return append_chunk(seam, lane, chunk);
 }
 
@@ -140,8 +139,6 @@ static bool stop_lane(const struct seam *seam, struct ct_lane *lane, bool at_end
     if (lane->legacy && !ct_legacy_decode(lane->legacy, &recorder, decoder.bytes, 0, true, seam->error))
         return false;
     if (!lane->legacy) {
-        decoder.spacing = 0;
-        decoder.file_offset += seam->piece->size;
         ct_etm4_decode(&decoder, 0, decoder.size);
         ct_etm4_discard(&decoder);
     }

@@ -243,9 +243,8 @@ static bool count_steps(struct tally *tally, struct trail *trail, const struct c
 static bool count_slice(void *context, const struct ct_slice *slice, struct ct_error *error)
 {
     struct tally *tally = context;
-    while (tally->trails.count <= slice->lane)
-        if (!CT_PUSH(tally->trails, (struct trail){0}))
-            return ct_fail_memory(error);
+    if (!CT_REACH(tally->trails, slice->lane))
+        return ct_fail_memory(error);
     struct trail *trail = &tally->trails.items[slice->lane];
     switch (slice->kind) {
     case CT_SLICE_STEPS:

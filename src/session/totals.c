@@ -42,9 +42,8 @@ static bool finish_range(struct range_list *list, struct ct_executed_range *rang
 static bool list_ranges(void *context, const struct ct_slice *slice, struct ct_error *error)
 {
     struct range_list *list = context;
-    while (list->unfinished.count <= slice->lane)
-        if (!CT_PUSH(list->unfinished, (struct ct_executed_range){0}))
-            return ct_fail_memory(error);
+    if (!CT_REACH(list->unfinished, slice->lane))
+        return ct_fail_memory(error);
     struct ct_executed_range *whole = &list->unfinished.items[slice->lane];
     if (slice->kind != CT_SLICE_STEPS)
         return finish_range(list, whole, error);
