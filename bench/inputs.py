@@ -24,6 +24,14 @@ PROGRAMS: dict[str, tuple[list[str], list[str]]] = {
                "-Wl,--build-id",
                *_BARE, "bench/programs/interpreter.c"], []),
 }
+_PYTHON_JOB = """import collections, re
+print(len(collections.Counter(re.sub("1", "x", str(i * i))[:3] for i in range(2000))))"""
+# Debian's arm64 builds of real programs, and their arguments.
+PACKAGES = ["cpp-12", "python3.11-minimal"]
+PACKAGED = {
+    "cc1": ["usr/lib/gcc/aarch64-linux-gnu/12/cc1", "-quiet", "-O2", "-fpreprocessed", "-o", "/dev/null"],
+    "python": ["usr/bin/python3.11", "-S", "-c", _PYTHON_JOB],
+}
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,8 @@ _SPARSE = SHAPES["paused"].but(sample_period=1000, window=900, window_every=100)
 RECIPES = {
     "c++": Recipe(["large"], _THREAD),
     "interpreter": Recipe(["interpreter"], _THREAD),
+    "compiler": Recipe(["cc1"], _THREAD),
+    "python": Recipe(["python"], _THREAD),
     "loop": Recipe(["loop"], SHAPES["thread-etmv4"]),
     "processes": Recipe(["short"], _WIDE.but(copies=300)),
     "scattered": Recipe(["short"], _WIDE.but(copies=300, scattered=True)),
@@ -70,11 +80,22 @@ class Inputs:
             subprocess.run([*PROGRAMS[program][0], "-o", path], cwd=ROOT, check=True)
         return path
 
+    def _run_packaged(self, folder: Path, path: str, *arguments: str) -> None:
+        """Standard input is a preprocessed C program, for the compiler."""
+        root = self.folder / "arm64"
+        if not root.exists():
+            subprocess.run([ROOT / "tools" / "unpack-arm64", root, *PACKAGES], stdout=sys.stderr, check=True)
+        source = subprocess.check_output([_GCC[0], "-E", "-P", "bench/programs/loop.c"], cwd=ROOT)
+        run_program(self.build, folder, [root / path, *arguments], source, str(root))
+
     def _run(self, program: str) -> Run:
         folder = self.folder / "runs" / program
         if not (folder / "complete").exists():
             shutil.rmtree(folder, ignore_errors=True)
-            run_program(self.build, folder, [self.binary(program), *PROGRAMS[program][1]])
+            if program in PACKAGED:
+                self._run_packaged(folder, *PACKAGED[program])
+            else:
+                run_program(self.build, folder, [self.binary(program), *PROGRAMS[program][1]])
             (folder / "complete").touch()
         return Run(folder, program)
 

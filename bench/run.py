@@ -16,9 +16,10 @@ from measure import OUTPUT, Failure, Stopwatch, Table, duration
 from tracegen import oracle
 from tracegen.capture import Capture
 
-PROGRAM_KINDS = ["c++", "interpreter", "loop", "processes", "scattered", "system-wide",
-                 "emulated/thread-ete", "emulated/thread-etmv4", "emulated/system-wide"]
-PER_THREAD = ["c++", "interpreter", "loop", "emulated/thread-ete", "emulated/thread-etmv4"]
+PROGRAM_KINDS = ["c++", "compiler", "python", "interpreter", "loop", "processes", "scattered",
+                 "system-wide", "emulated/thread-ete", "emulated/thread-etmv4", "emulated/system-wide"]
+PER_THREAD = ["c++", "compiler", "python", "interpreter", "loop",
+              "emulated/thread-ete", "emulated/thread-etmv4"]
 SYSTEM_WIDE = ["processes", "scattered", "system-wide", "emulated/system-wide"]
 ENCODINGS = ["t32", "multi-source", "speculative", "cycle-counted", "return-stack"]
 INJECT = "inject --itrace=i1000il64 --strip"
@@ -37,7 +38,7 @@ def _floor(ratio: float, names: list[str]) -> dict[str, float]:
     return dict.fromkeys(names, ratio)
 
 
-_PICTURED = ["c++", "interpreter", "system-wide", "emulated/thread-ete"]
+_PICTURED = ["c++", "compiler", "interpreter", "system-wide", "emulated/thread-ete"]
 RACES = {
     "inject": [Race(INJECT, _floor(30, PER_THREAD) | _floor(25, SYSTEM_WIDE)),
                Race("inject --itrace=i100000il64 --strip", _floor(50, PROGRAM_KINDS))],

@@ -1,5 +1,6 @@
 #include "base/outfile.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -68,6 +69,17 @@ static bool is_origin(const struct stat *file, struct ct_origins origins)
     return false;
 }
 
+/* Which binaries a command will read is not known when it starts, and no output is one. */
+static bool is_elf(const char *path)
+{
+    char magic[SELFMAG];
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    bool found = fd >= 0 && read(fd, magic, SELFMAG) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
+    if (fd >= 0)
+        close(fd);
+    return found;
+}
+
 bool ct_outfile_open(struct ct_outfile *file, const char *path, struct ct_origins origins,
                      struct ct_error *error)
 {
@@ -79,6 +91,9 @@ bool ct_outfile_open(struct ct_outfile *file, const char *path, struct ct_origin
     bool exists = stat(path, &existing) == 0;
     if (exists && is_origin(&existing, origins))
         return ct_fail(error, CT_ERROR_USAGE, "%s is an input; choose another name for the output", path);
+    if (exists && S_ISREG(existing.st_mode) && is_elf(path))
+        return ct_fail(error, CT_ERROR_USAGE,
+                       "%s is a binary, which may be an input; choose another name for the output", path);
     file->direct = exists && !S_ISREG(existing.st_mode);
     /* A file that was made private stays so when it is written again. */
     if (exists)

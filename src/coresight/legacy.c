@@ -175,9 +175,10 @@ static void note_range(struct ct_legacy *legacy, const ocsd_generic_trace_elem *
     size_t available;
     code_at(legacy, range.start, &available);
     note_level(legacy, legacy->window.is_kernel);
-    if (!legacy->is_astray && (size > UINT16_MAX || is_impossible(&range))) {
+    bool is_malformed = size > UINT16_MAX || (size && (!range.instructions || range.last_size > size));
+    if (!legacy->is_astray && (is_malformed || is_impossible(&range))) {
         ct_note_gap(recorder, CT_GAP_MISMATCH, range.start);
-        legacy->is_astray = size > UINT16_MAX || !recorder->settings->graph.lenient;
+        legacy->is_astray = is_malformed || !recorder->settings->graph.lenient;
     }
     if (legacy->is_astray)
         legacy->is_astray = (range.flags & (CT_IS_TAKEN | CT_IS_INDIRECT)) != (CT_IS_TAKEN | CT_IS_INDIRECT);

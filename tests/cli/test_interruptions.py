@@ -144,6 +144,12 @@ def test_output_never_replaces_the_input(coretrail, own_capture, out, command):
     assert own_capture.data.read_bytes() == before
 
 
+def test_output_never_replaces_a_binary(coretrail, own_capture, workload, out):
+    out.write_bytes(workload.read_bytes())
+    assert "is a binary" in coretrail(*own_capture.command("export", "--format=folded", "-o", out), status=2).stderr
+    assert out.read_bytes() == workload.read_bytes()
+
+
 @pytest.mark.parametrize("private", ["output", "folder", "binary"])
 def test_what_else_makes_output_private(coretrail, own_capture, out, private):
     for path in own_capture.folder, *own_capture.folder.rglob("*"):

@@ -113,14 +113,15 @@ class Run:
         return mapping.pages.address - mapping.elf.code()[0].pages().address
 
 
-def run_program(build: Path, folder: Path, command: Sequence[object], stdin: bytes = b"") -> Run:
+def run_program(build: Path, folder: Path, command: Sequence[object], stdin: bytes = b"",
+                sysroot: str = SYSROOT) -> Run:
     """The program may start threads, but must not fork, unmap code or be killed."""
     folder.mkdir(parents=True)
     program = Path(str(command[0])).resolve()
     emulator = "qemu-arm" if Elf(program).machine == EM_ARM else "qemu-aarch64"
     plugin = f"{build.resolve()}/tools/libqemu_plugin.so,folder={folder}"
     # A fixed environment and seed make a run repeatable.
-    result = subprocess.run([shutil.which(emulator) or emulator, "-L", SYSROOT, "-seed", "1", "-0",
+    result = subprocess.run([shutil.which(emulator) or emulator, "-L", sysroot, "-seed", "1", "-0",
                              program.name, "-plugin", plugin, str(program), *map(str, command[1:])],
                             input=stdin, stdout=subprocess.PIPE, env={"LC_ALL": "C"}, check=True)
     return Run(folder, program.name, result.stdout)
