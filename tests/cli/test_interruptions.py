@@ -146,7 +146,8 @@ def test_output_never_replaces_the_input(coretrail, own_capture, out, command):
 
 def test_output_never_replaces_a_binary(coretrail, own_capture, workload, out):
     out.write_bytes(workload.read_bytes())
-    assert "is a binary" in coretrail(*own_capture.command("export", "--format=folded", "-o", out), status=2).stderr
+    command = own_capture.command("export", "--format=folded", "-o", out)
+    assert "is a binary" in coretrail(*command, status=2).stderr
     assert out.read_bytes() == workload.read_bytes()
 
 
