@@ -14,6 +14,7 @@ struct lane {
     CT_VEC(struct ct_visit) visits;
     uint64_t instructions;                         /* that are held */
     uint64_t cycles;                               /* counted for them */
+    bool is_counted;                               /* a count has come after them, and not only before */
     uint64_t since;                                /* the time at which they began */
     bool interrupted;                              /* trace was off at some point since then */
     uint64_t measured_time, measured_instructions; /* of the stretches that were not interrupted */
@@ -48,6 +49,7 @@ static bool release(struct pacer *pacer, struct lane *lane, uint64_t cost, struc
     pacer->held -= lane->events.count + lane->visits.count;
     lane->events.count = lane->visits.count = 0;
     lane->instructions = 0;
+    lane->is_counted = false;
     return true;
 }
 
@@ -140,13 +142,14 @@ static bool take_event(void *context, const struct ct_walk_event *event, struct 
     struct lane *lane = &pacer->lanes.items[event->lane];
     if (event->kind == CT_WALK_CYCLES) {
         lane->cycles += event->slice->value;
+        lane->is_counted = lane->cycles && lane->instructions;
         return true;
     }
     bool ok = follow_thread(pacer, event, error);
     if (pacer->weight == CT_WEIGHT_TIME) {
         lane->interrupted |= event->time > lane->since && follows_pause(event);
         ok = ok && reach_time(pacer, lane, event->time, error);
-    } else if (lane->cycles && event->kind == CT_WALK_VISITS && event->visits->instructions) {
+    } else if (lane->is_counted && event->kind == CT_WALK_VISITS && event->visits->instructions) {
         ok = ok && cut_short(pacer, lane, 0, error);
     }
     if (ok && pacer->held > HELD_LIMIT)
