@@ -1,6 +1,6 @@
 #include "analysis/branch_flags.h"
 
-#include "code/instruction.h"
+#include "code/scan.h"
 
 /* As in perf, only a plain direct branch shows that it is conditional. */
 #define KIND(bits)                                                                                           \
@@ -20,13 +20,9 @@ const uint32_t ct_range_flags[CT_IS_SKIPPED] = {FLAGS_64(0), FLAGS_64(64)};
 
 bool ct_follows_system_call(const struct ct_space *space, enum ct_isa isa, uint64_t address)
 {
-    address -= isa == CT_ISA_T32 ? 2 : 4;
-    const struct ct_mapping *mapping = ct_space_find(space, address);
-    size_t available;
-    const uint8_t *code = mapping ? ct_mapping_code(mapping, address, &available) : NULL;
-    struct ct_instruction instruction;
-    return code && ct_instruction_decode(isa, code, available, address, &instruction) &&
-           instruction.class == CT_SUPERVISOR_CALL;
+    struct ct_instruction before;
+    return ct_instruction_at(space, isa, address - (isa == CT_ISA_T32 ? 2 : 4), &before) &&
+           before.class == CT_SUPERVISOR_CALL;
 }
 
 uint32_t ct_exception_flags(const struct ct_slice *exception, uint64_t address)

@@ -243,12 +243,6 @@ static bool end_trace(struct ct_follower *follower, bool interrupted)
     return add_run(follower, &lane->thread->history, &run);
 }
 
-static bool same_place(const struct ct_place *a, const struct ct_place *b)
-{
-    return a->space == b->space && a->thread_space == b->thread_space && a->tid == b->tid &&
-           a->pid == b->pid && a->cpumode == b->cpumode;
-}
-
 static bool take_place(struct ct_follower *follower)
 {
     struct ct_followed_lane *lane = follower->lane;
@@ -271,7 +265,7 @@ static bool take_place(struct ct_follower *follower)
 static bool move_to(struct ct_follower *follower, uint64_t address, enum ct_isa isa)
 {
     struct ct_followed_lane *lane = follower->lane;
-    return same_place(&lane->place, follower->slice->place) ||
+    return ct_same_place(&lane->place, follower->slice->place) ||
            ((lane->state == CT_LANE_STOPPED || arrive(follower, address, isa)) && take_place(follower));
 }
 

@@ -9,6 +9,21 @@
 enum ct_protocol { CT_PROTOCOL_ETM3, CT_PROTOCOL_PTM, CT_PROTOCOL_ETM4, CT_PROTOCOL_ETE };
 enum ct_core_profile { CT_CORE_A, CT_CORE_R, CT_CORE_M };
 
+/* What TRCCONFIGR, and for ETMv3 and PTM ETMCR, turn on. */
+enum {
+    CT_CONFIG_LOADS_AND_STORES = 3 << 1,
+    CT_CONFIG_BROADCAST = 1 << 3,
+    CT_CONFIG_CYCLE_COUNTS = 1 << 4,
+    CT_CONFIG_CONTEXT_IDS = 1 << 6,
+    CT_CONFIG_VMIDS = 1 << 7 | 1 << 15,
+    CT_CONFIG_CONDITIONALS = 7 << 8,
+    CT_CONFIG_TIMESTAMPS = 1 << 11,
+    CT_CONFIG_RETURN_STACK = 1 << 12,
+    CT_ETMCR_CYCLE_COUNTS = 1 << 12,
+    CT_ETMCR_CONTEXT_IDS = 3 << 14,
+    CT_ETMCR_TIMESTAMPS = 1 << 28,
+};
+
 /* One CPU's trace unit. */
 struct ct_trace_unit {
     enum ct_protocol protocol;

@@ -26,4 +26,11 @@ struct ct_place {
     uint8_t trace_id;
 };
 
+/* Of two places in one trace unit's trace. */
+static inline bool ct_same_place(const struct ct_place *a, const struct ct_place *b)
+{
+    return a->space == b->space && a->thread_space == b->thread_space && a->pid == b->pid &&
+           a->tid == b->tid && a->cpumode == b->cpumode;
+}
+
 #endif

@@ -1,7 +1,6 @@
 #include "code/scan.h"
 
 #include "base/cursor.h"
-#include "code/instruction.h"
 #include "image/machine.h"
 
 static const uint8_t *code_at(const struct ct_space *space, uint64_t address, size_t *available)
@@ -13,15 +12,21 @@ static const uint8_t *code_at(const struct ct_space *space, uint64_t address, si
     return code;
 }
 
+bool ct_instruction_at(const struct ct_space *space, enum ct_isa isa, uint64_t address,
+                       struct ct_instruction *instruction)
+{
+    size_t available;
+    const uint8_t *code = code_at(space, address, &available);
+    return ct_instruction_decode(isa, code, available, address, instruction);
+}
+
 /* Execution can resume in the middle of an IT block, and T32 cannot be read backwards, so this only says that
  * one of the halfwords near enough before ADDRESS looks like an IT. */
 static bool may_follow_if_then(const struct ct_space *space, uint64_t address)
 {
     for (uint64_t distance = 2; distance <= 14; distance += 2) {
-        size_t available;
-        const uint8_t *code = code_at(space, address - distance, &available);
         struct ct_instruction earlier;
-        if (ct_instruction_decode(CT_ISA_T32, code, available, 0, &earlier) && earlier.class == CT_IF_THEN)
+        if (ct_instruction_at(space, CT_ISA_T32, address - distance, &earlier) && earlier.class == CT_IF_THEN)
             return true;
     }
     return false;

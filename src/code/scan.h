@@ -2,8 +2,8 @@
 #ifndef CT_CODE_SCAN_H
 #define CT_CODE_SCAN_H
 
+#include "code/instruction.h"
 #include "code/place.h"
-#include "code/range.h"
 
 enum ct_scan_rules {
     CT_BARRIERS_ARE_WAYPOINTS = 1 << 0,
@@ -38,5 +38,9 @@ enum { CT_SCAN_MAX_INSTRUCTIONS = UINT16_MAX / 4 };
 /* Also stops after MAX_INSTRUCTIONS, and once it has covered MAX_SIZE bytes. */
 void ct_scan(const struct ct_location *from, uint64_t max_size, unsigned max_instructions,
              struct ct_scan *scan);
+
+/* False if its bytes cannot be read. */
+bool ct_instruction_at(const struct ct_space *space, enum ct_isa isa, uint64_t address,
+                       struct ct_instruction *instruction);
 
 #endif

@@ -5,8 +5,7 @@
 bool ct_etm4_configure(struct ct_etm4_config *config, const struct ct_trace_unit *unit, bool lenient,
                        struct ct_error *error)
 {
-    enum { LOADS_AND_STORES = 3 << 1, BROADCAST = 1 << 3, CONDITIONALS = 7 << 8, RETURN_STACK = 1 << 12 };
-    if (unit->trcconfigr & (LOADS_AND_STORES | CONDITIONALS))
+    if (unit->trcconfigr & (CT_CONFIG_LOADS_AND_STORES | CT_CONFIG_CONDITIONALS))
         return ct_fail(
             error, CT_ERROR_UNSUPPORTED,
             "CPU %d traced loads, stores or conditional instructions (TRCCONFIGR is %#x), and only "
@@ -17,8 +16,8 @@ bool ct_etm4_configure(struct ct_etm4_config *config, const struct ct_trace_unit
     config->rules = (struct ct_flow_rules){
         .scan = CT_BARRIERS_ARE_WAYPOINTS | (marks_waits ? CT_WAITS_ARE_WAYPOINTS : 0) |
                 (lenient ? CT_UNDEFINED_RUNS : 0),
-        .return_stack = unit->trcconfigr & RETURN_STACK,
-        .branch_broadcast = unit->trcconfigr & BROADCAST,
+        .return_stack = unit->trcconfigr & CT_CONFIG_RETURN_STACK,
+        .branch_broadcast = unit->trcconfigr & CT_CONFIG_BROADCAST,
         .m_profile = unit->profile == CT_CORE_M,
         .marks_exception_returns = unit->protocol == CT_PROTOCOL_ETM4,
     };

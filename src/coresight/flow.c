@@ -296,9 +296,10 @@ void ct_flow_element(const struct ct_flow *flow, const struct ct_packet *element
 
 static bool cores_agree(const struct ct_core_state *a, const struct ct_core_state *b)
 {
-    return a->timestamp == b->timestamp && !memcmp(&a->context, &b->context, sizeof a->context) &&
-           a->has_context == b->has_context && a->has_timestamp == b->has_timestamp &&
-           a->started == b->started && a->starts_anew == b->starts_anew;
+    return a->time == b->time && a->resumes == b->resumes &&
+           !memcmp(&a->context, &b->context, sizeof a->context) && a->has_context == b->has_context &&
+           a->has_timestamp == b->has_timestamp && a->started == b->started &&
+           a->starts_anew == b->starts_anew;
 }
 
 bool ct_flow_states_agree(const struct ct_flow_state *a, const struct ct_flow_state *b)

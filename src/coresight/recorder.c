@@ -1,7 +1,5 @@
 #include "coresight/recorder.h"
 
-enum { CONFIG_CONTEXT_ID = 1 << 6, CONFIG_VMID = 1 << 7, CONFIG_VMID_OPTION = 1 << 15 };
-
 static void push_mark(struct ct_recorder *recorder, struct ct_mark mark)
 {
     struct ct_track *track = recorder->track;
@@ -12,18 +10,15 @@ static void push_mark(struct ct_recorder *recorder, struct ct_mark mark)
     recorder->awaits_target = false;
 }
 
-static uint64_t present_moment(const struct ct_recorder *recorder)
+static bool time_is_moment(const struct ct_recorder *recorder)
 {
-    const struct ct_decode_settings *settings = recorder->settings;
-    if (settings->has_clock && settings->capture->moments_are_times && recorder->core->has_timestamp)
-        return ct_capture_time(settings->capture, recorder->core->timestamp);
-    return recorder->fragment->moment;
+    return recorder->core->has_timestamp && recorder->settings->capture->moments_are_times;
 }
 
 /* A kernel at EL2 puts the thread ID where the trace unit takes it for a VMID. */
 static bool host_is_at_el2(const struct ct_trace_unit *unit)
 {
-    return unit->trcconfigr & (CONFIG_VMID | CONFIG_VMID_OPTION);
+    return unit->trcconfigr & CT_CONFIG_VMIDS;
 }
 
 /* The thread that the trace or its buffer names, or -1. */
@@ -36,14 +31,20 @@ static int32_t named_thread(const struct ct_recorder *recorder)
     return recorder->fragment->tid;
 }
 
+static struct ct_thread_view view_thread(const struct ct_recorder *recorder, int32_t tid, uint64_t moment)
+{
+    const struct ct_fragment *fragment = recorder->fragment;
+    return ct_machine_thread(recorder->settings->machine, tid == fragment->tid ? fragment->pid : -1, tid,
+                             moment);
+}
+
 static void place_in_linux(struct ct_recorder *recorder, struct ct_place *place)
 {
     const struct ct_machine *machine = recorder->settings->machine;
-    uint64_t moment = present_moment(recorder);
+    uint64_t moment = time_is_moment(recorder) ? recorder->core->time : recorder->fragment->moment;
     int32_t named = named_thread(recorder);
     int32_t tid = named != -1 ? named : ct_machine_running(machine, recorder->unit->cpu, moment);
-    struct ct_thread_view view = ct_machine_thread(
-        machine, tid == recorder->fragment->tid ? recorder->fragment->pid : -1, tid, moment);
+    struct ct_thread_view view = view_thread(recorder, tid, moment);
     recorder->view_since = view.since;
     recorder->view_until = named != -1 ? view.until : 0;
     place->pid = view.pid;
@@ -72,10 +73,10 @@ static void place_on_bare_metal(struct ct_recorder *recorder, struct ct_place *p
     recorder->view_until = UINT64_MAX;
 }
 
-static bool same_place(const struct ct_place *a, const struct ct_place *b)
+static void mark_time(struct ct_recorder *recorder)
 {
-    return a->space == b->space && a->thread_space == b->thread_space && a->pid == b->pid &&
-           a->tid == b->tid && a->cpumode == b->cpumode;
+    if (recorder->settings->marks_times && recorder->core->started)
+        push_mark(recorder, (struct ct_mark){.kind = CT_MARK_TIME, .value = recorder->core->time});
 }
 
 /* The start waits for the first context, so that it can name the thread. */
@@ -90,7 +91,7 @@ static void mark_start(struct ct_recorder *recorder)
     core->started = true;
     core->starts_anew = false;
     if (core->has_timestamp)
-        ct_note_timestamp(recorder, core->timestamp);
+        mark_time(recorder);
 }
 
 const struct ct_space *ct_recorder_locate(struct ct_recorder *recorder)
@@ -107,7 +108,7 @@ const struct ct_space *ct_recorder_locate(struct ct_recorder *recorder)
         place_on_bare_metal(recorder, &place);
     else
         place_in_linux(recorder, &place);
-    if (!same_place(&place, &recorder->place)) {
+    if (!ct_same_place(&place, &recorder->place)) {
         struct ct_track *track = recorder->track;
         if (CT_PUSH(track->places, place))
             push_mark(recorder, (struct ct_mark){.kind = CT_MARK_PLACE, .value = track->places.count - 1});
@@ -145,13 +146,12 @@ void ct_note_timestamp(struct ct_recorder *recorder, uint64_t timestamp)
     const struct ct_decode_settings *settings = recorder->settings;
     if (!settings->has_clock)
         return;
-    recorder->core->timestamp = timestamp;
+    uint64_t time = recorder->core->time = ct_capture_time(settings->capture, timestamp);
     recorder->core->has_timestamp = true;
-    uint64_t time = ct_capture_time(settings->capture, timestamp);
+    recorder->core->resumes = false;
     if (time < recorder->view_since || time >= recorder->view_until)
         recorder->located = false;
-    if (settings->marks_times && recorder->core->started)
-        push_mark(recorder, (struct ct_mark){.kind = CT_MARK_TIME, .value = time});
+    mark_time(recorder);
 }
 
 void ct_note_time_marker(struct ct_recorder *recorder)
@@ -189,6 +189,7 @@ void ct_note_cycles(struct ct_recorder *recorder, uint64_t cycles)
 /* It ends what the earlier place was doing, so a new context waits. */
 void ct_note_trace_on(struct ct_recorder *recorder)
 {
+    recorder->core->resumes = recorder->core->started && time_is_moment(recorder);
     if (recorder->core->started)
         push_mark(recorder, (struct ct_mark){.kind = CT_MARK_TRACE_ON});
     else
@@ -233,8 +234,30 @@ static void enter(struct ct_recorder *recorder, const struct ct_location *at)
     recorder->block = ct_graph_enter(*recorder->graph, at);
 }
 
+/* The latest timestamp is from before the pause, however long that was. If the thread had no code at ADDRESS
+ * then, it has since done an exec or replaced a mapping. */
+static void resume_at(struct ct_recorder *recorder, uint64_t address)
+{
+    enum { MOST_CHANGES = 16 };
+    recorder->core->resumes = false;
+    if (ct_space_find(ct_recorder_locate(recorder), address))
+        return;
+    uint64_t moment = recorder->view_until;
+    for (unsigned i = 0; i < MOST_CHANGES && moment && moment <= recorder->fragment->moment; i++) {
+        struct ct_thread_view view = view_thread(recorder, recorder->place.tid, moment);
+        if (ct_space_find(view.space, address)) {
+            recorder->core->time = moment;
+            recorder->located = false;
+            return;
+        }
+        moment = view.until;
+    }
+}
+
 bool ct_recorder_go_to(struct ct_recorder *recorder, uint64_t address, enum ct_isa isa, unsigned rules)
 {
+    if (recorder->core->resumes)
+        resume_at(recorder, address);
     struct ct_location at = {ct_recorder_locate(recorder), address, isa, rules};
     if ((!recorder->knows_graph || (*recorder->graph)->full) && !take_graph(recorder))
         recorder->failed = true;

@@ -18,9 +18,10 @@ struct ct_decode_settings {
 
 /* What lasts from one stretch of a fragment to the next. It starts zeroed. */
 struct ct_core_state {
-    uint64_t timestamp;
+    uint64_t time;             /* of the latest timestamp, or later if the code that ran shows it */
     struct ct_context context; /* CT_CONTEXT_HAS_VMID and CT_CONTEXT_HAS_ID say whether any packet had them */
     bool has_context, has_timestamp;
+    bool resumes;     /* after a pause, and neither a timestamp nor code has come since */
     bool started;     /* CT_MARK_BUFFER_START has been made */
     bool starts_anew; /* and is to be followed by CT_MARK_TRACE_ON */
 };

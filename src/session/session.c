@@ -1,15 +1,6 @@
 /* Merges the lanes' slices into one order. */
 #include "session/reader.h"
 
-enum {
-    CONFIG_CYCLE_COUNTS = 1 << 4,
-    CONFIG_THREAD_IDS = 1 << 6 | 1 << 7 | 1 << 15,
-    CONFIG_TIMESTAMPS = 1 << 11,
-    LEGACY_CYCLE_COUNTS = 1 << 12,
-    LEGACY_THREAD_IDS = 3 << 14,
-    LEGACY_TIMESTAMPS = 1 << 28,
-};
-
 /* Sources that share a sink reach it slightly out of time order, so their feed is kept ahead of its readers.
  */
 enum { LOOKAHEAD = 1 << 20, ALL_FEEDS_LOOKAHEAD = 8 << 20, TOKENS_PER_TIME = 64 };
@@ -32,40 +23,6 @@ struct ct_session {
     struct ct_fragment sample;
     CT_VEC(uint8_t) payload;
 };
-
-static bool all_units_have(const struct ct_trace *trace, uint32_t config_bits, uint32_t legacy_bits)
-{
-    CT_EACH (unit, trace->capture->layout.units)
-        if (!(unit->protocol >= CT_PROTOCOL_ETM4 ? unit->trcconfigr & config_bits
-                                                 : unit->etmcr & legacy_bits))
-            return false;
-    return trace->capture->layout.units.count;
-}
-
-bool ct_trace_has_timestamps(const struct ct_trace *trace)
-{
-    return all_units_have(trace, CONFIG_TIMESTAMPS, LEGACY_TIMESTAMPS);
-}
-
-const char *ct_trace_why_timeless(const struct ct_trace *trace)
-{
-    if (!ct_trace_has_timestamps(trace))
-        return "the trace has none; record with -e cs_etm/timestamp/";
-    CT_EACH (unit, trace->capture->layout.units)
-        if (!unit->virtual_timestamps && trace->capture->container <= CT_CONTAINER_SIMPLEPERF)
-            return "the trace's are not known to count perf's clock; if they do, add T to --itrace";
-    return NULL;
-}
-
-bool ct_trace_has_context_ids(const struct ct_trace *trace)
-{
-    return all_units_have(trace, CONFIG_THREAD_IDS, LEGACY_THREAD_IDS);
-}
-
-bool ct_trace_has_cycle_counts(const struct ct_trace *trace)
-{
-    return all_units_have(trace, CONFIG_CYCLE_COUNTS, LEGACY_CYCLE_COUNTS);
-}
 
 bool ct_session_is_timed(const struct ct_session *session)
 {

@@ -22,8 +22,7 @@ enum ct_slice_kind {
 
 struct ct_slice {
     enum ct_slice_kind kind;
-    uint32_t
-        lane; /* one unit's trace in one stream; small numbers from 0. A lane's slices are in program order */
+    uint32_t lane; /* one unit's trace in one stream, numbered from 0; its slices are in program order */
     uint32_t fragment;
     uint64_t time;   /* perf time. In timeless order it is the fragment's, which may be 0 */
     uint64_t moment; /* for the machine and for ordering among records; it never goes backwards */
@@ -65,23 +64,14 @@ static inline const struct ct_range *ct_first_range(const struct ct_slice *slice
     return ct_step_range(slice, &slice->steps[token], 0);
 }
 
-/* Why slices cannot be in time order; NULL if they can. It ends a sentence, as in "L needs timestamps, but
- * ...". */
-const char *ct_trace_why_timeless(const struct ct_trace *trace);
-
-/* Whether the capture's trace units were set to trace these. */
-bool ct_trace_has_timestamps(const struct ct_trace *trace);
-bool ct_trace_has_context_ids(const struct ct_trace *trace);
-bool ct_trace_has_cycle_counts(const struct ct_trace *trace);
-
 struct ct_session_options {
     bool timeless; /* whole fragments in the order of their AUX records, even if the trace has timestamps */
     bool time_from_trace; /* order by timestamps even if they are not perf's clock, as --itrace=T asks */
     bool lenient;         /* walk on where trace and code disagree */
     bool cycles;          /* give CT_SLICE_CYCLES */
     bool keeps_runs;      /* give slices a `graph` whose steps know their ends */
-    unsigned shard,
-        shard_count;   /* decode only that share of the fragments or samples, if the count is not 0 */
+    /* Decode only that share of the fragments or samples, if the count is not 0. */
+    unsigned shard, shard_count;
     bool may_be_empty; /* getting no instruction at all is not an error */
 };
 

@@ -1,4 +1,4 @@
-/* Exact counts of everything that ran, straight from the block graph: on all threads, and in no order. */
+/* Exact counts of everything that ran, straight from the block graph and in no order. */
 #ifndef CT_SESSION_TALLY_H
 #define CT_SESSION_TALLY_H
 

@@ -58,6 +58,40 @@ void ct_trace_close(struct ct_trace *trace)
     free(trace);
 }
 
+static bool all_units_have(const struct ct_trace *trace, uint32_t config_bits, uint32_t legacy_bits)
+{
+    CT_EACH (unit, trace->capture->layout.units)
+        if (!(unit->protocol >= CT_PROTOCOL_ETM4 ? unit->trcconfigr & config_bits
+                                                 : unit->etmcr & legacy_bits))
+            return false;
+    return trace->capture->layout.units.count;
+}
+
+bool ct_trace_has_timestamps(const struct ct_trace *trace)
+{
+    return all_units_have(trace, CT_CONFIG_TIMESTAMPS, CT_ETMCR_TIMESTAMPS);
+}
+
+const char *ct_trace_why_timeless(const struct ct_trace *trace)
+{
+    if (!ct_trace_has_timestamps(trace))
+        return "the trace has none; record with -e cs_etm/timestamp/";
+    CT_EACH (unit, trace->capture->layout.units)
+        if (!unit->virtual_timestamps && trace->capture->container <= CT_CONTAINER_SIMPLEPERF)
+            return "the trace's are not known to count perf's clock; if they do, add T to --itrace";
+    return NULL;
+}
+
+bool ct_trace_has_context_ids(const struct ct_trace *trace)
+{
+    return all_units_have(trace, CT_CONFIG_CONTEXT_IDS | CT_CONFIG_VMIDS, CT_ETMCR_CONTEXT_IDS);
+}
+
+bool ct_trace_has_cycle_counts(const struct ct_trace *trace)
+{
+    return all_units_have(trace, CT_CONFIG_CYCLE_COUNTS, CT_ETMCR_CYCLE_COUNTS);
+}
+
 const char *ct_trace_notice(const struct ct_trace *trace, size_t index)
 {
     const struct ct_names *lines = &trace->notices.lines;

@@ -19,4 +19,13 @@ struct ct_trace {
  * it. */
 bool ct_trace_accept_losses(const struct ct_trace *trace, struct ct_error *error);
 
+/* Why slices cannot be in time order; NULL if they can. It ends a sentence, as in "L needs timestamps, but
+ * ...". */
+const char *ct_trace_why_timeless(const struct ct_trace *trace);
+
+/* Whether the capture's trace units were set to trace these. */
+bool ct_trace_has_timestamps(const struct ct_trace *trace);
+bool ct_trace_has_context_ids(const struct ct_trace *trace);
+bool ct_trace_has_cycle_counts(const struct ct_trace *trace);
+
 #endif
