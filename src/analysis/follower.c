@@ -5,6 +5,9 @@
 
 #include <string.h>
 
+/* Most indirect jumps match no frame, and a deep stack must not make each of them slow. */
+enum { JUMP_REACH = 128 };
+
 struct thread_key {
     int32_t tid, cpu;
 };
@@ -115,7 +118,8 @@ static inline bool change_stack(struct ct_follower *follower, struct ct_history 
     }
     bool may_be_jump = run->flags & CT_FLAG_MAY_BE_JUMP, keeps_whole = follower->options.resume_stacks;
     if (!may_be_jump || !keeps_whole)
-        run->pops = (uint16_t)ct_history_frames_returned(history, run->target);
+        run->pops = (uint16_t)ct_history_frames_returned(history, run->target,
+                                                         may_be_jump ? JUMP_REACH : CT_STACK_LIMIT);
     if (!run->pops && (may_be_jump || keeps_whole))
         run->pops = (uint16_t)ct_frames_abandoned(
             &follower->landings, history, follower->lane->place.thread_space, run->source, run->target);
@@ -200,7 +204,7 @@ static bool begin_trace(struct ct_follower *follower, uint64_t address)
     struct ct_run run = {.target = address, .flags = CT_FLAG_BRANCH | CT_FLAG_TRACE_BEGIN};
     bool may_resume = follower->options.resume_stacks && thread->stopped;
     bool resumes = may_resume && goes_on(address, thread->resume_address);
-    run.pops = may_resume && !resumes && ct_history_frames_returned(history, address) == 1;
+    run.pops = may_resume && !resumes && ct_history_frames_returned(history, address, 1);
     history->returns.count -= run.pops;
     thread->stopped = thread->interrupted = false;
     follower->lane->previous_flags = run.flags;
@@ -439,7 +443,6 @@ bool ct_follow_event(struct ct_follower *follower)
     case CT_SLICE_CYCLES:
         return tell_slice(follower, CT_WALK_CYCLES);
     case CT_SLICE_STEPS:
-    case CT_SLICE_INSTRUMENTATION:
         break;
     }
     return true;

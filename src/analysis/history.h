@@ -21,10 +21,13 @@ static inline size_t ct_history_branch_count(const struct ct_history *history)
     return history->start ? (size_t)(history->end - history->newest) : 0;
 }
 
-/* How many frames a return to TARGET removes: through the newest that matches, or none. */
-static inline size_t ct_history_frames_returned(const struct ct_history *history, uint64_t target)
+/* How many frames a return to TARGET removes: through the newest that matches, or none. It looks at no more
+ * than REACH. */
+static inline size_t ct_history_frames_returned(const struct ct_history *history, uint64_t target,
+                                                size_t reach)
 {
-    for (size_t i = history->returns.count; i > 0; i--)
+    size_t beyond = history->returns.count - CT_MIN(history->returns.count, reach);
+    for (size_t i = history->returns.count; i > beyond; i--)
         if (history->returns.items[i - 1] == target)
             return history->returns.count - i + 1;
     return 0;

@@ -14,7 +14,6 @@ enum ct_exception_kind {
     CT_EXCEPTION_INTERRUPT, /* IRQ, FIQ, and as in perf system errors and debug events */
     CT_EXCEPTION_FAULT,     /* faults and traps */
     CT_EXCEPTION_TRANSACTION_FAILURE,
-    CT_EXCEPTION_OTHER,
 };
 
 /* Where code ran. */

@@ -110,8 +110,7 @@ bool ct_backlog_commit(struct ct_backlog *backlog, uint64_t count)
 static bool outlives_cancel(const struct ct_packet *element)
 {
     return element->kind == CT_PACKET_TIMESTAMP || element->kind == CT_PACKET_TIMESTAMP_MARKER ||
-           element->kind == CT_PACKET_CYCLE_COUNT || element->kind == CT_PACKET_INSTRUMENTATION ||
-           element->kind == CT_PACKET_TRACE_INFO;
+           element->kind == CT_PACKET_CYCLE_COUNT || element->kind == CT_PACKET_TRACE_INFO;
 }
 
 bool ct_backlog_cancel(struct ct_backlog *backlog, uint64_t count)

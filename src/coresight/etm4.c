@@ -167,7 +167,6 @@ static bool take_packet(const struct ct_etm4 *decoder, const struct ct_flow *flo
     case CT_PACKET_TIMESTAMP:
     case CT_PACKET_TIMESTAMP_MARKER:
     case CT_PACKET_TRANSACTION_FAILURE:
-    case CT_PACKET_INSTRUMENTATION:
         return submit(decoder, flow, packet, 0);
     case CT_PACKET_OVERFLOW:
         lose_sync(decoder, CT_GAP_OVERFLOW);
@@ -184,6 +183,7 @@ static bool take_packet(const struct ct_etm4 *decoder, const struct ct_flow *flo
     case CT_PACKET_TRANSACTION_COMMIT:
     case CT_PACKET_IGNORE:
     case CT_PACKET_EVENT:
+    case CT_PACKET_INSTRUMENTATION:
         return true;
     case CT_PACKET_BAD:
         break;

@@ -233,8 +233,7 @@ static void follow_exception(const struct ct_flow *flow, const struct ct_packet 
                                                           : exception_kind(flow->rules, exception->count)),
                                   .isa = (uint8_t)at.isa,
                                   .has_return_address = returns,
-                                  .value = returns ? at.address : 0,
-                                  .number = (uint16_t)exception->count});
+                                  .value = returns ? at.address : 0});
     state->position = returns && state->position != CT_POSITION_LOST ? CT_POSITION_LEFT : CT_POSITION_LOST;
 }
 
@@ -285,9 +284,6 @@ void ct_flow_element(const struct ct_flow *flow, const struct ct_packet *element
         break;
     case CT_PACKET_EXCEPTION_RETURN:
         ct_note_mark(recorder, (struct ct_mark){.kind = CT_MARK_EXCEPTION_RETURN});
-        break;
-    case CT_PACKET_INSTRUMENTATION:
-        ct_note_mark(recorder, (struct ct_mark){.kind = CT_MARK_INSTRUMENTATION, .value = element->value});
         break;
     default:
         break;

@@ -219,8 +219,7 @@ static void note_exception(struct ct_legacy *legacy, const ocsd_generic_trace_el
                                                         legacy->m_profile, element->exception_number),
                                                     .isa = (uint8_t)isa_of(element),
                                                     .has_return_address = returns,
-                                                    .value = returns ? element->en_addr : 0,
-                                                    .number = (uint16_t)element->exception_number});
+                                                    .value = returns ? element->en_addr : 0});
     legacy->is_astray = false;
 }
 

@@ -141,12 +141,25 @@ void ct_note_context(struct ct_recorder *recorder, const struct ct_context *cont
     recorder->located = false;
 }
 
+/* Time never goes backwards, so one damaged timestamp would spoil all later ones. Trace cannot be later than
+ * its AUX record, if the timestamp before shows that the two count the same clock. */
+static bool is_impossible(const struct ct_recorder *recorder, uint64_t time)
+{
+    enum { SLACK_NS = 10 * 1000 * 1000 };
+    uint64_t end = recorder->fragment->time;
+    return recorder->unit->virtual_timestamps && time_is_moment(recorder) && recorder->core->time < end &&
+           time > end && time - end > SLACK_NS;
+}
+
 void ct_note_timestamp(struct ct_recorder *recorder, uint64_t timestamp)
 {
     const struct ct_decode_settings *settings = recorder->settings;
     if (!settings->has_clock)
         return;
-    uint64_t time = recorder->core->time = ct_capture_time(settings->capture, timestamp);
+    uint64_t time = ct_capture_time(settings->capture, timestamp);
+    if (is_impossible(recorder, time))
+        return;
+    recorder->core->time = time;
     recorder->core->has_timestamp = true;
     recorder->core->resumes = false;
     if (time < recorder->view_since || time >= recorder->view_until)

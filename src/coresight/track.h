@@ -20,7 +20,6 @@ enum ct_mark_kind {
     CT_MARK_EXCEPTION, /* `detail` is the kind, `value` the return address */
     CT_MARK_EXCEPTION_RETURN,
     CT_MARK_CYCLES,
-    CT_MARK_INSTRUMENTATION,
 };
 
 struct ct_mark {
@@ -33,7 +32,6 @@ struct ct_mark {
         uint64_t value;
         struct ct_graph *graph;
     };
-    uint16_t number; /* of an exception */
 };
 
 /* A zeroed one is empty. */

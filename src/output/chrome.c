@@ -16,7 +16,6 @@ static const char *const exception_names[] = {
     [CT_EXCEPTION_INTERRUPT] = "interrupt",
     [CT_EXCEPTION_FAULT] = "fault",
     [CT_EXCEPTION_TRANSACTION_FAILURE] = "transaction failure",
-    [CT_EXCEPTION_OTHER] = "other",
 };
 
 struct output {

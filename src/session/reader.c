@@ -135,7 +135,6 @@ static bool read_mark(struct ct_reading *reading, struct ct_reader *reader, cons
     case CT_MARK_EXCEPTION:
         reading->trace->totals.exceptions++;
         slice->exception.kind = mark->detail;
-        slice->exception.number = mark->number;
         slice->exception.isa = mark->isa;
         slice->exception.has_return_address = mark->has_return_address;
         slice->exception.return_address = mark->value;
@@ -143,10 +142,8 @@ static bool read_mark(struct ct_reading *reading, struct ct_reader *reader, cons
     case CT_MARK_EXCEPTION_RETURN:
         return stamp(reading, reader, CT_SLICE_EXCEPTION_RETURN, error);
     case CT_MARK_CYCLES:
-    case CT_MARK_INSTRUMENTATION:
         slice->value = mark->value;
-        return stamp(reading, reader,
-                     mark->kind == CT_MARK_CYCLES ? CT_SLICE_CYCLES : CT_SLICE_INSTRUMENTATION, error);
+        return stamp(reading, reader, CT_SLICE_CYCLES, error);
     }
     return true;
 }

@@ -17,7 +17,6 @@ enum ct_slice_kind {
     CT_SLICE_EXCEPTION,
     CT_SLICE_EXCEPTION_RETURN, /* the range before it ended in one; given even if its flags already say so */
     CT_SLICE_CYCLES,           /* the cycles that this lane took since its previous cycle count */
-    CT_SLICE_INSTRUMENTATION,  /* the value of a TRCIT instruction */
 };
 
 struct ct_slice {
@@ -39,8 +38,7 @@ struct ct_slice {
         };
         struct {
             enum ct_exception_kind kind;
-            uint16_t number; /* as the protocol gives it */
-            uint8_t isa;     /* of the code that it left */
+            uint8_t isa; /* of the code that it left */
             bool has_return_address;
             uint64_t return_address; /* the preferred one */
         } exception;
@@ -49,7 +47,7 @@ struct ct_slice {
             bool continues;   /* no instruction has run since a gap of this cause, so it is not a new one */
             uint64_t address; /* where execution had got to, or 0 */
         } gap;
-        uint64_t value; /* cycles or instrumentation */
+        uint64_t value; /* cycles */
     };
 };
 

@@ -250,7 +250,6 @@ static bool count_slice(void *context, const struct ct_slice *slice, struct ct_e
     case CT_SLICE_STEPS:
         return count_steps(tally, trail, slice);
     case CT_SLICE_CYCLES:
-    case CT_SLICE_INSTRUMENTATION:
         return true;
     case CT_SLICE_EXCEPTION: /* one taken at a branch's target says where the branch went */
         return end_trail(tally, trail, slice->exception.return_address);

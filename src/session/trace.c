@@ -82,11 +82,6 @@ const char *ct_trace_why_timeless(const struct ct_trace *trace)
     return NULL;
 }
 
-bool ct_trace_has_context_ids(const struct ct_trace *trace)
-{
-    return all_units_have(trace, CT_CONFIG_CONTEXT_IDS | CT_CONFIG_VMIDS, CT_ETMCR_CONTEXT_IDS);
-}
-
 bool ct_trace_has_cycle_counts(const struct ct_trace *trace)
 {
     return all_units_have(trace, CT_CONFIG_CYCLE_COUNTS, CT_ETMCR_CYCLE_COUNTS);

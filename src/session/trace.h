@@ -25,7 +25,6 @@ const char *ct_trace_why_timeless(const struct ct_trace *trace);
 
 /* Whether the capture's trace units were set to trace these. */
 bool ct_trace_has_timestamps(const struct ct_trace *trace);
-bool ct_trace_has_context_ids(const struct ct_trace *trace);
 bool ct_trace_has_cycle_counts(const struct ct_trace *trace);
 
 #endif
