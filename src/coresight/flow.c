@@ -237,9 +237,28 @@ static void follow_exception(const struct ct_flow *flow, const struct ct_packet 
     state->position = returns && state->position != CT_POSITION_LOST ? CT_POSITION_LEFT : CT_POSITION_LOST;
 }
 
+/* One that comes with a sync is held for an element, in case a Trace On shows that it ends a pause. What ran
+ * before the pause must not be spread up to it. */
+static void note_timestamp(const struct ct_flow *flow, uint64_t timestamp)
+{
+    if (flow->state->returns_paused && flow->state->core.started)
+        flow->state->held_timestamp = timestamp;
+    else
+        ct_note_timestamp(flow->recorder, timestamp);
+}
+
+static void release_timestamp(const struct ct_flow *flow)
+{
+    if (flow->state->held_timestamp)
+        ct_note_timestamp(flow->recorder, flow->state->held_timestamp);
+    flow->state->held_timestamp = 0;
+}
+
 void ct_flow_element(const struct ct_flow *flow, const struct ct_packet *element)
 {
     struct ct_recorder *recorder = flow->recorder;
+    if (element->kind != CT_PACKET_TRACE_ON && element->kind != CT_PACKET_TIMESTAMP)
+        release_timestamp(flow);
     switch (element->kind) {
     case CT_PACKET_ATOMS:
         follow_atoms(flow, element->atoms);
@@ -271,10 +290,11 @@ void ct_flow_element(const struct ct_flow *flow, const struct ct_packet *element
         break;
     case CT_PACKET_TRACE_ON:
         ct_note_trace_on(recorder);
+        release_timestamp(flow);
         ct_flow_lose(flow, false);
         break;
     case CT_PACKET_TIMESTAMP:
-        ct_note_timestamp(recorder, element->value);
+        note_timestamp(flow, element->value);
         break;
     case CT_PACKET_TIMESTAMP_MARKER:
         ct_note_time_marker(recorder);
@@ -302,7 +322,7 @@ bool ct_flow_states_agree(const struct ct_flow_state *a, const struct ct_flow_st
 {
     if (!cores_agree(&a->core, &b->core) || a->address != b->address || a->position != b->position ||
         a->return_count != b->return_count || a->returns_paused != b->returns_paused ||
-        a->missing_code != b->missing_code)
+        a->missing_code != b->missing_code || a->held_timestamp != b->held_timestamp)
         return false;
     for (unsigned age = 1; age <= a->return_count; age++)
         if (a->returns[(a->next_return - age) % CT_RETURN_RING] !=

@@ -18,7 +18,8 @@ struct ct_flow_state {
     struct ct_core_state core;
     uint64_t address;
     uint64_t returns[CT_RETURN_RING];
-    uint64_t missing_code; /* where the older return addresses were lost for want of code, or 0 */
+    uint64_t missing_code;   /* where the older return addresses were lost for want of code, or 0 */
+    uint64_t held_timestamp; /* or 0; see note_timestamp() */
     uint8_t position, next_return, return_count;
     bool returns_paused; /* from a Trace Info to the next address */
 };
