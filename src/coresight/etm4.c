@@ -237,9 +237,7 @@ static size_t take_phrases(const struct ct_etm4 *decoder, const struct ct_flow *
     enum { WORTH_FOLLOWING = 1024 };
     const struct ct_etm4_config *config = decoder->config;
     while (state->sync == CT_IN_SYNC && state->held.kind == CT_PACKET_BAD &&
-           (config->keeps_backlog ||
-            (state->flow.position == CT_POSITION_KNOWN && state->flow.core.has_context)) &&
-           ct_phrases_find(parser, at)) {
+           (config->keeps_backlog || ct_flow_is_plain(&state->flow)) && ct_phrases_find(parser, at)) {
         const struct ct_phrase *end =
             config->keeps_backlog
                 ? ct_backlog_add_phrases(&state->backlog, parser->next, config->format.max_speculation)

@@ -58,10 +58,27 @@ static void lose_to_gap(const struct ct_flow *flow, enum ct_gap_cause cause)
         flow->state->return_count = return_count;
 }
 
+/* A timestamp that comes with a sync is held for an element, in case a Trace On shows that it ends a pause.
+ * What ran before the pause must not be spread up to it. */
+static void note_timestamp(const struct ct_flow *flow, uint64_t timestamp)
+{
+    if (flow->state->is_syncing && flow->state->core.started)
+        flow->state->held_timestamp = timestamp;
+    else
+        ct_note_timestamp(flow->recorder, timestamp);
+}
+
+static void release_timestamp(const struct ct_flow *flow)
+{
+    if (flow->state->held_timestamp)
+        ct_note_timestamp(flow->recorder, flow->state->held_timestamp);
+    flow->state->held_timestamp = 0;
+}
+
 static void follow_address(const struct ct_flow *flow, uint64_t address)
 {
     struct ct_flow_state *state = flow->state;
-    state->returns_paused = false;
+    state->is_syncing = false;
     if (state->position == CT_POSITION_KNOWN && address == state->address)
         return;
     /* Branch broadcast exists for code that differs from its image, so there the trace wins. */
@@ -75,6 +92,7 @@ static void follow_address(const struct ct_flow *flow, uint64_t address)
 static bool settle_position(const struct ct_flow *flow)
 {
     struct ct_flow_state *state = flow->state;
+    release_timestamp(flow);
     if (state->position == CT_POSITION_AWAITED && state->return_count) {
         move_to(flow, ct_flow_pop_return(state));
     } else if (state->position == CT_POSITION_AWAITED && state->missing_code) {
@@ -122,7 +140,7 @@ static const struct ct_link *advance(const struct ct_flow *flow, uint32_t questi
         return NULL;
     const struct ct_link *link = ct_graph_ask(*recorder->graph, recorder->block, question, argument);
     ct_note_link(recorder, link);
-    if (flow->rules->return_stack && !flow->state->returns_paused)
+    if (flow->rules->return_stack && !flow->state->is_syncing)
         ct_flow_push_returns(flow, link->token);
     ct_flow_moved(flow, link->outcome & CT_MISMATCH ? 0 : link->to, link->token);
     return link;
@@ -237,23 +255,6 @@ static void follow_exception(const struct ct_flow *flow, const struct ct_packet 
     state->position = returns && state->position != CT_POSITION_LOST ? CT_POSITION_LEFT : CT_POSITION_LOST;
 }
 
-/* One that comes with a sync is held for an element, in case a Trace On shows that it ends a pause. What ran
- * before the pause must not be spread up to it. */
-static void note_timestamp(const struct ct_flow *flow, uint64_t timestamp)
-{
-    if (flow->state->returns_paused && flow->state->core.started)
-        flow->state->held_timestamp = timestamp;
-    else
-        ct_note_timestamp(flow->recorder, timestamp);
-}
-
-static void release_timestamp(const struct ct_flow *flow)
-{
-    if (flow->state->held_timestamp)
-        ct_note_timestamp(flow->recorder, flow->state->held_timestamp);
-    flow->state->held_timestamp = 0;
-}
-
 void ct_flow_element(const struct ct_flow *flow, const struct ct_packet *element)
 {
     struct ct_recorder *recorder = flow->recorder;
@@ -283,7 +284,7 @@ void ct_flow_element(const struct ct_flow *flow, const struct ct_packet *element
         break;
     case CT_PACKET_TRACE_INFO:
         empty_returns(flow->state);
-        flow->state->returns_paused = true;
+        flow->state->is_syncing = true;
         if (flow->state->position == CT_POSITION_AWAITED && is_lenient(flow))
             flow->state->position = CT_POSITION_LOST;
         ct_note_cut(recorder);
@@ -321,7 +322,7 @@ static bool cores_agree(const struct ct_core_state *a, const struct ct_core_stat
 bool ct_flow_states_agree(const struct ct_flow_state *a, const struct ct_flow_state *b)
 {
     if (!cores_agree(&a->core, &b->core) || a->address != b->address || a->position != b->position ||
-        a->return_count != b->return_count || a->returns_paused != b->returns_paused ||
+        a->return_count != b->return_count || a->is_syncing != b->is_syncing ||
         a->missing_code != b->missing_code || a->held_timestamp != b->held_timestamp)
         return false;
     for (unsigned age = 1; age <= a->return_count; age++)

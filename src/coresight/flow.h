@@ -21,7 +21,7 @@ struct ct_flow_state {
     uint64_t missing_code;   /* where the older return addresses were lost for want of code, or 0 */
     uint64_t held_timestamp; /* or 0; see note_timestamp() */
     uint8_t position, next_return, return_count;
-    bool returns_paused; /* from a Trace Info to the next address */
+    bool is_syncing; /* from a Trace Info to the next address; calls push no return address */
 };
 
 /* What a trace unit's registers say about its elements. */
@@ -62,6 +62,12 @@ static inline struct ct_location ct_flow_location(const struct ct_flow *flow, ui
 
 /* Puts the recorder at the block for the present address. False when memory runs out. */
 bool ct_flow_enter(const struct ct_flow *flow);
+
+/* Whether atoms can be followed with nothing but the graph. */
+static inline bool ct_flow_is_plain(const struct ct_flow_state *state)
+{
+    return state->position == CT_POSITION_KNOWN && state->core.has_context && !state->is_syncing;
+}
 
 static inline uint64_t ct_packet_address(const struct ct_location *at)
 {

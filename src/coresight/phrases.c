@@ -173,8 +173,7 @@ void ct_follow_backlog(const struct ct_flow *flow, struct ct_backlog *backlog, b
 {
     const struct ct_flow_state *state = flow->state;
     while (!flow->recorder->failed) {
-        if (backlog->followed < next_stretch(backlog, backlog->first).end &&
-            state->position == CT_POSITION_KNOWN && state->core.has_context && !state->returns_paused &&
+        if (backlog->followed < next_stretch(backlog, backlog->first).end && ct_flow_is_plain(state) &&
             follow_plain_stretches(flow, backlog))
             continue;
         struct stretch stretch = next_stretch(backlog, backlog->first);
