@@ -51,7 +51,9 @@ RACES = {
                      HISTORY),
                 Race("script --itrace=g16i10000i -F ip", _floor(20, ["sampled", "emulated/thread-ete"]),
                      HISTORY),
-                Race("script --insn-trace", _floor(20, ["small", "emulated/small"]))],
+                # perf's own --insn-trace never ends on CoreSight trace.
+                Race("script --insn-trace", _floor(20, ["small", "emulated/small"]),
+                     "script --itrace=i1i -F +insn,-event,-period --ns")],
     "profile": [Race("profile --format=bolt", _floor(75, PER_THREAD), INJECT)],
     "report": [Race(REPORT, _floor(40, _PICTURED)),
                Race("report --stdio", _floor(20, _PICTURED), REPORT),

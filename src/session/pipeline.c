@@ -122,12 +122,8 @@ static size_t cost_ahead(const struct ct_pipeline *pipeline, const struct ct_pie
     return CT_MAX(piece->size, pipeline->piece_size / 4);
 }
 
-bool ct_feed_advance(struct ct_pipeline *pipeline, struct ct_feed *feed, struct ct_error *error)
+bool ct_feed_run_ahead(struct ct_pipeline *pipeline, struct ct_feed *feed, struct ct_error *error)
 {
-    if (feed->first)
-        feed->bytes_ahead -= cost_ahead(pipeline, feed->first);
-    else if (!cut_piece(pipeline, feed))
-        return ct_fail_memory(error);
     while (feed->bytes_ahead < pipeline->bytes_ahead && feed->next_fragment < feed->fragments.count) {
         struct ct_piece *later = cut_piece(pipeline, feed);
         if (!later)
@@ -136,6 +132,17 @@ bool ct_feed_advance(struct ct_pipeline *pipeline, struct ct_feed *feed, struct 
         if (later->size >= CT_MIN(LEAST_OFFER, pipeline->piece_size))
             ct_pool_offer(pipeline->pool, &later->task);
     }
+    return true;
+}
+
+bool ct_feed_advance(struct ct_pipeline *pipeline, struct ct_feed *feed, struct ct_error *error)
+{
+    if (feed->first)
+        feed->bytes_ahead -= cost_ahead(pipeline, feed->first);
+    else if (!cut_piece(pipeline, feed))
+        return ct_fail_memory(error);
+    if (!ct_feed_run_ahead(pipeline, feed, error))
+        return false;
     struct ct_piece *piece = feed->first;
     ct_pool_collect(pipeline->pool, &piece->task);
     if (!ct_piece_deliver(pipeline, feed, piece, error))

@@ -57,6 +57,9 @@ static inline bool ct_feed_is_done(const struct ct_feed *feed)
     return !feed->first && feed->next_fragment == feed->fragments.count;
 }
 
+/* Offers a feed's next pieces to other threads. Advancing it does so too. */
+bool ct_feed_run_ahead(struct ct_pipeline *pipeline, struct ct_feed *feed, struct ct_error *error);
+
 /* Delivers one more piece of a feed that is not done. */
 bool ct_feed_advance(struct ct_pipeline *pipeline, struct ct_feed *feed, struct ct_error *error);
 

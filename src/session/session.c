@@ -218,8 +218,19 @@ static bool report_progress(struct ct_session *session, struct ct_error *error)
            ct_fail(error, CT_ERROR_CANCELLED, "cancelled");
 }
 
+/* The first slice needs a piece of every feed. The caller decodes the first feed's. */
+static bool start_other_feeds(struct ct_pipeline *pipeline, struct ct_error *error)
+{
+    for (size_t i = 1; i < pipeline->feeds.count; i++)
+        if (!ct_feed_run_ahead(pipeline, &pipeline->feeds.items[i], error))
+            return false;
+    return true;
+}
+
 const struct ct_slice *ct_session_next(struct ct_session *session, struct ct_error *error)
 {
+    if (!session->feeds_started && !start_other_feeds(&session->reading.pipeline, error))
+        return NULL;
     if (session->gave_slice && !end_turn(session, error))
         return NULL;
     session->gave_slice = false;
