@@ -76,15 +76,24 @@ bool ct_backlog_add(struct ct_backlog *backlog, const struct ct_packet *element,
     return true;
 }
 
-const struct ct_phrase *ct_backlog_add_phrases(struct ct_backlog *backlog, const struct ct_phrase *phrase,
-                                               uint32_t limit)
+const struct ct_phrase *ct_backlog_add_phrases(struct ct_backlog *backlog,
+                                               const struct ct_phrase_parser *parser, uint32_t limit)
 {
     if (!make_room(backlog, (size_t)(CT_PHRASE_WINDOW + CT_PHRASE_PACKETS) * MAX_PACKET_ATOMS,
                    CT_PHRASE_WINDOW))
         return NULL;
     struct bit_writer writer = open_bits(backlog);
     struct ct_waiting *next = backlog->elements.items + backlog->elements.count;
-    for (; phrase->headers; phrase++) {
+    const struct ct_phrase *phrase = parser->next;
+    for (;; phrase++) {
+        if (!phrase->headers) {
+            uint32_t count = ct_phrase_commits(parser, phrase);
+            close_bits(backlog, writer, limit);
+            if (!count || count > backlog->end - backlog->committed)
+                break;
+            backlog->committed += count;
+            continue;
+        }
         uint32_t headers = phrase->headers | CT_PHRASE_ENDS_IN_ATOM;
         put_two_packets(&writer, headers);
         put_two_packets(&writer, headers >> 16);
@@ -96,7 +105,6 @@ const struct ct_phrase *ct_backlog_add_phrases(struct ct_backlog *backlog, const
         next += headers != phrase->headers;
     }
     backlog->elements.count = (size_t)(next - backlog->elements.items);
-    close_bits(backlog, writer, limit);
     return phrase;
 }
 

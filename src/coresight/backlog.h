@@ -34,9 +34,10 @@ static inline uint32_t ct_backlog_atoms(const struct ct_backlog *backlog, uint64
 bool ct_backlog_add(struct ct_backlog *backlog, const struct ct_packet *element, uint32_t weight,
                     uint32_t limit);
 
-/* The same for phrases, up to the first entry that is none, which it returns; NULL when memory runs out. */
-const struct ct_phrase *ct_backlog_add_phrases(struct ct_backlog *backlog, const struct ct_phrase *phrase,
-                                               uint32_t limit);
+/* The same for a batch of phrases and commits, up to the first entry that is neither, which it returns; NULL
+ * when memory runs out. */
+const struct ct_phrase *ct_backlog_add_phrases(struct ct_backlog *backlog,
+                                               const struct ct_phrase_parser *parser, uint32_t limit);
 
 /* These return false if the trace asks for what cannot be. Timestamps and cycle counts outlive a cancel. */
 bool ct_backlog_commit(struct ct_backlog *backlog, uint64_t count);

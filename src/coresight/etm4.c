@@ -240,7 +240,7 @@ static size_t take_phrases(const struct ct_etm4 *decoder, const struct ct_flow *
            (config->keeps_backlog || ct_flow_is_plain(&state->flow)) && ct_phrases_find(parser, at)) {
         const struct ct_phrase *end =
             config->keeps_backlog
-                ? ct_backlog_add_phrases(&state->backlog, parser->next, config->format.max_speculation)
+                ? ct_backlog_add_phrases(&state->backlog, parser, config->format.max_speculation)
                 : ct_follow_phrases(flow, parser->next, parser->last);
         if (!end) {
             decoder->recorder->failed = true;

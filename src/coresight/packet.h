@@ -36,7 +36,7 @@ enum ct_packet_kind {
     CT_PACKET_ATOMS,
 };
 
-enum { CT_PACKET_MAX_SIZE = 32, CT_ASYNC_SIZE = 12, CT_FIRST_ATOM_HEADER = 0xc0 };
+enum { CT_PACKET_MAX_SIZE = 32, CT_ASYNC_SIZE = 12, CT_COMMIT_HEADER = 0x2d, CT_FIRST_ATOM_HEADER = 0xc0 };
 
 /* The most elements that may wait to be committed. Real cores have a few dozen. */
 enum { CT_MAX_WAITING = 1 << 16 };

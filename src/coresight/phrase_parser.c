@@ -32,11 +32,11 @@ static lanes address_sizes(const uint8_t *bytes)
 /* An aside's shape is that of no atoms and an address size that no form has. */
 static void mark_asides(struct ct_phrase_parser *parser, const uint8_t *bytes, size_t count)
 {
-    enum { COMMIT = 0x2d, LONG_CYCLE_COUNT = 0x0e };
-    int8_t one_number = parser->format->cycle_counts_commit ? COMMIT : LONG_CYCLE_COUNT;
+    enum { LONG_CYCLE_COUNT = 0x0e };
+    int8_t one_number = parser->format->cycle_counts_commit ? CT_COMMIT_HEADER : LONG_CYCLE_COUNT;
     for (size_t i = 0; i < count; i += sizeof(lanes)) {
         lanes header = load(bytes + i), has_one_byte = (header & ~0x2f) == 0x10;
-        lanes has_number = (header == one_number) | ((header >= COMMIT) & (header <= 0x2f));
+        lanes has_number = (header == one_number) | ((header >= (int8_t)CT_COMMIT_HEADER) & (header <= 0x2f));
         lanes has_two_bytes = ((header & ~1) == 0x0c) | (has_number & (load(bytes + i + 1) >= 0));
         store(parser->shapes + i, load(parser->shapes + i) | ((has_one_byte | has_two_bytes) & 4));
         store(parser->sizes + i, load(parser->sizes + i) | (has_one_byte & 1) | (has_two_bytes & 2));

@@ -41,6 +41,13 @@ void ct_phrases_start(struct ct_phrase_parser *parser, const struct ct_packet_fo
 /* Makes the phrases from `next` up to `last` those that start at AT. False if there are none. */
 bool ct_phrases_find(struct ct_phrase_parser *parser, size_t at);
 
+/* How many elements an entry that is no phrase commits, if that is all that it does; or else 0. */
+static inline uint32_t ct_phrase_commits(const struct ct_phrase_parser *parser, const struct ct_phrase *entry)
+{
+    const uint8_t *bytes = parser->bytes + parser->start + entry->offset;
+    return entry < parser->last && bytes[0] == CT_COMMIT_HEADER ? bytes[1] : 0;
+}
+
 /* Takes the phrases before END, and returns where that starts. */
 static inline size_t ct_phrases_take(struct ct_phrase_parser *parser, const struct ct_phrase *end)
 {
