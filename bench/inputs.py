@@ -21,8 +21,7 @@ PROGRAMS: dict[str, tuple[list[str], list[str]]] = {
     "threads": ([*_GCC, "tests/programs/workload.c"], ["100", "3"]),
     "tiny": ([*_GCC, *_BARE, "-DROUNDS=1", "-DLIMIT=200", "bench/programs/loop.c"], []),
     "thumb": (["clang-19", "--target=thumbv7a-linux-gnueabihf", "-mthumb", "-O2", "-fuse-ld=lld",
-               "-Wl,--build-id",
-               *_BARE, "bench/programs/interpreter.c"], []),
+               "-Wa,-mthumb", "-Wl,--build-id", *_BARE, "bench/programs/interpreter.c"], []),
 }
 _PYTHON_JOB = """import collections, re
 print(len(collections.Counter(re.sub("1", "x", str(i * i))[:3] for i in range(2000))))"""
