@@ -38,12 +38,13 @@ def _floor(ratio: float, names: list[str]) -> dict[str, float]:
     return dict.fromkeys(names, ratio)
 
 
+_JUNO = {"hardware/juno-cc1": 0.0}  # real trace, too short to be held to a floor
 _PICTURED = ["c++", "compiler", "interpreter", "system-wide", "emulated/thread-ete"]
 RACES = {
-    "inject": [Race(INJECT, _floor(30, PER_THREAD) | _floor(25, SYSTEM_WIDE)),
-               Race("inject --itrace=i100000il64 --strip", _floor(50, PROGRAM_KINDS))],
+    "inject": [Race(INJECT, _floor(30, PER_THREAD) | _floor(25, SYSTEM_WIDE) | _JUNO),
+               Race("inject --itrace=i100000il64 --strip", _floor(50, PROGRAM_KINDS) | _JUNO)],
     "script": [Race("script --itrace=b", _floor(30, PER_THREAD) | _floor(20, SYSTEM_WIDE) |
-                    _floor(5, ["small", "emulated/small"]))],
+                    _floor(5, ["small", "emulated/small"]) | _JUNO)],
     "ptm": [Race("script --itrace=i1000i -F ip", {"hardware/tc2-ptm": 1})],
     "history": [Race("script --itrace=L64 -F ip,brstack", _floor(20, ["sampled", "emulated/paused"]),
                      HISTORY),
@@ -54,7 +55,7 @@ RACES = {
                 # perf's own --insn-trace never ends on CoreSight trace.
                 Race("script --insn-trace", _floor(20, ["small", "emulated/small"]),
                      "script --itrace=i1i -F +insn,-event,-period --ns")],
-    "profile": [Race("profile --format=bolt", _floor(75, PER_THREAD), INJECT)],
+    "profile": [Race("profile --format=bolt", _floor(75, PER_THREAD) | _JUNO, INJECT)],
     "report": [Race(REPORT, _floor(40, _PICTURED)),
                Race("report --stdio", _floor(20, _PICTURED), REPORT),
                Race("export --format=folded", _floor(20, _PICTURED), REPORT),
@@ -101,8 +102,8 @@ class Benchmark:
                 ours = self.watch.seconds(self._ours(capture, race.ours))
                 theirs, floor = self.perf_seconds(capture, race.perfs or race.ours), race.floors[input_name]
                 table.row(f"`{race.ours}`" + (f" against `{race.perfs}`" if race.perfs else ""), input_name,
-                          duration(ours), duration(theirs), f"{theirs / ours:.1f}x", goal=f"{floor}x",
-                          met=theirs / ours >= floor)
+                          duration(ours), duration(theirs), f"{theirs / ours:.1f}x",
+                          goal=f"{floor}x" if floor else "", met=theirs / ours >= floor)
         return table
 
     def stat(self) -> Table:
