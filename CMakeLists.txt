@@ -45,6 +45,19 @@ target_link_libraries(coretrail_objects PUBLIC PkgConfig::LIBRARIES Threads::Thr
 add_library(coretrail_static STATIC)
 target_link_libraries(coretrail_static PUBLIC coretrail_objects)
 
+set(generated ${CMAKE_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+target_include_directories(coretrail_objects SYSTEM PRIVATE ${generated})
+find_program(PROTOC_C protoc-c REQUIRED)
+
+# Builds NAME.proto, beside the calling file, into the library.
+function(add_protobuf name)
+    add_custom_command(OUTPUT ${generated}/${name}.pb-c.c ${generated}/${name}.pb-c.h
+        COMMAND ${PROTOC_C} --proto_path=${CMAKE_CURRENT_LIST_DIR} --c_out=${generated} ${name}.proto
+        DEPENDS ${CMAKE_CURRENT_LIST_DIR}/${name}.proto VERBATIM)
+    target_sources(coretrail_objects PRIVATE ${generated}/${name}.pb-c.c)
+endfunction()
+
 # Each area's generated sources and extra libraries.
 file(GLOB area_settings CONFIGURE_DEPENDS src/*/*.cmake)
 foreach(settings ${area_settings})

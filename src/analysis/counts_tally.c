@@ -21,9 +21,8 @@ struct placer {
 
 static struct ct_binary_counts *entry_for(struct placer *placer, struct ct_binary *binary)
 {
-    while (placer->by_number.count <= binary->number)
-        if (!CT_PUSH(placer->by_number, NULL))
-            return NULL;
+    if (!CT_REACH(placer->by_number, binary->number))
+        return NULL;
     struct ct_binary_counts **entry = &placer->by_number.items[binary->number];
     if (*entry)
         return *entry;

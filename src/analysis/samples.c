@@ -201,8 +201,7 @@ static bool take_sample(struct ct_samples *samples, struct ct_sample *sample, st
 {
     const struct ct_sample_sink *sink = samples->synthesis.sink;
     const struct ct_machine *machine = samples->trace->machine;
-    bool is_guest =
-        sample->cpumode == CT_PERF_MISC_GUEST_KERNEL || sample->cpumode == CT_PERF_MISC_GUEST_USER;
+    bool is_guest = ct_is_guest_mode(sample->cpumode);
     sample->space = is_guest ? ct_machine_kernel(machine, true)
                              : ct_machine_thread(machine, sample->pid, sample->tid, sample->moment).space;
     bool has_payloads = samples->trace->capture->has_aux_samples;

@@ -13,6 +13,11 @@ struct ct_event;
 struct ct_record;
 struct ct_space;
 
+static inline bool ct_is_guest_mode(unsigned cpumode)
+{
+    return cpumode == CT_PERF_MISC_GUEST_KERNEL || cpumode == CT_PERF_MISC_GUEST_USER;
+}
+
 struct ct_sample {
     const struct ct_event *event;
     const struct ct_record *record; /* NULL if it was synthesized */

@@ -197,7 +197,7 @@ const struct ct_link *ct_graph_add(struct ct_graph *graph, const struct ct_link 
 
 const struct ct_link *ct_graph_jump(struct ct_graph *graph, uint32_t token, const struct ct_location *target)
 {
-    uint64_t argument = target->address | (target->isa == CT_ISA_T32);
+    uint64_t argument = ct_packet_address(target);
     const struct ct_link *known =
         ct_link_home(graph->links, graph->link_mask, token, CT_ASK_TARGET, argument);
     if (ct_link_is(known, token, CT_ASK_TARGET, argument) ||

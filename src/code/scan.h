@@ -18,6 +18,12 @@ struct ct_location {
     uint32_t isa, rules;
 };
 
+/* With bit 0 set for T32, as trace packets hold it. */
+static inline uint64_t ct_packet_address(const struct ct_location *at)
+{
+    return at->address | (at->isa == CT_ISA_T32);
+}
+
 enum ct_scan_end {
     CT_AT_WAYPOINT, /* which is the range's last instruction */
     CT_AT_LIMIT,

@@ -69,11 +69,6 @@ static inline bool ct_flow_is_plain(const struct ct_flow_state *state)
     return state->position == CT_POSITION_KNOWN && state->core.has_context && !state->is_syncing;
 }
 
-static inline uint64_t ct_packet_address(const struct ct_location *at)
-{
-    return at->address | (at->isa == CT_ISA_T32);
-}
-
 /* The step TOKEN has led to BLOCK, or with 0 to a branch that awaits its target. */
 void ct_flow_moved(const struct ct_flow *flow, uint32_t block, uint32_t token);
 

@@ -40,11 +40,6 @@ static bool starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-static bool is_guest_mode(unsigned cpumode)
-{
-    return cpumode == CT_PERF_MISC_GUEST_KERNEL || cpumode == CT_PERF_MISC_GUEST_USER;
-}
-
 static bool is_kernel_mode(unsigned cpumode)
 {
     return cpumode == CT_PERF_MISC_KERNEL || cpumode == CT_PERF_MISC_GUEST_KERNEL;
@@ -60,7 +55,7 @@ static bool index_build_ids(struct replay *replay)
 {
     CT_EACH (binary, replay->capture->binaries) {
         const char *path = binary->path;
-        bool is_guest = is_guest_mode(binary->cpumode);
+        bool is_guest = ct_is_guest_mode(binary->cpumode);
         /* perf lists the kernel under the path of its vmlinux when it knew one. */
         if (is_kernel_mode(binary->cpumode) &&
             (starts_with(path, "[guest.kernel") || (path[0] != '[' && strstr(ct_last_part(path), "vmlinu"))))
@@ -176,7 +171,7 @@ static bool add_mapping(struct replay *replay, const struct ct_record *record,
                         const struct ct_side_band *body)
 {
     unsigned cpumode = record->misc & CT_PERF_MISC_CPUMODE_MASK;
-    bool is_guest = is_guest_mode(cpumode);
+    bool is_guest = ct_is_guest_mode(cpumode);
     if (!is_kernel_mode(cpumode))
         return ct_tasks_meet(&replay->machine->tasks, record->moment, body->pid, body->tid) &&
                add_user_mapping(replay, record->moment, body, is_guest);
