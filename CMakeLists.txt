@@ -32,7 +32,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libelf libdw libzstd liblzma zlib inih libprotobuf-c)
 
-file(GLOB library_sources CONFIGURE_DEPENDS src/*/*.c)
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 list(FILTER library_sources EXCLUDE REGEX "/src/cli/[^/]*$")
 
@@ -59,7 +59,7 @@ function(add_protobuf name)
 endfunction()
 
 # Each area's generated sources and extra libraries.
-file(GLOB area_settings CONFIGURE_DEPENDS src/*/*.cmake)
+file(GLOB_RECURSE area_settings CONFIGURE_DEPENDS src/*.cmake)
 foreach(settings ${area_settings})
     include(${settings})
 endforeach()

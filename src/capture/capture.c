@@ -1,4 +1,4 @@
-#include "capture/bundle.h"
+#include "capture/archive/bundle.h"
 #include "capture/container.h"
 
 #include <errno.h>

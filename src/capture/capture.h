@@ -67,7 +67,7 @@ struct ct_capture {
     bool has_samples;
     bool has_aux_samples;
     const char *other_trace; /* the name of a kind of trace that it holds and that is not decoded, or NULL */
-    /* These paths, and those of the images, may lead into an archive: see capture/bundle.h. */
+    /* These paths, and those of the images, may lead into an archive: see capture/archive/bundle.h. */
     const char *bundled_binaries; /* a build-id cache that came with the capture, or NULL */
     const char *kcore_dir;        /* or NULL */
     CT_VEC(struct ct_event) events;

@@ -3,7 +3,7 @@
 #define CT_CAPTURE_CONTAINER_H
 
 #include "capture/capture.h"
-#include "capture/perf_file.h"
+#include "capture/perf/file.h"
 
 /* A file that the capture was read from. */
 struct ct_member {

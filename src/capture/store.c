@@ -1,7 +1,7 @@
 #include "capture/store.h"
 
 #include "base/outfile.h"
-#include "capture/bundle.h"
+#include "capture/archive/bundle.h"
 
 #include <errno.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "image/kallsyms.h"
 #include "image/module.h"
-#include "image/units.h"
+#include "symbols/units.h"
 
 #include <limits.h>
 

@@ -2,8 +2,8 @@
 #ifndef CT_IMAGE_BINARIES_H
 #define CT_IMAGE_BINARIES_H
 
+#include "base/once.h"
 #include "image/file.h"
-#include "image/once.h"
 
 struct ct_binary_state {
     struct ct_binary binary;

@@ -7,7 +7,7 @@
 #ifndef CT_IMAGE_BINARY_H
 #define CT_IMAGE_BINARY_H
 
-#include "image/machine.h"
+#include "machine/machine.h"
 
 #include <libelf.h>
 

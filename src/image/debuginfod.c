@@ -1,6 +1,6 @@
 #include "image/debuginfod.h"
 
-#include "image/dynamic.h"
+#include "base/dynamic.h"
 
 #include <elfutils/debuginfod.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 #include "image/file.h"
 
-#include "image/search.h"
+#include "base/search.h"
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>

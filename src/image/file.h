@@ -2,7 +2,7 @@
 #ifndef CT_IMAGE_FILE_H
 #define CT_IMAGE_FILE_H
 
-#include "capture/bundle.h"
+#include "capture/archive/bundle.h"
 #include "image/binary.h"
 
 #include <gelf.h>

@@ -3,7 +3,7 @@
 #ifndef CT_IMAGE_KALLSYMS_H
 #define CT_IMAGE_KALLSYMS_H
 
-#include "image/candidates.h"
+#include "symbols/candidates.h"
 
 struct ct_kallsym {
     uint64_t address; /* in the recording */

@@ -1,7 +1,7 @@
 #include "image/module.h"
 
+#include "base/search.h"
 #include "image/kallsyms.h"
-#include "image/search.h"
 
 #define UNPLACED UINT64_MAX
 

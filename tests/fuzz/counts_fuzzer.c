@@ -1,5 +1,5 @@
 /* Whatever the reader of counts files accepts must merge, and must survive being written and read again. */
-#include "output/counts_file.h"
+#include "format/profile/counts_file.h"
 #include "support.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Any bytes as frames, against a plain reading of the format; and as a trace port's output, in any parts. */
-#include "coresight/frames.h"
+#include "protocol/frames/frames.h"
 #include "support.h"
 
 #include <string.h>

@@ -2,9 +2,9 @@
  *
  * usage: image_probe symbol|source|disassembly FILE
  */
-#include "image/disassemble.h"
-#include "image/source.h"
-#include "image/symbols.h"
+#include "symbols/disassemble.h"
+#include "symbols/source.h"
+#include "symbols/symbols.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "analysis/count_list.h"
+#include "analysis/counts/count_list.h"
 #include "base/table.h"
 
 #include <setjmp.h>

@@ -1,0 +1,196 @@
+#include "analysis/calls/call_tree.h"
+
+#include "analysis/counts/execution.h"
+#include "analysis/samples/samples.h"
+
+struct node_key {
+    uint32_t parent, frame;
+};
+
+static bool open_samples(struct ct_call_tree *tree, struct ct_trace *trace,
+                         const struct ct_selection *selection, struct ct_error *error)
+{
+    if (selection->weight != CT_WEIGHT_INSTRUCTIONS)
+        return ct_fail(
+            error, CT_ERROR_UNSUPPORTED,
+            "--weight is for CoreSight trace without --itrace; samples are weighted by their periods");
+    struct ct_itrace itrace;
+    if (!selection->no_itrace &&
+        !ct_itrace_parse(selection->itrace, CT_ITRACE_REPORT, trace->capture, &itrace, error))
+        return false;
+    tree->samples = ct_samples_open(trace, selection->no_itrace ? NULL : &itrace, error);
+    return tree->samples != NULL;
+}
+
+struct ct_call_tree *ct_call_tree_open(struct ct_trace *trace, const struct ct_selection *selection,
+                                       struct ct_error *error)
+{
+    struct ct_call_tree *tree = calloc(1, sizeof *tree);
+    if (!tree) {
+        (void)ct_fail_memory(error);
+        return NULL;
+    }
+    tree->weight = selection->weight;
+    tree->max_stack = selection->max_stack ? selection->max_stack : CT_DEFAULT_MAX_STACK;
+    tree->tasks = CT_TABLE(struct ct_task, struct ct_task);
+    tree->nodes = CT_TABLE(struct node_key, struct ct_call_node);
+    tree->branches = CT_TABLE(struct ct_branch_key, struct ct_branch_count);
+    bool exact = ct_has_trace(trace) && !selection->itrace && !selection->no_itrace;
+    if (ct_filter_open(&selection->filter, &tree->filter, error) &&
+        (exact || open_samples(tree, trace, selection, error)))
+        return tree;
+    ct_call_tree_close(tree);
+    return NULL;
+}
+
+static bool list_event(struct ct_call_tree *tree, const struct ct_event *event)
+{
+    for (size_t i = 0; i < tree->tasks.count; i++)
+        if (((const struct ct_task *)ct_table_at(&tree->tasks, i))->event == event)
+            return CT_PUSH(tree->events, event);
+    return true;
+}
+
+static bool list_events(struct ct_call_tree *tree, const struct ct_capture *capture)
+{
+    if (!tree->samples)
+        return list_event(tree, NULL);
+    CT_EACH (event, capture->events)
+        if (!list_event(tree, event))
+            return false;
+    return list_event(tree, ct_samples_branch_event(tree->samples)) &&
+           list_event(tree, ct_samples_instruction_event(tree->samples));
+}
+
+static bool add_trace(struct ct_call_tree *tree, struct ct_trace *trace, struct ct_error *error)
+{
+    bool needs_walk = tree->options.shape == CT_TREE_STACKS || tree->weight != CT_WEIGHT_INSTRUCTIONS;
+    if (!ct_filter_suits_trace(tree->filter, trace, error) ||
+        !(needs_walk ? ct_call_tree_add_walk : ct_call_tree_add_tally)(tree, trace, error))
+        return false;
+    for (uint32_t i = 0; i < tree->nodes.count; i++) {
+        struct ct_call_node *node = ct_call_node(tree, i);
+        if (tree->weight == CT_WEIGHT_INSTRUCTIONS || tree->weight == CT_WEIGHT_CALLS)
+            node->weight = tree->weight == CT_WEIGHT_CALLS ? node->calls : node->count;
+    }
+    return true;
+}
+
+bool ct_call_tree_fill(struct ct_call_tree *tree, struct ct_trace *trace, struct ct_error *error)
+{
+    tree->frames = ct_frames_create(tree->options.detail, tree->filter);
+    if (!tree->frames)
+        return ct_fail_memory(error);
+    if (!(tree->samples ? ct_call_tree_add_samples : add_trace)(tree, trace, error))
+        return false;
+    if (!list_events(tree, trace->capture))
+        return ct_fail_memory(error);
+    if (tree->events.count == 0)
+        return ct_fail(error, CT_ERROR_EMPTY, "there are no samples%s",
+                       tree->filter ? " that pass the filters; widen them"
+                                    : "; `coretrail info` lists what the capture holds");
+    if (tree->full)
+        ct_notice(
+            &trace->notices, CT_NOTICE_LOSS,
+            "there are over %d distinct call stacks, so later ones were cut short, though no weight was "
+            "lost; use --max-stack, --no-inline or --time",
+            CT_CALL_TREE_LIMIT);
+    return true;
+}
+
+void ct_call_tree_close(struct ct_call_tree *tree)
+{
+    if (!tree)
+        return;
+    if (tree->samples)
+        ct_samples_close(tree->samples);
+    ct_filter_close(tree->filter);
+    ct_frames_destroy(tree->frames);
+    ct_table_clear(&tree->tasks);
+    ct_table_clear(&tree->nodes);
+    ct_table_clear(&tree->branches);
+    free(tree->events.items);
+    free(tree);
+}
+
+const char *ct_call_tree_unit(const struct ct_call_tree *tree, const struct ct_event *event)
+{
+    static const char *const units[] = {"instructions", "cycles", "nanoseconds", "calls"};
+    return event ? event->name : tree->options.shape == CT_TREE_BRANCHES ? "branches" : units[tree->weight];
+}
+
+static uint32_t add_node(struct ct_call_tree *tree, uint32_t parent, uint32_t frame)
+{
+    const struct ct_call_node *node = ct_table_add(&tree->nodes, &(struct node_key){parent, frame}, NULL);
+    return node ? (uint32_t)(node - ct_call_node(tree, 0)) : CT_NONE;
+}
+
+uint32_t ct_call_tree_root(struct ct_call_tree *tree, const struct ct_event *event,
+                           const struct ct_thread_view *thread, int32_t cpu)
+{
+    const struct ct_call_tree_options *options = &tree->options;
+    struct ct_task task = {
+        .event = event,
+        .comm = options->by_comm ? ct_frames_comm(tree->frames, thread) : NULL,
+        .pid = options->by_thread ? thread->pid : -1,
+        .tid = options->by_thread ? thread->tid : -1,
+        .cpu = options->by_cpu ? cpu : -1,
+        .excluded = thread && !ct_filter_thread(tree->filter, thread),
+    };
+    const struct ct_task *entry =
+        task.comm || !options->by_comm ? ct_table_add(&tree->tasks, &task, NULL) : NULL;
+    return entry ? add_node(tree, CT_NONE, (uint32_t)ct_table_index(&tree->tasks, entry)) : CT_NONE;
+}
+
+bool ct_call_tree_own(struct ct_call_tree *tree, const struct ct_trace *trace, const struct ct_place *place,
+                      uint64_t moment, struct ct_owner *owner)
+{
+    if (ct_update_thread_view(trace, place, moment, &owner->view) || owner->cpu != place->cpu) {
+        owner->cpu = place->cpu;
+        owner->root = ct_call_tree_root(tree, NULL, &owner->view, place->cpu);
+    }
+    return owner->root != CT_NONE;
+}
+
+/* Goes down from NODE through an inline chain. Unless it may GROW the tree, a missing node gives CT_NONE. */
+static uint32_t descend(struct ct_call_tree *tree, uint32_t node, uint32_t frame, bool grow)
+{
+    uint32_t outer = ct_frame(tree->frames, frame)->key.outer;
+    if (outer != CT_NONE && (node = descend(tree, node, outer, grow)) == CT_NONE)
+        return CT_NONE;
+    if (grow)
+        return add_node(tree, node, frame);
+    const struct ct_call_node *found = ct_table_find(&tree->nodes, &(struct node_key){node, frame});
+    return found ? (uint32_t)(found - ct_call_node(tree, 0)) : CT_NONE;
+}
+
+uint32_t ct_call_tree_add_child(struct ct_call_tree *tree, uint32_t root, uint32_t parent, uint32_t frame,
+                                struct ct_recent_child *recent)
+{
+    /* The margin keeps the table from doubling for the few nodes that a full tree still takes. */
+    bool grow = parent == root || tree->nodes.count < CT_CALL_TREE_LIMIT - CT_CALL_TREE_LIMIT / 32;
+    uint32_t node = descend(tree, parent, frame, grow);
+    if (node == CT_NONE && !grow) {
+        tree->full = true;
+        node = tree->options.shape == CT_TREE_HISTORY ? parent : descend(tree, root, frame, true);
+    }
+    *recent = (struct ct_recent_child){parent, frame, node};
+    return node;
+}
+
+bool ct_call_tree_add_branch(struct ct_call_tree *tree, struct ct_branch_key key,
+                             const struct ct_space *space, uint64_t from, uint64_t to, uint64_t count)
+{
+    const struct ct_site *site = ct_frames_find(tree->frames, space, from);
+    if (!site)
+        return false;
+    key.from = site->frame;
+    site = ct_frames_find(tree->frames, space, to);
+    if (!site)
+        return false;
+    key.to = site->frame;
+    struct ct_branch_count *branch = ct_table_add(&tree->branches, &key, NULL);
+    if (branch)
+        branch->count += count;
+    return branch != NULL;
+}

@@ -1,0 +1,111 @@
+#include "analysis/counts/selected_counts.h"
+
+#include "analysis/counts/branch_stacks.h"
+#include "analysis/counts/execution.h"
+#include "image/binary.h"
+
+struct home {
+    const struct ct_binary *binary;
+    const struct ct_space *space;
+    uint64_t bias;
+};
+
+/* Stands between the source of runs and edges and the counts. */
+struct watcher {
+    struct ct_selected_counts *selected;
+    struct ct_trace *trace;
+    const struct ct_tally_sink *sink;
+};
+
+static bool watch_run(void *context, const struct ct_run_count *run, struct ct_error *error)
+{
+    const struct watcher *watcher = context;
+    bool needs_home = ct_filter_parts(watcher->selected->filter) & CT_FILTER_CODE;
+    const struct ct_mapping *mapping = needs_home ? ct_space_find(run->space, run->first) : NULL;
+    if (mapping) {
+        struct home *home = ct_table_add(&watcher->selected->homes, &mapping->binary, NULL);
+        if (!home)
+            return ct_fail_memory(error);
+        *home =
+            (struct home){mapping->binary, run->space, run->first - ct_mapping_address(mapping, run->first)};
+    }
+    return watcher->sink->run(watcher->sink->context, run, error);
+}
+
+static bool watch_edge(void *context, const struct ct_edge_count *edge, struct ct_error *error)
+{
+    const struct watcher *watcher = context;
+    const struct ct_mapping *source = ct_space_find(edge->space, edge->from);
+    bool stays = !source || (edge->to >= source->start && edge->to < source->end);
+    const struct ct_mapping *target = stays ? NULL : ct_space_find(edge->space, edge->to);
+    if (target && target->binary != source->binary) {
+        struct ct_crossing_key key = {source->binary, target->binary, ct_mapping_address(source, edge->from),
+                                      ct_mapping_address(target, edge->to)};
+        struct ct_crossing *crossing = ct_table_add(&watcher->selected->crossings, &key, NULL);
+        if (!crossing)
+            return ct_fail_memory(error);
+        crossing->count += edge->count;
+    }
+    return watcher->sink->edge(watcher->sink->context, edge, error);
+}
+
+static bool produce(void *context, const struct ct_tally_sink *sink, struct ct_error *error)
+{
+    struct watcher *watcher = context;
+    const struct ct_filter *filter = watcher->selected->filter;
+    struct ct_tally_sink watched = {watcher, watch_run, watch_edge};
+    watcher->sink = sink;
+    if (ct_has_trace(watcher->trace))
+        return ct_tally_filtered(watcher->trace, filter, &watched, error);
+    if (ct_filter_needs_order(filter))
+        return ct_fail(
+            error, CT_ERROR_UNSUPPORTED,
+            "counts from branch stacks cannot be filtered by thread, CPU or time; leave those filters out");
+    struct ct_counts losses = {0};
+    bool ok = ct_tally_stacks(watcher->trace, &(struct ct_tally_options){0}, &watched, &losses, error);
+    ct_counts_clear(&losses);
+    return ok;
+}
+
+bool ct_select_counts(struct ct_selected_counts *selected, struct ct_trace *trace,
+                      const struct ct_filter_options *filter, struct ct_error *error)
+{
+    *selected = (struct ct_selected_counts){
+        .crossings = CT_TABLE(struct ct_crossing_key, struct ct_crossing),
+        .homes = CT_TABLE(const struct ct_binary *, struct home),
+    };
+    return ct_filter_open(filter, &selected->filter, error) &&
+           ct_counts_add_from(&selected->counts, produce,
+                              &(struct watcher){.selected = selected, .trace = trace}, 1, error) &&
+           ct_counts_settle(&selected->counts, error);
+}
+
+void ct_selected_counts_clear(struct ct_selected_counts *selected)
+{
+    ct_counts_clear(&selected->counts);
+    ct_table_clear(&selected->crossings);
+    ct_table_clear(&selected->homes);
+    ct_filter_close(selected->filter);
+}
+
+bool ct_selects_code(const struct ct_selected_counts *selected, const struct ct_binary *binary,
+                     uint64_t address)
+{
+    if (!(ct_filter_parts(selected->filter) & CT_FILTER_CODE))
+        return true;
+    const struct home *home = ct_table_find(&selected->homes, &binary);
+    return home && ct_filter_code(selected->filter, home->space, address + home->bias);
+}
+
+size_t ct_instruction_search(const ct_instruction_counts *instructions, uint64_t address)
+{
+    size_t low = 0;
+    for (size_t high = instructions->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (instructions->items[middle].address < address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}

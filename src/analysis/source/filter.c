@@ -1,0 +1,261 @@
+#include "analysis/source/filter.h"
+
+#include "symbols/symbols.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+struct span {
+    uint64_t first, last;
+};
+
+typedef CT_VEC(struct span) spans;
+
+struct ct_filter {
+    spans times, cpus, pids, tids, addresses;
+    struct ct_names names[CT_FILTER_LISTS];
+    unsigned parts;
+};
+
+/* Each of these moves TEXT past what it read. */
+typedef bool span_reader(const char **text, struct span *span);
+
+static bool read_number(const char **text, int base, uint64_t *number)
+{
+    if (!isdigit((unsigned char)**text))
+        return false;
+    char *end;
+    errno = 0;
+    *number = strtoull(*text, &end, base);
+    *text = end;
+    return errno == 0;
+}
+
+static bool read_id(const char **text, struct span *span)
+{
+    if (!read_number(text, 10, &span->first))
+        return false;
+    span->last = span->first;
+    return true;
+}
+
+static bool read_range(const char **text, struct span *span)
+{
+    if (!read_id(text, span))
+        return false;
+    if (**text != '-')
+        return true;
+    ++*text;
+    return read_number(text, 10, &span->last);
+}
+
+/* Leaves TIME alone if there is no number. */
+static bool read_seconds(const char **text, uint64_t *time)
+{
+    uint64_t seconds = 0, unit = 1000000000;
+    if (**text != '.' && !isdigit((unsigned char)**text))
+        return true;
+    if ((**text != '.' && !read_number(text, 10, &seconds)) || seconds >= UINT64_MAX / unit)
+        return false;
+    *time = seconds * unit;
+    if (**text == '.')
+        for (++*text; isdigit((unsigned char)**text) && (unit /= 10); ++*text)
+            *time += (uint64_t)(**text - '0') * unit;
+    return true;
+}
+
+static bool read_times(const char **text, struct span *span)
+{
+    const char *start = *text;
+    *span = (struct span){0};
+    if (!read_seconds(text, &span->first))
+        return false;
+    if (**text == ',' && (++*text, !read_seconds(text, &span->last)))
+        return false;
+    if (span->last == 0)
+        span->last = UINT64_MAX;
+    return *text > start;
+}
+
+static bool read_spans(const char *text, span_reader *read, const char *separators, const char *usage,
+                       spans *list, struct ct_error *error)
+{
+    for (const char *at = text; at && (*at || list->count == 0); at += strspn(at, separators)) {
+        struct span span;
+        if (!read(&at, &span) || span.first > span.last || (*at && !strchr(separators, *at)))
+            return ct_fail(error, CT_ERROR_USAGE, "%s, not '%s'", usage, text);
+        if (!CT_PUSH(*list, span))
+            return ct_fail_memory(error);
+    }
+    return true;
+}
+
+static bool add_name(struct ct_filter *filter, enum ct_filter_list list, const char *text, size_t length,
+                     struct ct_error *error)
+{
+    const char *end = text;
+    struct span span;
+    if (list == CT_FILTER_SYMBOLS && strncmp(text, "0x", 2) == 0 && read_number(&end, 16, &span.first) &&
+        end == text + length) {
+        span.last = span.first;
+        if (!CT_PUSH(filter->addresses, span))
+            return ct_fail_memory(error);
+    }
+    return ct_names_add(&filter->names[list], text, length) || ct_fail_memory(error);
+}
+
+static bool add_names_in_file(struct ct_filter *filter, enum ct_filter_list list, const char *path_text,
+                              size_t length, struct ct_error *error)
+{
+    char *path = strndup(path_text, length), *line = NULL;
+    FILE *file = path ? fopen(path, "re") : NULL;
+    bool done = true;
+    size_t room;
+    while (file && done && getline(&line, &room, file) >= 0)
+        done = add_name(filter, list, line, strcspn(line, "\r\n"), error);
+    if (!file || (done && !feof(file)))
+        done = ct_fail_errno(error, "cannot read the list %.*s", (int)length, path_text);
+    if (file)
+        fclose(file);
+    free(line);
+    free(path);
+    return done;
+}
+
+static bool read_names(struct ct_filter *filter, enum ct_filter_list list, const char *text,
+                       struct ct_error *error)
+{
+    static const char scheme[] = "file://";
+    /* An empty file matches nothing, where an absent list matches everything. */
+    for (bool more = text; more;) {
+        size_t length = strcspn(text, ","), skip = sizeof scheme - 1;
+        bool is_file = strncmp(text, scheme, skip) == 0;
+        if (!(is_file ? add_names_in_file(filter, list, text + skip, length - skip, error)
+                      : add_name(filter, list, text, length, error)))
+            return false;
+        if (filter->names[list].table.count == 0 && !add_name(filter, list, "", 0, error))
+            return false;
+        more = text[length];
+        text += length + more;
+    }
+    return true;
+}
+
+bool ct_filter_open(const struct ct_filter_options *options, struct ct_filter **result,
+                    struct ct_error *error)
+{
+    *result = NULL;
+    unsigned parts = (options->time ? CT_FILTER_TIME : 0U) | (options->cpus ? CT_FILTER_CPU : 0U) |
+                     (options->pids || options->tids || options->comms ? CT_FILTER_THREAD : 0U) |
+                     (options->dsos || options->symbols ? CT_FILTER_CODE : 0U);
+    if (!parts)
+        return true;
+    struct ct_filter *filter = calloc(1, sizeof *filter);
+    if (!filter)
+        return ct_fail_memory(error);
+    filter->parts = parts;
+    if (read_spans(options->time, read_times, " ",
+                   "--time takes seconds as START,STOP, the earlier first (percentages are not supported)",
+                   &filter->times, error) &&
+        read_spans(options->cpus, read_range, ",", "--cpu takes a list such as 0,2-5", &filter->cpus,
+                   error) &&
+        read_spans(options->pids, read_id, ",", "--pid takes a list of numbers", &filter->pids, error) &&
+        read_spans(options->tids, read_id, ",", "--tid takes a list of numbers", &filter->tids, error) &&
+        read_names(filter, CT_FILTER_COMMS, options->comms, error) &&
+        read_names(filter, CT_FILTER_DSOS, options->dsos, error) &&
+        read_names(filter, CT_FILTER_SYMBOLS, options->symbols, error)) {
+        *result = filter;
+        return true;
+    }
+    ct_filter_close(filter);
+    return false;
+}
+
+void ct_filter_close(struct ct_filter *filter)
+{
+    if (!filter)
+        return;
+    free(filter->times.items);
+    free(filter->cpus.items);
+    free(filter->pids.items);
+    free(filter->tids.items);
+    free(filter->addresses.items);
+    for (int list = 0; list < CT_FILTER_LISTS; list++)
+        ct_names_clear(&filter->names[list]);
+    free(filter);
+}
+
+unsigned ct_filter_parts(const struct ct_filter *filter)
+{
+    return filter ? filter->parts : 0;
+}
+
+static bool covers(const spans *list, uint64_t value)
+{
+    CT_EACH (span, *list)
+        if (span->first <= value && value <= span->last)
+            return true;
+    return list->count == 0;
+}
+
+bool ct_filter_time(const struct ct_filter *filter, uint64_t time)
+{
+    return !filter || time == 0 || covers(&filter->times, time);
+}
+
+bool ct_filter_cpu(const struct ct_filter *filter, int32_t cpu)
+{
+    return !filter || cpu < 0 || covers(&filter->cpus, (uint64_t)cpu);
+}
+
+static bool is_unused(const struct ct_filter *filter, enum ct_filter_list list)
+{
+    return filter->names[list].table.count == 0;
+}
+
+static bool lists(const struct ct_filter *filter, enum ct_filter_list list, const char *name)
+{
+    return ct_names_find(&filter->names[list], name, strlen(name));
+}
+
+bool ct_filter_thread(const struct ct_filter *filter, const struct ct_thread_view *thread)
+{
+    if (!filter)
+        return true;
+    if (!covers(&filter->pids, (uint64_t)thread->pid) || !covers(&filter->tids, (uint64_t)thread->tid))
+        return false;
+    if (is_unused(filter, CT_FILTER_COMMS))
+        return true;
+    char nameless[16];
+    if (!thread->comm)
+        snprintf(nameless, sizeof nameless, ":%d", thread->tid);
+    return lists(filter, CT_FILTER_COMMS, thread->comm ? thread->comm : nameless);
+}
+
+bool ct_filter_code(const struct ct_filter *filter, const struct ct_space *space, uint64_t address)
+{
+    if (!(ct_filter_parts(filter) & CT_FILTER_CODE))
+        return true;
+    const struct ct_mapping *mapping = ct_space_find(space, address);
+    if (!mapping)
+        return false;
+    if (!is_unused(filter, CT_FILTER_DSOS) && !lists(filter, CT_FILTER_DSOS, mapping->binary->name) &&
+        !lists(filter, CT_FILTER_DSOS, mapping->binary->path))
+        return false;
+    if (is_unused(filter, CT_FILTER_SYMBOLS))
+        return true;
+    uint64_t offset = 0;
+    const struct ct_symbol *symbol = ct_mapping_symbol(mapping, address, &offset);
+    if (filter->addresses.count &&
+        (covers(&filter->addresses, address) || (symbol && covers(&filter->addresses, address - offset))))
+        return true;
+    return symbol && (lists(filter, CT_FILTER_SYMBOLS, symbol->raw_name) ||
+                      lists(filter, CT_FILTER_SYMBOLS, ct_symbol_name(mapping->binary, symbol)));
+}
+
+const char *ct_filter_only_name(const struct ct_filter *filter, enum ct_filter_list list)
+{
+    return filter && filter->names[list].table.count == 1 ? ct_names_at(&filter->names[list], 0) : NULL;
+}

@@ -1,0 +1,34 @@
+/* The filters that script, report and export share. A NULL filter accepts everything. */
+#ifndef CT_ANALYSIS_SOURCE_FILTER_H
+#define CT_ANALYSIS_SOURCE_FILTER_H
+
+#include "engine/trace.h"
+
+#include <coretrail/filter.h>
+
+struct ct_filter;
+
+/* Sets FILTER to NULL if OPTIONS filter nothing. */
+bool ct_filter_open(const struct ct_filter_options *options, struct ct_filter **filter,
+                    struct ct_error *error);
+void ct_filter_close(struct ct_filter *filter);
+
+/* Which questions can have the answer no, so that a caller may take a faster way. */
+enum ct_filter_part { CT_FILTER_TIME = 1, CT_FILTER_CPU = 2, CT_FILTER_THREAD = 4, CT_FILTER_CODE = 8 };
+unsigned ct_filter_parts(const struct ct_filter *filter);
+
+/* Both ends of a span are inside it. As in perf, a time of 0 and a CPU of -1 are unknown, and pass. */
+bool ct_filter_time(const struct ct_filter *filter, uint64_t time);
+bool ct_filter_cpu(const struct ct_filter *filter, int32_t cpu);
+
+/* By pid, tid and comm. */
+bool ct_filter_thread(const struct ct_filter *filter, const struct ct_thread_view *thread);
+
+/* By dso and symbol, for a run-time ADDRESS. It looks both up, so keep the answer if the address repeats. */
+bool ct_filter_code(const struct ct_filter *filter, const struct ct_space *space, uint64_t address);
+
+/* The name in a list that has exactly one, or NULL. */
+enum ct_filter_list { CT_FILTER_COMMS, CT_FILTER_DSOS, CT_FILTER_SYMBOLS, CT_FILTER_LISTS };
+const char *ct_filter_only_name(const struct ct_filter *filter, enum ct_filter_list list);
+
+#endif

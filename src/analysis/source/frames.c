@@ -1,0 +1,297 @@
+#include "analysis/source/frames.h"
+
+#include "analysis/source/functions.h"
+#include "analysis/source/short_names.h"
+#include "base/text.h"
+#include "isa/instruction.h"
+#include "symbols/source.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+struct own_address {
+    struct ct_binary *binary;
+    uint64_t address;
+};
+
+struct own_site {
+    struct own_address key;
+    struct ct_site site; /* in the binary's own addresses */
+};
+
+struct known_text {
+    const char *raw, *text;
+};
+
+struct label_key {
+    const char *name;
+    int32_t level, inlined;
+};
+
+struct label {
+    struct label_key key;
+    const char *text;
+};
+
+struct scope_key {
+    const struct ct_scope *scope;
+    uint64_t entry; /* a function's code may lie under several symbols */
+};
+
+struct known_caller {
+    struct scope_key key;
+    uint32_t frame;
+};
+
+struct ct_frames *ct_frames_create(struct ct_frame_detail detail, const struct ct_filter *filter)
+{
+    struct ct_frames *frames = calloc(1, sizeof *frames);
+    if (!frames)
+        return NULL;
+    frames->detail = detail;
+    frames->filter = filter;
+    frames->all = CT_TABLE(struct ct_frame_key, struct ct_frame);
+    frames->sites = CT_TABLE(struct own_address, struct own_site);
+    frames->texts = CT_TABLE(const char *, struct known_text);
+    frames->callers = CT_TABLE(struct scope_key, struct known_caller);
+    frames->functions = CT_TABLE(struct own_address, struct own_address);
+    frames->labels = CT_TABLE(struct label_key, struct label);
+    return frames;
+}
+
+void ct_frames_destroy(struct ct_frames *frames)
+{
+    if (!frames)
+        return;
+    ct_names_clear(&frames->names);
+    ct_table_clear(&frames->all);
+    ct_table_clear(&frames->sites);
+    ct_table_clear(&frames->texts);
+    ct_table_clear(&frames->callers);
+    ct_table_clear(&frames->functions);
+    ct_table_clear(&frames->labels);
+    free(frames);
+}
+
+const char *ct_frames_text(struct ct_frames *frames, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text;
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        return NULL;
+    ct_make_printable(text);
+    const char *interned = ct_names_add(&frames->names, text, (size_t)length);
+    free(text);
+    return interned;
+}
+
+static const char *intern(struct ct_frames *frames, const char *printable)
+{
+    return ct_names_add(&frames->names, printable, strlen(printable));
+}
+
+const char *ct_frames_label(struct ct_frames *frames, char level, const char *name, bool inlined)
+{
+    struct label *label = ct_table_add(&frames->labels, &(struct label_key){name, level, inlined}, NULL);
+    const char prefix[] = {level ? '[' : '\0', level, ']', ' ', '\0'};
+    if (label && !label->text)
+        label->text = ct_frames_text(frames, "%s%s%s", prefix, name, inlined ? " (inlined)" : "");
+    return label ? label->text : NULL;
+}
+
+const char *ct_frames_comm(struct ct_frames *frames, const struct ct_thread_view *thread)
+{
+    return thread->comm ? intern(frames, thread->comm) : ct_frames_text(frames, ":%d", thread->tid);
+}
+
+static uint32_t add_frame(struct ct_frames *frames, const struct ct_frame *frame)
+{
+    struct ct_frame *entry =
+        frame->key.name && frame->binary_name ? ct_table_add(&frames->all, frame, NULL) : NULL;
+    if (!entry)
+        return CT_NONE;
+    *entry = *frame;
+    return (uint32_t)ct_table_index(&frames->all, entry);
+}
+
+enum text_kind { PATH, SYMBOL_NAME, LINKAGE_NAME };
+
+/* RAW lasts as long as its binary, so its address stands for it. */
+static const char *text_of(struct ct_frames *frames, struct ct_binary *binary, const char *raw,
+                           enum text_kind kind)
+{
+    struct known_text *known = ct_table_add(&frames->texts, &raw, NULL);
+    if (!known || known->text)
+        return known ? known->text : NULL;
+    if (kind == PATH)
+        return known->text = ct_frames_text(frames, "%s", raw);
+    const char *name = kind == LINKAGE_NAME ? ct_binary_demangle(binary, raw) : raw;
+    char shorter[CT_SYMBOL_NAME_SIZE];
+    return known->text = intern(frames, frames->detail.short_names ? ct_shorten_name(name, shorter) : name);
+}
+
+static uint32_t caller_of(struct ct_frames *frames, const struct ct_frame *function,
+                          const struct ct_scope *scope);
+
+/* The frame of SCOPE, which may be NULL, in FUNCTION and at LOCATION. */
+static uint32_t add_scope(struct ct_frames *frames, const struct ct_frame *function,
+                          const struct ct_scope *scope, const struct ct_location *location, uint64_t address)
+{
+    struct ct_frame frame = *function;
+    while (scope && scope->depth >= CT_INLINE_LIMIT)
+        scope = scope->caller;
+    if (scope && scope->caller) {
+        if ((frame.key.outer = caller_of(frames, function, scope)) == CT_NONE)
+            return CT_NONE;
+        frame.key.name = text_of(frames, frame.key.binary, scope->linkage_name, LINKAGE_NAME);
+        frame.depth = (uint16_t)scope->depth;
+    }
+    if (frames->detail.lines && location && location->file && location->line) {
+        if (!(frame.key.file = text_of(frames, frame.key.binary, location->file, PATH)))
+            return CT_NONE;
+        frame.key.line = location->line;
+    }
+    frame.key.address = address;
+    return add_frame(frames, &frame);
+}
+
+static uint32_t caller_of(struct ct_frames *frames, const struct ct_frame *function,
+                          const struct ct_scope *scope)
+{
+    struct scope_key key = {scope, function->key.entry};
+    struct known_caller *known = ct_table_find(&frames->callers, &key);
+    if (known)
+        return known->frame;
+    uint32_t frame = add_scope(frames, function, scope->caller, &scope->call, 0);
+    known = ct_table_add(&frames->callers, &key, NULL);
+    return known ? known->frame = frame : CT_NONE;
+}
+
+static struct ct_frame function_frame(struct ct_frames *frames, const struct ct_mapping *mapping,
+                                      const struct ct_function *function)
+{
+    struct ct_binary *binary = mapping->binary;
+    const char *name = function->symbol
+                           ? text_of(frames, binary, ct_symbol_name(binary, function->symbol), SYMBOL_NAME)
+                           : ct_frames_text(frames, "%s+0x%" PRIx64, binary->name, function->entry);
+    struct own_address start = {binary, function->known ? function->entry : function->start};
+    const void *number = ct_table_add(&frames->functions, &start, NULL);
+    const char *levels = binary->is_guest ? "ug" : ".k";
+    return (struct ct_frame){
+        .key = {.binary = binary, .entry = function->entry, .name = name, .outer = CT_NONE},
+        .function = name,
+        .binary_name = text_of(frames, binary, binary->name, PATH),
+        .function_number = number ? (uint32_t)ct_table_index(&frames->functions, number) : CT_NONE,
+        .is_vague = !function->known && frames->detail.entry_addresses,
+        .level = levels[mapping->is_kernel],
+        .has_symbol = function->symbol != NULL,
+    };
+}
+
+static void narrow(struct ct_site *site, uint64_t start, uint64_t end)
+{
+    site->start = CT_MAX(site->start, start);
+    site->end = CT_MIN(site->end, end);
+}
+
+/* ADDRESS is the binary's own, and BIAS what SPACE adds to it. */
+static bool describe(struct ct_frames *frames, const struct ct_space *space, const struct ct_mapping *mapping,
+                     uint64_t address, uint64_t bias, struct ct_site *site)
+{
+    const struct ct_frame_detail *detail = &frames->detail;
+    struct ct_function function = ct_function_at(mapping->binary, address);
+    if (!function.symbol && (detail->bare_addresses || (!function.known && !detail->entry_addresses)))
+        function = (struct ct_function){.start = address, .end = address + 1, .entry = address};
+    *site = (struct ct_site){function.start, function.end,
+                             .is_entry = function.known && function.entry == address};
+    struct ct_frame frame = function_frame(frames, mapping, &function);
+    frame.excluded = !ct_filter_code(frames->filter, space, function.entry + bias);
+
+    struct ct_source *source = detail->inlines || detail->lines ? ct_binary_source(mapping->binary) : NULL;
+    const struct ct_line *line = source && detail->lines ? ct_source_line(source, address) : NULL;
+    bool has_line = line && line->location.line;
+    bool by_address = detail->addresses || (detail->addresses_without_lines && !has_line);
+    if (by_address || (source && detail->lines && !line))
+        narrow(site, address, address + 1);
+    else if (line)
+        narrow(site, line->start, line->end);
+    const struct ct_scope *scope = NULL;
+    if (source && detail->inlines) {
+        uint64_t end = UINT64_MAX;
+        scope = ct_source_scope(source, address, &end);
+        narrow(site, address, CT_MAX(end, address + 1));
+    }
+    frame.is_vague &= !by_address && !has_line && !scope;
+    site->frame = add_scope(frames, &frame, scope, line ? &line->location : NULL, by_address ? address : 0);
+    return site->frame != CT_NONE && frame.function_number != CT_NONE &&
+           !(source && ct_source_failed(source));
+}
+
+static bool find_mapped(struct ct_frames *frames, const struct ct_space *space,
+                        const struct ct_mapping *mapping, uint64_t address, struct ct_site *site)
+{
+    uint64_t own = ct_mapping_address(mapping, address);
+    bool added;
+    struct own_site *known =
+        ct_table_add(&frames->sites, &(struct own_address){mapping->binary, own}, &added);
+    if (!known || (added && !describe(frames, space, mapping, own, address - own, &known->site)))
+        return false;
+    *site = known->site;
+    site->start = address - CT_MIN(own - known->site.start, address - mapping->start);
+    site->end = address + CT_MIN(known->site.end - own, mapping->end - address);
+    return true;
+}
+
+static bool find_unmapped(struct ct_frames *frames, const struct ct_space *space, uint64_t address,
+                          struct ct_site *site)
+{
+    const char *name = ct_frames_text(frames, "0x%" PRIx64, address);
+    struct ct_frame frame = {
+        .key = {.entry = address, .address = address, .name = name, .outer = CT_NONE},
+        .function = name,
+        .binary_name = intern(frames, "[unknown]"),
+        .function_number = CT_NONE,
+        .level = address >> 63 ? 'k' : '.',
+        .excluded = !ct_filter_code(frames->filter, space, address),
+    };
+    *site = (struct ct_site){address, address + 1, .frame = add_frame(frames, &frame)};
+    return site->frame != CT_NONE;
+}
+
+const struct ct_site *ct_frames_look_up(struct ct_frames *frames, const struct ct_space *space,
+                                        uint64_t address, struct ct_recent_site *recent)
+{
+    const struct ct_mapping *mapping = ct_space_find(space, address);
+    bool found = mapping ? find_mapped(frames, space, mapping, address, &recent->site)
+                         : find_unmapped(frames, space, address, &recent->site);
+    recent->space = found ? space : NULL;
+    recent->address = address;
+    return found ? &recent->site : NULL;
+}
+
+static unsigned instruction_size(const struct ct_mapping *mapping, uint8_t isa, uint64_t address)
+{
+    size_t available;
+    const uint8_t *code =
+        mapping && address < mapping->end ? ct_mapping_code(mapping, address, &available) : NULL;
+    struct ct_instruction instruction;
+    return code && ct_instruction_decode(isa, code, available, address, &instruction) ? instruction.size : 2;
+}
+
+uint64_t ct_step_instructions(const struct ct_space *space, uint8_t isa, uint64_t *address, uint64_t end)
+{
+    uint64_t count = 0, left = end - *address;
+    if (isa == CT_ISA_A64 || isa == CT_ISA_A32) {
+        count = (left + 3) / 4;
+        *address += 4 * count;
+        return count;
+    }
+    const struct ct_mapping *mapping = ct_space_find(space, *address);
+    for (uint64_t start = *address; *address - start < left; count++)
+        *address += instruction_size(mapping, isa, *address);
+    return count;
+}

@@ -1,0 +1,63 @@
+/* A binary's counts as a compiler wants them: by function, inline chain and line within the function. */
+#ifndef CT_ANALYSIS_SOURCE_SOURCE_COUNTS_H
+#define CT_ANALYSIS_SOURCE_SOURCE_COUNTS_H
+
+#include "analysis/counts/counts.h"
+
+/* They differ in names, in discriminators and in which branches are calls. */
+enum ct_compiler { CT_FOR_LLVM, CT_FOR_GCC };
+
+/* A place in a function. */
+struct ct_position {
+    uint32_t function; /* an index into `functions` */
+    uint32_t offset;   /* lines after the function's declaration, modulo 65536 */
+    uint32_t discriminator;
+    uint32_t name; /* the number of the name of what is inlined or called there; 0 for the line itself */
+};
+
+#define CT_NO_FUNCTION UINT32_MAX
+
+struct ct_call_count {
+    struct ct_position at;
+    const char *callee;
+    uint64_t count;
+};
+
+struct ct_line_count {
+    struct ct_position at;
+    uint64_t count;                    /* of its most frequent instruction */
+    const struct ct_call_count *calls; /* the most frequent first */
+    size_t call_count;
+};
+
+/* All out-of-line functions of one name, or all copies of one that were inlined at one place. */
+struct ct_function_count {
+    struct ct_position at; /* CT_NO_FUNCTION if it is out of line */
+    const char *name;      /* printable */
+    uint64_t total;        /* bytes of code executed, with what it inlines */
+    uint64_t entries;
+    const struct ct_line_count *lines; /* in order, with those that never ran */
+    size_t line_count;
+    const struct ct_function_count *const *inlinees; /* in order */
+    size_t inlinee_count;
+};
+
+struct ct_source_counts {
+    const struct ct_function_count *const *roots; /* the out-of-line functions that ran, the hottest first */
+    size_t root_count;
+    struct ct_names names;                   /* number 0 is empty */
+    uint64_t attributed, instructions;       /* how many of those executed have a source line */
+    struct ct_table functions, lines, calls; /* private */
+    const struct ct_function_count **order;
+};
+
+/* COUNTS has its `binary`. Fails with CT_ERROR_EMPTY or CT_ERROR_UNSUPPORTED if its debug information cannot
+ * give a profile. Clear the result either way. */
+bool ct_source_counts_build(struct ct_source_counts *result, const struct ct_binary_counts *counts,
+                            enum ct_compiler compiler, struct ct_error *error);
+void ct_source_counts_clear(struct ct_source_counts *counts);
+
+/* The last step of the build: sorts the tables and links them into a tree. False when memory runs out. */
+bool ct_source_counts_link(struct ct_source_counts *counts, enum ct_compiler compiler);
+
+#endif

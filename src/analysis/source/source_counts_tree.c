@@ -1,0 +1,104 @@
+/* Puts the functions, lines and calls of source counts in order and links them. */
+#include "analysis/source/source_counts.h"
+
+#include <string.h>
+
+static int compare_places(const struct ct_position *a, const struct ct_position *b)
+{
+    if (a->function != b->function)
+        return CT_COMPARE(a->function, b->function);
+    return a->offset != b->offset ? CT_COMPARE(a->offset, b->offset)
+                                  : CT_COMPARE(a->discriminator, b->discriminator);
+}
+
+static int compare_lines(const void *left, const void *right)
+{
+    const struct ct_line_count *a = left, *b = right;
+    return compare_places(&a->at, &b->at);
+}
+
+static int compare_calls(const void *left, const void *right)
+{
+    const struct ct_call_count *a = left, *b = right;
+    int order = compare_places(&a->at, &b->at);
+    return order                  ? order
+           : a->count != b->count ? CT_COMPARE(b->count, a->count)
+                                  : strcmp(a->callee, b->callee);
+}
+
+static int compare_functions(const void *left, const void *right)
+{
+    const struct ct_function_count *a = *(const struct ct_function_count *const *)left;
+    const struct ct_function_count *b = *(const struct ct_function_count *const *)right;
+    int order = compare_places(&a->at, &b->at);
+    if (!order && a->at.function == CT_NO_FUNCTION)
+        order = CT_COMPARE(b->total, a->total);
+    return order ? order : strcmp(a->name, b->name);
+}
+
+/* The table can no longer be searched afterwards. */
+static void sort_table(struct ct_table *table, int (*compare)(const void *, const void *))
+{
+    if (table->count)
+        qsort(table->entries, table->count, table->entry_size, compare);
+}
+
+static void link_lines(struct ct_source_counts *counts, enum ct_compiler compiler)
+{
+    sort_table(&counts->lines, compare_lines);
+    sort_table(&counts->calls, compare_calls);
+    struct ct_function_count *functions = counts->functions.entries;
+    const struct ct_call_count *calls = counts->calls.entries;
+    for (size_t i = 0, call = 0; i < counts->lines.count; i++) {
+        struct ct_line_count *line = ct_table_at(&counts->lines, i);
+        uint64_t called = 0;
+        for (; call < counts->calls.count && compare_places(&calls[call].at, &line->at) == 0; call++) {
+            if (!line->call_count++)
+                line->calls = &calls[call];
+            called = ct_saturating_add(called, calls[call].count);
+        }
+        /* Copies of one call share a line, which must account for them all. llvm-profgen sees to that only
+         * outside inlined code. */
+        if (compiler != CT_FOR_LLVM || functions[line->at.function].at.function == CT_NO_FUNCTION)
+            line->count = CT_MAX(line->count, called);
+        if (!functions[line->at.function].line_count++)
+            functions[line->at.function].lines = line;
+    }
+}
+
+bool ct_source_counts_link(struct ct_source_counts *counts, enum ct_compiler compiler)
+{
+    struct ct_function_count *functions = counts->functions.entries;
+    size_t count = counts->functions.count;
+    counts->order = calloc(count + 1, sizeof *counts->order);
+    if (!counts->order)
+        return false;
+    /* A caller is added before what it inlines. */
+    for (size_t i = count; i-- > 0;) {
+        counts->order[i] = &functions[i];
+        if (functions[i].at.function != CT_NO_FUNCTION) {
+            struct ct_function_count *caller = &functions[functions[i].at.function];
+            caller->total = ct_saturating_add(caller->total, functions[i].total);
+        }
+    }
+    qsort(counts->order, count, sizeof *counts->order, compare_functions);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t caller = counts->order[i]->at.function;
+        if (caller == CT_NO_FUNCTION && !counts->root_count++)
+            counts->roots = &counts->order[i];
+        else if (caller != CT_NO_FUNCTION && !functions[caller].inlinee_count++)
+            functions[caller].inlinees = &counts->order[i];
+    }
+    link_lines(counts, compiler);
+    return true;
+}
+
+void ct_source_counts_clear(struct ct_source_counts *counts)
+{
+    ct_names_clear(&counts->names);
+    ct_table_clear(&counts->functions);
+    ct_table_clear(&counts->lines);
+    ct_table_clear(&counts->calls);
+    free(counts->order);
+    *counts = (struct ct_source_counts){0};
+}

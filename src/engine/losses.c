@@ -1,0 +1,127 @@
+#include "engine/losses.h"
+
+#include "image/binary.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static const struct {
+    const char *name, *reason, *remedy;
+} causes[CT_GAP_CAUSES] = {
+    [CT_GAP_OVERFLOW] = {"overflow", "the trace unit overflowed",
+                         "trace less, with address filters or without cycle counts"},
+    [CT_GAP_LOST] = {"lost", "the recording lost trace",
+                     "record with a larger AUX buffer (perf record -m,SIZE)"},
+    [CT_GAP_BAD_PACKET] = {"bad_packet", "the trace is damaged", "check that the file was copied whole"},
+    [CT_GAP_NO_CODE] = {"no_code", "the code is not available", "'coretrail info' lists the binaries needed"},
+    [CT_GAP_MISMATCH] =
+        {"mismatch", "the trace and the code disagree",
+         "use the very binaries that ran; for a kernel, which patches itself, record with --kcore"},
+    [CT_GAP_UNTRACED] = {"untraced", "a Q element hides the path", "record with Q elements off"},
+};
+
+const char *ct_gap_cause_name(enum ct_gap_cause cause)
+{
+    return cause < CT_GAP_CAUSES ? causes[cause].name : "unknown";
+}
+
+static bool name_binary(struct ct_losses *losses, struct ct_trace *trace, struct ct_binary *binary)
+{
+    if (!CT_REACH(losses->named, binary->number))
+        return false;
+    if (losses->named.items[binary->number])
+        return true;
+    losses->named.items[binary->number] = true;
+    ct_binary_report_missing(binary, &trace->notices);
+    if (ct_binary_status(binary) == CT_BINARY_FOUND)
+        return true;
+    trace->totals.missing_binaries++;
+    return CT_PUSH(trace->missing, binary);
+}
+
+bool ct_losses_add(struct ct_losses *losses, struct ct_trace *trace, const struct ct_slice *gap)
+{
+    enum ct_gap_cause cause = gap->gap.cause;
+    if (!gap->gap.continues) {
+        trace->totals.gaps++;
+        trace->totals.gaps_by_cause[cause]++;
+    }
+    if (cause != CT_GAP_NO_CODE)
+        return true;
+    const struct ct_mapping *mapping = ct_space_find(gap->place->space, gap->gap.address);
+    if (!mapping && gap->place->cpumode == CT_PERF_MISC_GUEST_KERNEL)
+        ct_notice(&trace->notices, CT_NOTICE_LOSS,
+                  "a guest's kernel was traced; give its code with --guestvmlinux");
+    else if (!mapping && gap->place->cpumode == CT_PERF_MISC_USER && gap->place->pid < 0 &&
+             gap->place->tid > 0 && trace->capture->container <= CT_CONTAINER_SIMPLEPERF)
+        ct_notice(&trace->notices, CT_NOTICE_LOSS,
+                  "the trace runs in a thread that the recording does not describe; if records were lost, "
+                  "give perf "
+                  "record a larger -m, and run it outside any PID namespace");
+    else if (!mapping && !losses->unmapped_gaps++)
+        losses->first_unmapped_address = gap->gap.address;
+    return !mapping || name_binary(losses, trace, mapping->binary);
+}
+
+static const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+static void report_gaps(const struct ct_losses *losses, struct ct_trace *trace, bool lenient)
+{
+    const struct ct_totals *totals = &trace->totals;
+    for (size_t cause = 0; cause < CT_GAP_CAUSES; cause++) {
+        uint64_t count = totals->gaps_by_cause[cause];
+        if (count)
+            ct_notice(&trace->notices, CT_NOTICE_LOSS, "%" PRIu64 " %s%s where %s; %s", count,
+                      lenient && cause == CT_GAP_MISMATCH ? "doubtful place" : "gap", plural(count),
+                      causes[cause].reason, causes[cause].remedy);
+    }
+    if (losses->unmapped_gaps)
+        ct_notice(&trace->notices, CT_NOTICE_LOSS,
+                  "the trace runs where the capture has no code, first at %#" PRIx64 "; %s",
+                  losses->first_unmapped_address,
+                  trace->capture->container <= CT_CONTAINER_SIMPLEPERF
+                      ? "for kernel code record with --kcore or give --vmlinux, and for JIT code run perf "
+                        "inject --jit"
+                      : "add an image of that memory");
+    /* An AUX sample always starts in the middle of something. */
+    if (totals->undecoded_bytes && !trace->capture->has_aux_samples)
+        ct_notice(&trace->notices, CT_NOTICE_LOSS,
+                  "%" PRIu64 " of %" PRIu64
+                  " trace bytes were skipped, having no sync point before them; a larger "
+                  "buffer, or more frequent syncs, loses less",
+                  totals->undecoded_bytes, totals->trace_bytes);
+}
+
+static bool fail_empty(const struct ct_losses *losses, const struct ct_trace *trace, struct ct_error *error)
+{
+    char cause[sizeof error->message] =
+        "the trace holds none that was committed; check the recording's filters";
+    const struct ct_totals *totals = &trace->totals;
+    if (trace->missing.count)
+        ct_binary_explain_missing(trace->missing.items[0], cause, sizeof cause);
+    else if (losses->unmapped_gaps)
+        snprintf(cause, sizeof cause, "the capture has no code at %#" PRIx64 ", where the trace runs; %s",
+                 losses->first_unmapped_address, causes[CT_GAP_NO_CODE].remedy);
+    else if (!totals->trace_bytes)
+        snprintf(cause, sizeof cause, "the capture holds no CoreSight trace; record with -e cs_etm//");
+    else if (totals->undecoded_bytes && !totals->gaps)
+        snprintf(cause, sizeof cause,
+                 "the trace has no sync point for a known trace unit; record for longer");
+    else
+        for (size_t i = 0; i < CT_GAP_CAUSES; i++)
+            if (totals->gaps_by_cause[i])
+                snprintf(cause, sizeof cause, "%s; %s", causes[i].reason, causes[i].remedy);
+    return ct_fail(error, CT_ERROR_EMPTY, "no instruction could be decoded: %s", cause);
+}
+
+bool ct_losses_report(const struct ct_losses *losses, struct ct_trace *trace,
+                      const struct ct_session_options *options, struct ct_error *error)
+{
+    if (ct_machine_ran_out_of_memory(trace->machine))
+        return ct_fail_memory(error);
+    report_gaps(losses, trace, options->lenient);
+    return trace->totals.instructions || options->may_be_empty || fail_empty(losses, trace, error);
+}

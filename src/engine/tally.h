@@ -1,0 +1,51 @@
+/* Exact counts of everything that ran, straight from the block graph and in no order. */
+#ifndef CT_ENGINE_TALLY_H
+#define CT_ENGINE_TALLY_H
+
+#include "engine/slice.h"
+
+/* Instructions from a branch's target to the next taken branch. A run also starts and ends wherever the trace
+ * does, and at exceptions and thread switches. */
+struct ct_run_count {
+    const struct ct_space *space;
+    uint64_t first, last; /* the addresses of its first and last instructions */
+    uint64_t count;
+    uint8_t isa;
+    bool ends_untaken; /* its last instruction is a branch that was not taken */
+    uint32_t group;
+};
+
+/* A taken branch whose target is known to have run. Exception entries and returns are not branches here. */
+struct ct_edge_count {
+    const struct ct_space *space;
+    uint64_t from, to;
+    uint64_t count;
+    uint8_t flags; /* ct_instruction_flags of the branch */
+    uint32_t group;
+};
+
+/* Called on the caller's thread. The same run or edge may come many times, and its counts add up. A callback
+ * that returns false has filled in the error. */
+struct ct_tally_sink {
+    void *context;
+    bool (*run)(void *context, const struct ct_run_count *run, struct ct_error *error);
+    bool (*edge)(void *context, const struct ct_edge_count *edge, struct ct_error *error);
+};
+
+#define CT_NO_GROUP UINT32_MAX
+
+struct ct_tally_options {
+    unsigned shard, shard_count; /* counts only this part, from 0; 0 of 0 is everything */
+    bool open_edges; /* also give indirect branches after which the trace stops, with 0 as their target */
+    /* If set, it sees each slice of steps, in time order if the trace has one, and says which group its runs
+     * and edges belong to. Those of CT_NO_GROUP are left out. Otherwise all are of group 0. */
+    bool (*group)(void *context, const struct ct_slice *slice, uint32_t *group, struct ct_error *error);
+    void *context;
+};
+
+/* Counts the capture's fragments, or its AUX samples' payloads. Leaves the totals in the trace. Getting no
+ * instruction is an error, except for a shard. */
+bool ct_tally(struct ct_trace *trace, const struct ct_tally_options *options,
+              const struct ct_tally_sink *sink, struct ct_error *error);
+
+#endif

@@ -1,0 +1,77 @@
+/* The public calls of <coretrail/totals.h>. */
+#include "engine/slice.h"
+
+static bool ignore_slice(void *context, const struct ct_slice *slice, struct ct_error *error)
+{
+    (void)context, (void)slice, (void)error;
+    return true;
+}
+
+bool ct_trace_totals(struct ct_trace *trace, struct ct_totals *totals, struct ct_error *error)
+{
+    bool done =
+        ct_each_slice(trace, &(struct ct_session_options){.timeless = true}, ignore_slice, NULL, error);
+    *totals = trace->totals;
+    return done && ct_trace_accept_losses(trace, error);
+}
+
+struct range_list {
+    bool (*visit)(void *context, const struct ct_executed_range *ranges, size_t count);
+    void *context;
+    CT_VEC(struct ct_executed_range) unfinished; /* by lane: a range that continues, or none */
+    size_t count;
+    struct ct_executed_range batch[1024];
+};
+
+static bool flush_ranges(struct range_list *list, struct ct_error *error)
+{
+    size_t count = list->count;
+    list->count = 0;
+    return !count || list->visit(list->context, list->batch, count) ||
+           ct_fail(error, CT_ERROR_CANCELLED, "cancelled");
+}
+
+static bool finish_range(struct range_list *list, struct ct_executed_range *range, struct ct_error *error)
+{
+    if (range->instructions)
+        list->batch[list->count++] = *range;
+    range->instructions = 0;
+    return list->count < CT_LENGTH(list->batch) || flush_ranges(list, error);
+}
+
+static bool list_ranges(void *context, const struct ct_slice *slice, struct ct_error *error)
+{
+    struct range_list *list = context;
+    if (!CT_REACH(list->unfinished, slice->lane))
+        return ct_fail_memory(error);
+    struct ct_executed_range *whole = &list->unfinished.items[slice->lane];
+    if (slice->kind != CT_SLICE_STEPS)
+        return finish_range(list, whole, error);
+    for (uint32_t i = 0; i < slice->token_count; i++) {
+        const struct ct_step *step = &slice->steps[slice->tokens[i]];
+        for (uint32_t k = 0; k < step->range_count; k++) {
+            const struct ct_range *range = ct_step_range(slice, step, k);
+            *whole = (struct ct_executed_range){
+                .start = whole->instructions ? whole->start : range->start,
+                .end = ct_range_end(range),
+                .instructions = whole->instructions + range->instructions,
+                .trace_id = slice->place->trace_id,
+                .executed = !(range->flags & CT_IS_SKIPPED),
+            };
+            if (!range->continues && !finish_range(list, whole, error))
+                return false;
+        }
+    }
+    return true;
+}
+
+bool ct_trace_ranges(struct ct_trace *trace,
+                     bool (*visit)(void *context, const struct ct_executed_range *ranges, size_t count),
+                     void *context, struct ct_error *error)
+{
+    struct range_list list = {.visit = visit, .context = context};
+    bool done = ct_each_slice(trace, &(struct ct_session_options){.timeless = true, .lenient = true},
+                              list_ranges, &list, error);
+    free(list.unfinished.items);
+    return done && flush_ranges(&list, error) && ct_trace_accept_losses(trace, error);
+}

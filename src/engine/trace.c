@@ -1,0 +1,106 @@
+#include "engine/trace.h"
+
+#include <sched.h>
+
+enum { MAX_JOBS = 256 };
+
+static unsigned choose_jobs(unsigned wanted)
+{
+    cpu_set_t cpus;
+    if (!wanted)
+        wanted = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (unsigned)CPU_COUNT(&cpus) : MAX_JOBS;
+    return CT_MIN(wanted, MAX_JOBS);
+}
+
+static struct ct_trace *open_trace(const char *path, const void *bytes, size_t size,
+                                   const struct ct_open_options *options, struct ct_error *error)
+{
+    struct ct_trace *trace = calloc(1, sizeof *trace);
+    if (!trace) {
+        ct_fail_memory(error);
+        return NULL;
+    }
+    if (options)
+        trace->options = *options;
+    trace->options.jobs = choose_jobs(trace->options.jobs);
+    trace->capture = path ? ct_capture_open(path, &trace->options, &trace->notices, error)
+                          : ct_capture_open_memory(bytes, size, &trace->options, &trace->notices, error);
+    if (trace->capture)
+        trace->machine = ct_machine_create(trace->capture, &trace->options, &trace->notices, error);
+    if (trace->machine)
+        return trace;
+    ct_trace_close(trace);
+    return NULL;
+}
+
+struct ct_trace *ct_trace_open(const char *path, const struct ct_open_options *options,
+                               struct ct_error *error)
+{
+    return open_trace(path, NULL, 0, options, error);
+}
+
+struct ct_trace *ct_trace_open_memory(const void *bytes, size_t size, const struct ct_open_options *options,
+                                      struct ct_error *error)
+{
+    return open_trace(NULL, bytes, size, options, error);
+}
+
+void ct_trace_close(struct ct_trace *trace)
+{
+    if (!trace)
+        return;
+    if (trace->machine)
+        ct_machine_destroy(trace->machine);
+    if (trace->capture)
+        ct_capture_close(trace->capture);
+    ct_names_clear(&trace->notices.lines);
+    free(trace->missing.items);
+    free(trace);
+}
+
+static bool all_units_have(const struct ct_trace *trace, uint32_t config_bits, uint32_t legacy_bits)
+{
+    CT_EACH (unit, trace->capture->layout.units)
+        if (!(unit->protocol >= CT_PROTOCOL_ETM4 ? unit->trcconfigr & config_bits
+                                                 : unit->etmcr & legacy_bits))
+            return false;
+    return trace->capture->layout.units.count;
+}
+
+bool ct_trace_has_timestamps(const struct ct_trace *trace)
+{
+    return all_units_have(trace, CT_CONFIG_TIMESTAMPS, CT_ETMCR_TIMESTAMPS);
+}
+
+const char *ct_trace_why_timeless(const struct ct_trace *trace)
+{
+    if (!ct_trace_has_timestamps(trace))
+        return "the trace has none; record with -e cs_etm/timestamp/";
+    CT_EACH (unit, trace->capture->layout.units)
+        if (!unit->virtual_timestamps && trace->capture->container <= CT_CONTAINER_SIMPLEPERF)
+            return "the trace's are not known to count perf's clock; if they do, add T to --itrace";
+    return NULL;
+}
+
+bool ct_trace_has_cycle_counts(const struct ct_trace *trace)
+{
+    return all_units_have(trace, CT_CONFIG_CYCLE_COUNTS, CT_ETMCR_CYCLE_COUNTS);
+}
+
+const char *ct_trace_notice(const struct ct_trace *trace, size_t index)
+{
+    const struct ct_names *lines = &trace->notices.lines;
+    return index < lines->table.count ? ct_names_at(lines, index) : NULL;
+}
+
+bool ct_trace_accept_losses(const struct ct_trace *trace, struct ct_error *error)
+{
+    return !trace->options.strict || !trace->notices.first_loss ||
+           ct_fail(error, CT_ERROR_FORMAT, "the result is incomplete, which --strict does not allow: %s",
+                   trace->notices.first_loss);
+}
+
+const char *ct_version(void)
+{
+    return CT_VERSION;
+}

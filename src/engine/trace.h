@@ -1,0 +1,30 @@
+/* What stands behind the public struct ct_trace. */
+#ifndef CT_ENGINE_TRACE_H
+#define CT_ENGINE_TRACE_H
+
+#include "machine/machine.h"
+
+#include <coretrail/totals.h>
+
+struct ct_trace {
+    struct ct_open_options options; /* with `jobs` filled in */
+    struct ct_notices notices;
+    struct ct_capture *capture;
+    struct ct_machine *machine;
+    struct ct_totals totals;            /* of the latest decode */
+    CT_VEC(struct ct_binary *) missing; /* those that totals.missing_binaries counts */
+};
+
+/* Call it when a command's work is done and before its output is committed: under `strict`, any loss fails
+ * it. */
+bool ct_trace_accept_losses(const struct ct_trace *trace, struct ct_error *error);
+
+/* Why slices cannot be in time order; NULL if they can. It ends a sentence, as in "L needs timestamps, but
+ * ...". */
+const char *ct_trace_why_timeless(const struct ct_trace *trace);
+
+/* Whether the capture's trace units were set to trace these. */
+bool ct_trace_has_timestamps(const struct ct_trace *trace);
+bool ct_trace_has_cycle_counts(const struct ct_trace *trace);
+
+#endif

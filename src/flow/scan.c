@@ -1,0 +1,106 @@
+#include "flow/scan.h"
+
+#include "base/cursor.h"
+#include "machine/machine.h"
+
+static const uint8_t *code_at(const struct ct_space *space, uint64_t address, size_t *available)
+{
+    const struct ct_mapping *mapping = ct_space_find(space, address);
+    const uint8_t *code = mapping ? ct_mapping_code(mapping, address, available) : NULL;
+    if (!code)
+        *available = 0;
+    return code;
+}
+
+bool ct_instruction_at(const struct ct_space *space, enum ct_isa isa, uint64_t address,
+                       struct ct_instruction *instruction)
+{
+    size_t available;
+    const uint8_t *code = code_at(space, address, &available);
+    return ct_instruction_decode(isa, code, available, address, instruction);
+}
+
+/* Execution can resume in the middle of an IT block, and T32 cannot be read backwards, so this only says that
+ * one of the halfwords near enough before ADDRESS looks like an IT. */
+static bool may_follow_if_then(const struct ct_space *space, uint64_t address)
+{
+    for (uint64_t distance = 2; distance <= 14; distance += 2) {
+        struct ct_instruction earlier;
+        if (ct_instruction_at(space, CT_ISA_T32, address - distance, &earlier) && earlier.class == CT_IF_THEN)
+            return true;
+    }
+    return false;
+}
+
+static bool is_waypoint(const struct ct_instruction *instruction, unsigned rules)
+{
+    return instruction->flags & CT_IS_BRANCH ||
+           (instruction->class == CT_BARRIER && rules & CT_BARRIERS_ARE_WAYPOINTS) ||
+           (instruction->class == CT_WAIT && rules & CT_WAITS_ARE_WAYPOINTS);
+}
+
+static void describe_waypoint(struct ct_scan *scan, const struct ct_location *from,
+                              const struct ct_instruction *waypoint, bool in_if_then)
+{
+    struct ct_range *range = &scan->range;
+    range->flags = waypoint->flags;
+    if (in_if_then && waypoint->flags & CT_IS_BRANCH)
+        range->flags |= CT_IS_CONDITIONAL;
+    scan->target = waypoint->target;
+    scan->target_isa = waypoint->target_isa;
+    /* Some trace units give a branch to the next instruction an N. */
+    scan->may_be_skipped = (range->flags & (CT_IS_BRANCH | CT_IS_CONDITIONAL)) != CT_IS_BRANCH ||
+                           waypoint->target == ct_range_end(range) ||
+                           (from->isa == CT_ISA_T32 && range->instructions <= 4 &&
+                            may_follow_if_then(from->space, ct_range_last(range)));
+}
+
+/* How many of the first ROOM instructions pass the quick test. It leaves the last to be looked at closely. */
+static size_t count_plain(const uint8_t *code, size_t room)
+{
+    size_t count = 0;
+    while (count + 1 < room && ct_a64_is_plain((uint32_t)ct_load(code + 4 * count, 4)))
+        count++;
+    return count;
+}
+
+void ct_scan(const struct ct_location *from, uint64_t max_size, unsigned max_instructions,
+             struct ct_scan *scan)
+{
+    const uint8_t *code = NULL;
+    size_t available = 0, size = 0, count = 0, last_size = 0;
+    uint64_t if_then_left = 0;
+    struct ct_instruction instruction = {0};
+    enum ct_scan_end end = CT_AT_LIMIT;
+    while (end == CT_AT_LIMIT && size < max_size && count < max_instructions) {
+        if (!available)
+            code = code_at(from->space, from->address + size, &available);
+        size_t room = CT_MIN(CT_MIN(available, max_size - size) / 4, max_instructions - count);
+        size_t passed = from->isa == CT_ISA_A64 ? count_plain(code, room) : 0, bytes = 4 * passed;
+        if (!code || !ct_instruction_decode(from->isa, code + bytes, available - bytes,
+                                            from->address + size + bytes, &instruction))
+            end = CT_AT_NO_CODE;
+        else if (instruction.class == CT_UNDEFINED && !if_then_left && !(from->rules & CT_UNDEFINED_RUNS))
+            end = CT_AT_UNDEFINED;
+        else if (is_waypoint(&instruction, from->rules))
+            end = CT_AT_WAYPOINT;
+        else
+            if_then_left =
+                instruction.class == CT_IF_THEN ? instruction.target : if_then_left - !!if_then_left;
+        last_size = passed ? 4 : last_size;
+        if (end == CT_AT_LIMIT || end == CT_AT_WAYPOINT) {
+            last_size = instruction.size;
+            bytes += last_size;
+            passed++;
+        }
+        code = code ? code + bytes : NULL;
+        available -= bytes;
+        size += bytes;
+        count += passed;
+    }
+    *scan = (struct ct_scan){.range = {from->address, (uint16_t)size, (uint16_t)count, (uint8_t)last_size,
+                                       (uint8_t)from->isa, 0, false},
+                             .end = (uint8_t)end};
+    if (end == CT_AT_WAYPOINT)
+        describe_waypoint(scan, from, &instruction, if_then_left);
+}

@@ -1,0 +1,98 @@
+/* Chooses what an export is made from, and its writer. */
+#include "analysis/counts/execution.h"
+#include "format/export/pictures.h"
+
+static bool choose_event(const struct ct_call_tree *tree, const char *name, struct ct_trace *trace,
+                         const struct ct_event **chosen, struct ct_error *error)
+{
+    CT_EACH (event, tree->events) {
+        if (name && strcmp(name, ct_call_tree_unit(tree, *event)) != 0)
+            continue;
+        *chosen = *event;
+        if (!name && tree->events.count > 1)
+            ct_notice(&trace->notices, CT_NOTICE_REMARK,
+                      "%zu events have samples, and these are of %s; --event chooses another",
+                      tree->events.count, (*event)->name);
+        return true;
+    }
+    return ct_fail(error, CT_ERROR_EMPTY,
+                   "no event called '%s' has samples; '%s' does, and `coretrail report` shows all", name,
+                   ct_call_tree_unit(tree, tree->events.items[0]));
+}
+
+static bool write_flames(struct ct_writer *writer, const struct ct_call_tree *tree,
+                         const struct ct_event *event, const struct ct_flames *flames,
+                         const struct ct_export_options *options, struct ct_error *error)
+{
+    if (flames->list.count == 0)
+        return ct_fail(error, CT_ERROR_EMPTY, "there are no %s%s", ct_call_tree_unit(tree, event),
+                       tree->filter ? " that pass the filters; widen them" : " to show");
+    if (options->format == CT_EXPORT_FOLDED)
+        return ct_write_folded(writer, flames, error);
+    if (options->format == CT_EXPORT_PPROF)
+        return ct_write_pprof(writer, tree, event, error);
+    struct ct_caption caption = {
+        .title = ct_frames_text(tree->frames, "%s", options->title ? options->title : "Flame graph"),
+        .unit = ct_call_tree_unit(tree, event),
+        .exact = !tree->samples,
+    };
+    return caption.title ? ct_write_svg(writer, flames, &caption, error) : ct_fail_memory(error);
+}
+
+static bool write_stacks(struct ct_writer *writer, struct ct_trace *trace,
+                         const struct ct_export_options *options, struct ct_error *error)
+{
+    struct ct_call_tree *tree = ct_call_tree_open(trace, &options->selection, error);
+    if (!tree)
+        return false;
+    tree->options = (struct ct_call_tree_options){
+        .shape = CT_TREE_STACKS,
+        .detail = {.inlines = !options->selection.no_inline,
+                   .lines = options->format == CT_EXPORT_PPROF,
+                   .entry_addresses = !tree->samples,
+                   .short_names = options->format != CT_EXPORT_PPROF && !options->full_names},
+        .by_comm = true,
+    };
+    const struct ct_event *event = NULL;
+    struct ct_flames flames = {0};
+    bool ok = ct_call_tree_fill(tree, trace, error) &&
+              choose_event(tree, options->event, trace, &event, error) &&
+              ct_flames_from_tree(&flames, tree, event, error) &&
+              write_flames(writer, tree, event, &flames, options, error);
+    ct_flames_clear(&flames);
+    ct_call_tree_close(tree);
+    return ok;
+}
+
+static bool write_format(struct ct_writer *writer, struct ct_trace *trace,
+                         const struct ct_export_options *options, struct ct_error *error)
+{
+    if (options->format == CT_EXPORT_PPROF &&
+        !ct_outfile_refuse_terminal(&writer->file, "a pprof profile", error))
+        return false;
+    if (options->format != CT_EXPORT_CHROME && options->format != CT_EXPORT_LCOV)
+        return write_stacks(writer, trace, options, error);
+    const struct ct_selection *selection = &options->selection;
+    const char *what = options->format == CT_EXPORT_CHROME ? "a timeline" : "coverage";
+    if (selection->itrace || selection->no_itrace || selection->weight != CT_WEIGHT_INSTRUCTIONS ||
+        options->event)
+        return ct_fail(error, CT_ERROR_USAGE,
+                       "%s is of the whole trace, so it takes no --itrace, --event or --weight", what);
+    if (!ct_has_trace(trace))
+        return ct_fail(
+            error, CT_ERROR_UNSUPPORTED,
+            "%s needs CoreSight trace, and this capture has none; record with -e cs_etm//, or export its "
+            "samples as folded, svg or pprof",
+            what);
+    return options->format == CT_EXPORT_CHROME ? ct_write_chrome(writer, trace, options, error)
+                                               : ct_write_lcov(writer, trace, &selection->filter, error);
+}
+
+bool ct_export(struct ct_trace *trace, const struct ct_export_options *options, struct ct_error *error)
+{
+    struct ct_writer *writer = ct_writer_open(options->output, trace->capture->origins, error);
+    return writer && ct_writer_close(writer,
+                                     write_format(writer, trace, options, error) &&
+                                         ct_trace_accept_losses(trace, error),
+                                     error);
+}

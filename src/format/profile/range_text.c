@@ -1,0 +1,51 @@
+/* The lists of ranges and branches that AutoFDO's tools and llvm-profgen read. */
+#include "base/text.h"
+#include "format/profile/formats.h"
+
+enum { LONGEST_LINE = 80 };
+
+/* What the consumer has no use for. */
+enum omitted { OMIT_NOTHING, OMIT_ARRIVING, OMIT_LEAVING };
+
+static bool is_omitted(const struct ct_count *item, enum omitted omitted)
+{
+    return (omitted == OMIT_ARRIVING && item->from == CT_OUTSIDE) ||
+           (omitted == OMIT_LEAVING && item->to == CT_OUTSIDE);
+}
+
+static void write_list(struct ct_writer *writer, const struct ct_count_list *list, const char *joint,
+                       uint64_t base, enum omitted omitted)
+{
+    size_t lines = 0;
+    for (size_t i = 0; i < list->count;) {
+        struct ct_count item = ct_count_list_next(list, &i);
+        lines += !is_omitted(&item, omitted);
+    }
+    ct_writef(writer, "%zu\n", lines);
+    for (size_t i = 0; i < list->count;) {
+        struct ct_count item = ct_count_list_next(list, &i);
+        if (is_omitted(&item, omitted))
+            continue;
+        char *out = ct_writer_reserve(writer, LONGEST_LINE);
+        out = ct_put_hex(out, item.from == CT_OUTSIDE ? 0 : item.from - base);
+        out = ct_put_text(out, joint);
+        out = ct_put_hex(out, item.to == CT_OUTSIDE ? 0 : item.to - base);
+        *out++ = ':';
+        writer->at = ct_put_text(ct_put_decimal(out, item.count), "\n");
+    }
+}
+
+bool ct_write_autofdo(struct ct_writer *writer, const struct ct_binary_counts *counts)
+{
+    write_list(writer, &counts->runs, "-", counts->first_segment, OMIT_NOTHING);
+    ct_write_text(writer, "0\n"); /* single addresses */
+    write_list(writer, &counts->edges, "->", counts->first_segment, OMIT_ARRIVING);
+    return true;
+}
+
+bool ct_write_llvm_ranges(struct ct_writer *writer, const struct ct_binary_counts *counts)
+{
+    write_list(writer, &counts->runs, "-", 0, OMIT_NOTHING);
+    write_list(writer, &counts->edges, "->", 0, OMIT_LEAVING);
+    return true;
+}

@@ -1,0 +1,276 @@
+/* A sample's line. All of it that depends only on its addresses and flags is one piece. */
+#include "format/script/script.h"
+
+/* The piece's marks: where callindent's name starts and ends, and where the IP ends. */
+enum { NAME_START, NAME_END, IP_END };
+
+enum { ISA_SHIFT = 20, SIZE_SHIFT = 24, FLAGS_MASK = (1 << ISA_SHIFT) - 1, MUST_MEASURE = 0xff };
+
+static void mark(struct ct_script *script, int which)
+{
+    struct ct_piece *draft = ct_piece_draft(&script->pieces);
+    draft->marks[which] = draft->length;
+}
+
+static void add_indented_name(struct ct_script *script, struct ct_spot ip, struct ct_spot addr,
+                              uint32_t fields, uint32_t flags)
+{
+    if ((fields & CT_FIELD_DSO) && !(fields & (CT_FIELD_IP | CT_FIELD_ADDR))) {
+        ct_piece_add(&script->pieces, "(");
+        ct_script_add_dso_name(script, ip);
+        ct_piece_add(&script->pieces, ")\t");
+    }
+    mark(script, NAME_START);
+    bool enters = flags & (CT_FLAG_CALL | CT_FLAG_TRACE_BEGIN);
+    if (!enters && !(flags & (CT_FLAG_RETURN | CT_FLAG_TRACE_END)))
+        return;
+    struct ct_spot function = enters ? addr : ip;
+    if (ct_spot_symbol(function, NULL))
+        ct_script_add_symbol(script, function, false);
+    else if (function.address)
+        ct_piece_add_hex(&script->pieces, "", function.address, 16);
+}
+
+static void add_instruction(struct ct_script *script, struct ct_spot ip, uint32_t fields, enum ct_isa isa,
+                            size_t size)
+{
+    struct ct_code code = {0};
+    if (size)
+        code = ct_script_fetch(script, ip, isa, size == MUST_MEASURE ? 0 : size);
+    if (fields & CT_FIELD_INSNLEN)
+        ct_piece_addf(&script->pieces, " ilen: %zu", code.size);
+    if ((fields & CT_FIELD_INSN) && code.size) {
+        ct_piece_add(&script->pieces, " insn:");
+        ct_script_add_bytes(script, code);
+    }
+    if ((fields & CT_FIELD_DISASM) && code.size) {
+        ct_piece_add(&script->pieces, "\t\t");
+        ct_script_add_disassembly(script, code, ip.address);
+    }
+}
+
+/* It is empty if a filter hides the sample. */
+__attribute__((noinline)) static const struct ct_piece *format(struct ct_script *script,
+                                                               struct ct_piece_key key, uint32_t fields)
+{
+    ct_piece_begin(&script->pieces);
+    if (!ct_filter_code(script->filter, key.space, key.first))
+        return ct_piece_keep(&script->pieces, key);
+    uint32_t flags = key.details & FLAGS_MASK;
+    struct ct_spot ip = ct_spot_at(key.space, key.first), addr = ct_spot_at(key.space, key.second);
+    bool is_branch = fields & CT_STYLE_BRANCH;
+    if (fields & CT_FIELD_FLAGS)
+        ct_script_add_flags(script, flags);
+    if (!is_branch && (fields & CT_FIELD_ADDR))
+        ct_script_add_address(script, "", addr, fields & CT_STYLE_ADDR_IS_CODE ? fields : 0);
+    if (is_branch && (fields & CT_FIELD_CALLINDENT))
+        add_indented_name(script, ip, addr, fields, flags);
+    mark(script, NAME_END);
+    if (fields & CT_FIELD_IP)
+        ct_script_add_address(script, " ", ip, fields);
+    if (is_branch)
+        mark(script, IP_END);
+    if (is_branch && (fields & CT_FIELD_ADDR))
+        ct_script_add_address(script, " => ", addr, fields);
+    if ((fields & CT_FIELD_IP) && (fields & CT_FIELD_SRCLINE))
+        ct_script_add_source(script, "\n  ", ip, NULL);
+    if (!is_branch)
+        mark(script, IP_END);
+    if (fields & (CT_FIELD_INSNLEN | CT_FIELD_INSN | CT_FIELD_DISASM))
+        add_instruction(script, ip, fields, key.details >> ISA_SHIFT & 15, key.details >> SIZE_SHIFT & 0xff);
+    ct_piece_add(&script->pieces, "\n");
+    return ct_piece_keep(&script->pieces, key);
+}
+
+static inline const struct ct_piece *piece_for(struct ct_script *script, const struct ct_space *space,
+                                               uint32_t fields, const struct ct_branch_sample *what)
+{
+    uint32_t details = (fields & (CT_FIELD_FLAGS | CT_FIELD_CALLINDENT) ? what->flags : 0) |
+                       (uint32_t)what->isa << ISA_SHIFT | (uint32_t)what->instruction_size << SIZE_SHIFT;
+    struct ct_piece_key key = {what->ip, what->addr, space,
+                               ct_piece_details(CT_PIECE_SAMPLE, fields, details)};
+    const struct ct_piece *piece = ct_piece_find(&script->pieces, key);
+    return piece ? piece : format(script, key, fields);
+}
+
+static inline void write_head(struct ct_writer *out, const struct ct_head *head)
+{
+    out->at = ct_copy(ct_writer_reserve(out, sizeof head->text), head->text, head->length);
+}
+
+static void write_spaces(struct ct_writer *out, size_t count)
+{
+    for (size_t part; count; count -= part) {
+        part = CT_MIN(count, CT_COPY_LIMIT);
+        out->at = (char *)memset(ct_writer_reserve(out, part), ' ', part) + part;
+    }
+}
+
+/* The column after the name moves in steps of 32, and back only when names have become much shorter. */
+static void write_indented(struct ct_script *script, const struct ct_piece *piece, size_t depth)
+{
+    size_t name_length = piece->marks[NAME_END] - piece->marks[NAME_START];
+    size_t indent = name_length ? depth * 4 : 0, width = indent + name_length;
+    if (width > script->indent_width || (width && width + 52 < script->indent_width))
+        script->indent_width = (width + 4 + 31) / 32 * 32;
+    ct_piece_write(script->out, piece, 0, piece->marks[NAME_START]);
+    write_spaces(script->out, indent);
+    ct_piece_write(script->out, piece, piece->marks[NAME_START], piece->marks[NAME_END]);
+    write_spaces(script->out, script->indent_width - width);
+}
+
+/* Writing a stack may empty the cache, so the piece is looked up again after each. */
+static void write_in_parts(struct ct_script *script, const struct ct_sample *sample, uint32_t fields,
+                           const struct ct_branch_sample *what)
+{
+    const struct ct_piece *piece = piece_for(script, sample->space, fields, what);
+    if ((fields & CT_STYLE_BRANCH) && (fields & CT_FIELD_CALLINDENT))
+        write_indented(script, piece, what->depth);
+    else
+        ct_piece_write(script->out, piece, 0, piece->marks[NAME_END]);
+    if ((fields & CT_STYLE_CHAIN) && sample->callchain_count)
+        ct_script_write_chain(script, sample, fields);
+    else
+        ct_piece_write(script->out, piece, piece->marks[NAME_END], piece->marks[IP_END]);
+    if (fields & CT_FIELDS_STACK)
+        ct_script_write_branch_stack(script, sample, fields);
+    piece = piece_for(script, sample->space, fields, what);
+    bool has_blocks = (fields & CT_FIELDS_BLOCKS) && sample->branch_count;
+    ct_piece_write(script->out, piece, piece->marks[IP_END], piece->length - has_blocks);
+    if (has_blocks)
+        ct_script_write_blocks(script, sample, fields);
+}
+
+enum { IN_PARTS = CT_STYLE_CHAIN | CT_FIELD_CALLINDENT | CT_FIELDS_STACK | CT_FIELDS_BLOCKS };
+
+static inline void write_line(struct ct_script *script, const struct ct_head *head,
+                              const struct ct_sample *sample, const struct ct_branch_sample *what)
+{
+    const struct ct_piece *piece = piece_for(script, sample->space, head->fields, what);
+    if (piece->length == 0)
+        return;
+    write_head(script->out, head);
+    if (head->fields & IN_PARTS)
+        write_in_parts(script, sample, head->fields, what);
+    else
+        ct_piece_write(script->out, piece, 0, piece->length);
+}
+
+bool ct_script_write_sample(void *context, const struct ct_sample *sample, struct ct_error *error)
+{
+    struct ct_script *script = context;
+    if (script->options->nonempty_brstack && sample->branch_count == 0)
+        return true;
+    const struct ct_head *head = ct_script_head(script, sample);
+    if (!head)
+        return true;
+    struct ct_branch_sample what = {
+        .ip = sample->ip,
+        .addr = head->fields & (CT_FIELD_ADDR | CT_FIELD_CALLINDENT) ? sample->addr : 0,
+        .flags = sample->flags,
+        .isa = sample->isa,
+        .instruction_size = sample->record ? MUST_MEASURE : sample->instruction_size,
+    };
+    write_line(script, head, sample, &what);
+    return ct_script_may_go_on(script, error);
+}
+
+/* Lines that are a head and one piece each. */
+struct plain_lines {
+    const struct ct_head *head;
+    size_t count, longest;
+    const struct ct_piece *pieces[CT_BATCH];
+};
+
+enum { SHORT_HEAD = 2 * CT_COPY_STRIDE, SHORT_LINE = SHORT_HEAD + CT_PIECE_SLACK };
+_Static_assert((CT_BATCH + 1) * SHORT_LINE <= CT_WRITER_MAX_RESERVE, "a batch of short lines fits");
+
+/* Copying a constant LENGTH, more than any piece has, costs less than finding out where each ends. */
+static inline __attribute__((always_inline)) void
+copy_short_lines(struct ct_writer *writer, const struct plain_lines *lines, size_t length)
+{
+    const char *head = lines->head->text;
+    size_t head_length = lines->head->length, count = lines->count;
+    char *out = ct_writer_reserve(writer, count * (head_length + length) + SHORT_LINE);
+    for (size_t i = 0; i < count; i++) {
+        const struct ct_piece *piece = lines->pieces[i];
+        char *rest = ct_copy(out, head, head_length);
+        ct_copy(rest, piece->text, length);
+        out = rest + piece->length;
+    }
+    writer->at = out;
+}
+
+static inline __attribute__((always_inline)) void copy_lines(struct ct_writer *writer,
+                                                             const struct plain_lines *lines)
+{
+    if (lines->longest > CT_PIECE_SLACK || lines->head->length > SHORT_HEAD) {
+        for (size_t i = 0; i < lines->count; i++) {
+            write_head(writer, lines->head);
+            ct_piece_write(writer, lines->pieces[i], 0, lines->pieces[i]->length);
+        }
+    } else if (lines->longest > 3 * CT_COPY_STRIDE) {
+        copy_short_lines(writer, lines, CT_PIECE_SLACK);
+    } else if (lines->longest > 2 * CT_COPY_STRIDE) {
+        copy_short_lines(writer, lines, 3 * CT_COPY_STRIDE);
+    } else if (lines->longest > CT_COPY_STRIDE) {
+        copy_short_lines(writer, lines, 2 * CT_COPY_STRIDE);
+    } else {
+        copy_short_lines(writer, lines, CT_COPY_STRIDE);
+    }
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx2"))) static void copy_lines_with_avx2(struct ct_writer *writer,
+                                                                 const struct plain_lines *lines)
+{
+    copy_lines(writer, lines);
+}
+#endif
+
+/* Finding all the pieces first lets their cache misses overlap. False if the cache started afresh meanwhile.
+ */
+static bool write_plain_lines(struct ct_script *script, const struct ct_head *head,
+                              const struct ct_space *space, const struct ct_branch_sample *samples,
+                              size_t count)
+{
+    struct plain_lines lines;
+    unsigned restarts = script->pieces.restarts;
+    size_t shown = 0, longest = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct ct_piece *piece = piece_for(script, space, head->fields, &samples[i]);
+        lines.pieces[shown] = piece;
+        longest = CT_MAX(longest, piece->length);
+        if (piece->length)
+            shown++;
+    }
+    if (restarts != script->pieces.restarts)
+        return false;
+    lines.head = head;
+    lines.count = shown;
+    lines.longest = longest;
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2")) {
+        copy_lines_with_avx2(script->out, &lines);
+        return true;
+    }
+#endif
+    copy_lines(script->out, &lines);
+    return true;
+}
+
+bool ct_script_write_batch(void *context, const struct ct_sample *common,
+                           const struct ct_branch_sample *samples, size_t count, struct ct_error *error)
+{
+    struct ct_script *script = context;
+    const struct ct_head *head = script->options->nonempty_brstack ? NULL : ct_script_head(script, common);
+    if (head && head->reusable && !(head->fields & IN_PARTS) &&
+        write_plain_lines(script, head, common->space, samples, count))
+        return ct_script_may_go_on(script, error);
+    for (size_t i = 0; head && i < count; i++) {
+        write_line(script, head, common, &samples[i]);
+        if (!head->reusable && i + 1 < count)
+            head = ct_script_head(script, common);
+    }
+    return ct_script_may_go_on(script, error);
+}

@@ -1,0 +1,53 @@
+/* Executed code as the decoder reports it. */
+#ifndef CT_ISA_RANGE_H
+#define CT_ISA_RANGE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum ct_isa { CT_ISA_A64, CT_ISA_A32, CT_ISA_T32, CT_ISA_RISCV, CT_ISA_OTHER };
+
+/* What an instruction does to the flow of control. */
+enum ct_instruction_flags {
+    CT_IS_BRANCH = 1 << 0,
+    CT_IS_INDIRECT = 1 << 1,
+    CT_IS_CALL = 1 << 2,   /* it sets the link register */
+    CT_IS_RETURN = 1 << 3, /* RET, or an AArch32 idiom for it */
+    CT_IS_EXCEPTION_RETURN = 1 << 4,
+    CT_IS_CONDITIONAL = 1 << 5,
+    CT_IS_TAKEN = 1 << 6,   /* in a range: its last instruction is a branch, and was taken */
+    CT_IS_SKIPPED = 1 << 7, /* in a range: the trace marks its last instruction as not executed */
+};
+
+/* Instructions that ran one after another. It ends at any branch, taken or not, at a barrier that the trace
+ * marks, or where an exception cut it short. It is never empty. */
+struct ct_range {
+    uint64_t start;
+    uint16_t size; /* in bytes; longer stretches without a branch come as several ranges */
+    uint16_t instructions;
+    uint8_t last_size; /* of the last instruction */
+    uint8_t isa;       /* enum ct_isa */
+    uint8_t flags;     /* ct_instruction_flags of the last instruction */
+    bool continues;    /* the trace does not cut here: the range is too long, or passed an untaken branch */
+};
+
+static inline uint64_t ct_range_end(const struct ct_range *range)
+{
+    return range->start + range->size;
+}
+
+static inline uint64_t ct_range_last(const struct ct_range *range)
+{
+    return ct_range_end(range) - range->last_size;
+}
+
+/* The ranges that a few trace packets stand for. A step is built once and then named by its index, a token.
+ */
+struct ct_step {
+    uint32_t first, range_count; /* in the paths, which list ranges by number; there is at least one */
+    uint32_t instructions;
+    uint16_t taken;               /* how many of its ranges end in a taken branch */
+    uint16_t calls_and_indirects; /* and how many of those are calls or indirect, as every return is */
+};
+
+#endif

@@ -1,0 +1,355 @@
+/* Replays a capture's side-band records into threads, address spaces and binaries. */
+#include "machine/machine.h"
+
+#include "base/cursor.h"
+#include "image/kallsyms.h"
+#include "machine/memory.h"
+#include "machine/tasks.h"
+
+struct ct_machine {
+    struct ct_binaries *binaries;
+    struct ct_spaces spaces;
+    struct ct_tasks tasks;
+    struct ct_space *kernels[2]; /* the host's and a guest's */
+    const struct ct_space **memories;
+    size_t unit_count;
+};
+
+struct id_key {
+    uint32_t path; /* its number among the names */
+    uint32_t is_guest;
+};
+
+struct recorded_id {
+    struct id_key key;
+    const struct ct_recorded_binary *binary; /* NULL if the header does not list the path */
+};
+
+struct replay {
+    struct ct_machine *machine;
+    const struct ct_capture *capture;
+    struct ct_table ids;
+    struct ct_mapping kernels[2];
+    CT_VEC(struct ct_mapping) modules;
+};
+
+static const char *const kernel_names[2] = {"[kernel.kallsyms]", "[guest.kernel.kallsyms]"};
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_kernel_mode(unsigned cpumode)
+{
+    return cpumode == CT_PERF_MISC_KERNEL || cpumode == CT_PERF_MISC_GUEST_KERNEL;
+}
+
+static struct recorded_id *recorded_id(struct replay *replay, const char *path, bool is_guest)
+{
+    const char *name = ct_names_add(&replay->machine->binaries->names, path, strlen(path));
+    return name ? ct_table_add(&replay->ids, &(struct id_key){ct_name_number(name), is_guest}, NULL) : NULL;
+}
+
+static bool index_build_ids(struct replay *replay)
+{
+    CT_EACH (binary, replay->capture->binaries) {
+        const char *path = binary->path;
+        bool is_guest = ct_is_guest_mode(binary->cpumode);
+        /* perf lists the kernel under the path of its vmlinux when it knew one. */
+        if (is_kernel_mode(binary->cpumode) &&
+            (starts_with(path, "[guest.kernel") || (path[0] != '[' && strstr(ct_last_part(path), "vmlinu"))))
+            path = kernel_names[is_guest];
+        struct recorded_id *entry = recorded_id(replay, path, is_guest);
+        if (!entry)
+            return false;
+        entry->binary = binary;
+    }
+    return true;
+}
+
+static struct ct_binary_state *add_binary(struct replay *replay, const char *path,
+                                          const struct ct_build_id *id, enum ct_binary_kind kind,
+                                          bool is_guest)
+{
+    const struct recorded_id *entry = recorded_id(replay, path, is_guest);
+    if (!entry)
+        return NULL;
+    struct ct_binary_state *state =
+        ct_binaries_add_kind(replay->machine->binaries, path,
+                             id->size || !entry->binary ? id : &entry->binary->build_id, kind, is_guest);
+    if (state && entry->binary)
+        state->text_offset = entry->binary->text_offset;
+    return state;
+}
+
+static struct ct_mapping mapping_of(struct ct_binary_state *state, uint64_t start, uint64_t size)
+{
+    return (struct ct_mapping){start, start + CT_MIN(size, ~start), start, &state->binary,
+                               ct_is_kernel_code(&state->binary)};
+}
+
+/* The lowest address at which a kernel may lie, for one whose place was not recorded. */
+static uint64_t kernel_floor(const struct replay *replay)
+{
+    uint16_t machine = replay->capture->machine;
+    return machine == EM_ARM || machine == EM_386 ? 0x7f000000 : UINT64_C(1) << 63;
+}
+
+static bool add_kernel(struct replay *replay, const struct ct_side_band *record, bool is_guest)
+{
+    struct ct_binary_state *state =
+        add_binary(replay, kernel_names[is_guest], &record->build_id, CT_BINARY_KERNEL, is_guest);
+    if (!state)
+        return false;
+    /* The name ends in a symbol, and the offset is that symbol's address. simpleperf leaves the offset 0. */
+    const char *bracket = strchr(record->text, ']'), *symbol = bracket && bracket[1] ? bracket + 1 : "_text";
+    state->anchor_symbol = ct_names_add(&state->owner->names, symbol, strlen(symbol));
+    state->anchor = record->file_offset ? record->file_offset : bracket && bracket[1] ? record->start : 0;
+    state->binary.has_code = true;
+
+    struct ct_mapping *mapping = &replay->kernels[is_guest];
+    *mapping = mapping_of(state, record->start, record->size ? record->size : UINT64_MAX);
+    if (!mapping->start)
+        mapping->start = mapping->file_offset =
+            state->anchor ? state->anchor & ~UINT64_C(0xfff) : kernel_floor(replay);
+    return state->anchor_symbol;
+}
+
+static bool add_module(struct replay *replay, const struct ct_side_band *record, bool is_guest)
+{
+    if (!record->start)
+        return true; /* its address was hidden from the recorder */
+    struct ct_binary_state *state =
+        add_binary(replay, record->text, &record->build_id, CT_BINARY_MODULE, is_guest);
+    if (!state)
+        return false;
+    if (state->anchor && state->anchor != record->start)
+        return true; /* a module's code is linked for one address */
+    state->anchor = record->start;
+    if (record->text[0] != '/' && record->text[0] != '[' && !ct_is_module_path(record->text))
+        state->generated_size = record->size;
+    state->binary.has_code = true;
+    struct ct_mapping mapping = mapping_of(state, record->start, record->size);
+    mapping.file_offset = 0;
+    return CT_PUSH(replay->modules, mapping);
+}
+
+static bool is_anonymous(const char *path)
+{
+    static const char *const prefixes[] = {"//anon", "/dev/zero", "/anon_hugepage",
+                                           "[stack", "/SYSV",     "[heap]"};
+    for (size_t i = 0; i < CT_LENGTH(prefixes); i++)
+        if (starts_with(path, prefixes[i]))
+            return true;
+    return false;
+}
+
+static bool add_user_mapping(struct replay *replay, uint64_t moment, const struct ct_side_band *record,
+                             bool is_guest)
+{
+    const char *path = record->text;
+    bool anonymous = is_anonymous(path);
+    enum ct_binary_kind kind = starts_with(path, "[vdso") ? CT_BINARY_VDSO : CT_BINARY_USER;
+    char symbol_map[32];
+    if (anonymous && record->executable) {
+        snprintf(symbol_map, sizeof symbol_map, "/tmp/perf-%d.map", record->pid);
+        path = symbol_map;
+        kind = CT_BINARY_ANONYMOUS;
+    }
+    struct ct_binary_state *state = add_binary(replay, path, &record->build_id, kind, is_guest);
+    if (!state)
+        return false;
+    state->binary.has_code |= record->executable;
+    struct ct_mapping mapping = mapping_of(state, record->start, record->size);
+    if (!anonymous)
+        mapping.file_offset = kind == CT_BINARY_VDSO ? 0 : record->file_offset;
+    return ct_tasks_map(&replay->machine->tasks, moment, record->pid, &mapping, record->executable);
+}
+
+static bool add_mapping(struct replay *replay, const struct ct_record *record,
+                        const struct ct_side_band *body)
+{
+    unsigned cpumode = record->misc & CT_PERF_MISC_CPUMODE_MASK;
+    bool is_guest = ct_is_guest_mode(cpumode);
+    if (!is_kernel_mode(cpumode))
+        return ct_tasks_meet(&replay->machine->tasks, record->moment, body->pid, body->tid) &&
+               add_user_mapping(replay, record->moment, body, is_guest);
+    if (starts_with(body->text, "[kernel.kallsyms") || starts_with(body->text, "[guest.kernel"))
+        return add_kernel(replay, body, is_guest);
+    return add_module(replay, body, is_guest);
+}
+
+/* Code that the kernel made itself, such as a BPF program, counts as a module with one symbol. */
+static bool add_kernel_symbol(struct replay *replay, const struct ct_record *record)
+{
+    enum { UNREGISTER = 1 };
+    struct ct_cursor cursor = ct_cursor_over(record->bytes, record->size);
+    ct_take(&cursor, sizeof(struct ct_perf_record_header));
+    struct ct_side_band body = {.start = ct_take_u64(&cursor)};
+    body.size = ct_take_u32(&cursor);
+    ct_take(&cursor, sizeof(uint16_t)); /* its type */
+    uint16_t flags = ct_take_u16(&cursor);
+    body.text = (const char *)cursor.at;
+    if (flags & UNREGISTER || !memchr(cursor.at, 0, ct_cursor_left(&cursor)))
+        return true;
+    return add_module(replay, &body, false);
+}
+
+static bool replay_record(struct replay *replay, const struct ct_record *record)
+{
+    struct ct_tasks *tasks = &replay->machine->tasks;
+    struct ct_side_band body;
+    if (record->type == CT_PERF_RECORD_KSYMBOL)
+        return add_kernel_symbol(replay, record);
+    /* A thread's last AUX record comes after its switch out, so only a switch in changes who runs. */
+    if (record->type == CT_PERF_RECORD_SWITCH || record->type == CT_PERF_RECORD_SWITCH_CPU_WIDE)
+        return record->misc & CT_PERF_MISC_SWITCH_OUT ||
+               (ct_tasks_meet(tasks, record->moment, record->pid, record->tid) &&
+                ct_tasks_run(tasks, record->moment, record->cpu, record->tid));
+    if (!ct_record_side_band(record, &body))
+        return true;
+    switch (record->type) {
+    case CT_PERF_RECORD_MMAP:
+    case CT_PERF_RECORD_MMAP2:
+        return add_mapping(replay, record, &body);
+    case CT_PERF_RECORD_COMM:
+        return ct_tasks_rename(tasks, record->moment, &body);
+    case CT_PERF_RECORD_FORK:
+        return ct_tasks_fork(tasks, record->moment, &body, !(record->misc & CT_PERF_MISC_FORK_EXEC));
+    case CT_PERF_RECORD_ITRACE_START:
+        return ct_tasks_meet(tasks, record->moment, body.pid, body.tid) &&
+               ct_tasks_run(tasks, record->moment, record->cpu, body.tid);
+    default:
+        return ct_tasks_meet(tasks, record->moment, body.pid, body.tid);
+    }
+}
+
+/* Modules go in last, because old recordings give the kernel a size that covers them. */
+static bool map_kernel(struct replay *replay, bool is_guest)
+{
+    struct ct_machine *machine = replay->machine;
+    const struct ct_open_options *options = machine->binaries->options;
+    struct ct_mapping *kernel = &replay->kernels[is_guest];
+    bool has_kcore = !is_guest && replay->capture->kcore_dir;
+    bool was_given =
+        is_guest ? options->guest_vmlinux != NULL : options->vmlinux || options->kallsyms || has_kcore;
+    if (!kernel->binary && was_given && !add_kernel(replay, &(struct ct_side_band){.text = ""}, is_guest))
+        return false;
+    /* A kcore also holds code that no record describes. */
+    if (has_kcore || (!is_guest && options->kallsyms && ct_has_kcore(machine->binaries)))
+        *kernel =
+            mapping_of(ct_state_of(kernel->binary), CT_MIN(kernel->start, kernel_floor(replay)), UINT64_MAX);
+    if (!ct_space_map(&machine->spaces, machine->kernels[is_guest], kernel, true))
+        return false;
+    CT_EACH (module, replay->modules)
+        if (module->binary->is_guest == is_guest &&
+            !ct_space_map(&machine->spaces, machine->kernels[is_guest], module, true))
+            return false;
+    return true;
+}
+
+static bool replay_records(struct ct_machine *machine, const struct ct_capture *capture,
+                           struct ct_error *error)
+{
+    struct ct_records *records = ct_records_open(capture, CT_RECORDS_SIDE_BAND, error);
+    if (!records)
+        return false;
+    struct replay replay = {machine, capture, .ids = CT_TABLE(struct id_key, struct recorded_id)};
+    bool enough_memory = index_build_ids(&replay);
+    error->status = CT_OK;
+    for (const struct ct_record *record; enough_memory && (record = ct_records_next(records, error));)
+        enough_memory = replay_record(&replay, record);
+    enough_memory = enough_memory && map_kernel(&replay, false) && map_kernel(&replay, true);
+    ct_records_close(records);
+    ct_table_clear(&replay.ids);
+    free(replay.modules.items);
+    return enough_memory ? error->status == CT_OK : ct_fail_memory(error);
+}
+
+static bool build(struct ct_machine *machine, const struct ct_capture *capture, struct ct_notices *notices,
+                  struct ct_error *error)
+{
+    machine->binaries->bundle = capture->bundled_binaries;
+    machine->binaries->kcore_dir = capture->kcore_dir;
+    machine->binaries->machine =
+        capture->machine == EM_NONE && capture->layout.units.count ? EM_AARCH64 : capture->machine;
+    machine->kernels[0] = ct_space_create(&machine->spaces, NULL);
+    machine->kernels[1] = ct_space_create(&machine->spaces, NULL);
+    if (machine->spaces.failed || !ct_tasks_init(&machine->tasks, &machine->spaces, machine->kernels[0]))
+        return ct_fail_memory(error);
+    if (capture->container == CT_CONTAINER_PERF || capture->container == CT_CONTAINER_SIMPLEPERF)
+        return replay_records(machine, capture, error);
+    machine->unit_count = capture->layout.units.count;
+    machine->memories = ct_memory_spaces(capture, machine->binaries, &machine->spaces, notices, error);
+    return machine->memories;
+}
+
+struct ct_machine *ct_machine_create(const struct ct_capture *capture, const struct ct_open_options *options,
+                                     struct ct_notices *notices, struct ct_error *error)
+{
+    struct ct_machine *machine = calloc(1, sizeof *machine);
+    if (!machine) {
+        ct_fail_memory(error);
+        return NULL;
+    }
+    machine->binaries = ct_binaries_create(options, error);
+    if (machine->binaries && build(machine, capture, notices, error)) {
+        ct_spaces_finish(&machine->spaces);
+        return machine;
+    }
+    ct_machine_destroy(machine);
+    return NULL;
+}
+
+void ct_machine_destroy(struct ct_machine *machine)
+{
+    if (!machine)
+        return;
+    ct_tasks_clear(&machine->tasks);
+    ct_spaces_clear(&machine->spaces);
+    ct_binaries_destroy(machine->binaries);
+    free(machine->memories);
+    free(machine);
+}
+
+struct ct_thread_view ct_machine_thread(const struct ct_machine *machine, int32_t pid, int32_t tid,
+                                        uint64_t moment)
+{
+    struct ct_thread_view view = ct_tasks_thread(&machine->tasks, pid, tid, moment);
+    /* A snapshot has no processes. Its samples are named from the first core's memory. */
+    view.space = machine->unit_count ? machine->memories[0] : ct_space_twin(view.space);
+    return view;
+}
+
+int32_t ct_machine_running(const struct ct_machine *machine, int32_t cpu, uint64_t moment)
+{
+    return ct_tasks_running(&machine->tasks, cpu, moment);
+}
+
+const struct ct_space *ct_machine_kernel(const struct ct_machine *machine, bool guest)
+{
+    return machine->kernels[guest];
+}
+
+const struct ct_space *ct_machine_memory(const struct ct_machine *machine, int32_t unit, uint16_t view)
+{
+    if (unit < 0 || (size_t)unit >= machine->unit_count || !view)
+        return machine->kernels[0];
+    return machine->memories[(size_t)unit * CT_MEMORY_VIEWS + (size_t)__builtin_ctz(view)];
+}
+
+bool ct_machine_ran_out_of_memory(const struct ct_machine *machine)
+{
+    return machine->binaries->out_of_memory;
+}
+
+size_t ct_machine_binary_count(const struct ct_machine *machine)
+{
+    return machine->binaries->all.count;
+}
+
+struct ct_binary *ct_machine_binary(const struct ct_machine *machine, size_t number)
+{
+    return &machine->binaries->all.items[number]->binary;
+}

@@ -1,0 +1,61 @@
+/* The traced machine over time: its threads, and what each process had mapped. Once made, any thread may use
+ * it. Moments are those of ct_record. */
+#ifndef CT_MACHINE_MACHINE_H
+#define CT_MACHINE_MACHINE_H
+
+#include "capture/capture.h"
+
+struct ct_machine;
+
+/* A file that was mapped, whether or not it has been found. See image/binary.h. */
+struct ct_binary;
+
+/* An address space over a span of time in which no mapping replaces another. A user space finds kernel
+ * addresses too. Spaces and mappings live as long as the machine, so their pointers can serve as keys. */
+struct ct_space;
+
+struct ct_mapping {
+    uint64_t start, end, file_offset;
+    struct ct_binary *binary;
+    bool is_kernel;
+};
+
+struct ct_machine *ct_machine_create(const struct ct_capture *capture, const struct ct_open_options *options,
+                                     struct ct_notices *notices, struct ct_error *error);
+void ct_machine_destroy(struct ct_machine *machine);
+
+/* Whether some code or symbols seemed to be missing only because memory ran out while they were loaded. */
+bool ct_machine_ran_out_of_memory(const struct ct_machine *machine);
+
+/* A thread as it was at some moment. Every answer holds for moments in [since, until). */
+struct ct_thread_view {
+    int32_t pid, tid;
+    const char *comm;             /* printable and interned; NULL if unknown, where perf prints ":TID" */
+    const struct ct_space *space; /* never NULL */
+    uint64_t since, until;
+};
+
+/* PID is -1 when only the thread ID is known. */
+struct ct_thread_view ct_machine_thread(const struct ct_machine *machine, int32_t pid, int32_t tid,
+                                        uint64_t moment);
+
+/* The thread that the switch and ITRACE_START records put on CPU at MOMENT, or -1. */
+int32_t ct_machine_running(const struct ct_machine *machine, int32_t cpu, uint64_t moment);
+
+/* The host's kernel with its modules, or a guest's. Never NULL. */
+const struct ct_space *ct_machine_kernel(const struct ct_machine *machine, bool guest);
+
+/* For snapshots and bare buffers: the memory that one unit's core sees from VIEW, a ct_memory_view(). Views
+ * that see the same images get the same space. Never NULL. */
+const struct ct_space *ct_machine_memory(const struct ct_machine *machine, int32_t unit, uint16_t view);
+
+const struct ct_mapping *ct_space_find(const struct ct_space *space, uint64_t address);
+
+/* The code at ADDRESS and how many bytes of it follow, never past the mapping's end. The binary is found and
+ * checked on first use. NULL if it is missing or wrong, or has no bytes there. */
+const uint8_t *ct_mapping_code(const struct ct_mapping *mapping, uint64_t address, size_t *available);
+
+/* Adds a loss notice that says why BINARY's code is not available, and what to do. */
+void ct_binary_report_missing(struct ct_binary *binary, struct ct_notices *notices);
+
+#endif

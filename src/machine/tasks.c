@@ -1,0 +1,157 @@
+#include "machine/tasks.h"
+
+#include "base/text.h"
+
+/* What holds from one moment until the next span's. */
+struct span {
+    uint64_t since;
+    int32_t id; /* a thread's process, or a CPU's thread */
+    union {
+        const char *comm;       /* of a thread */
+        struct ct_space *space; /* of a process */
+    };
+};
+
+struct timeline {
+    int32_t key;
+    CT_VEC(struct span) spans;
+};
+
+static struct span *latest(const struct ct_table *timelines, int32_t key)
+{
+    struct timeline *timeline = ct_table_find(timelines, &key);
+    return timeline && timeline->spans.count ? &timeline->spans.items[timeline->spans.count - 1] : NULL;
+}
+
+static bool begin_span(struct ct_table *timelines, int32_t key, struct span span)
+{
+    struct timeline *timeline = ct_table_add(timelines, &key, NULL);
+    if (!timeline)
+        return false;
+    if (timeline->spans.count && timeline->spans.items[timeline->spans.count - 1].since >= span.since)
+        span.since = timeline->spans.items[--timeline->spans.count].since;
+    return CT_PUSH(timeline->spans, span);
+}
+
+/* The span that holds at MOMENT, or the first. VIEW's bounds are narrowed to it. */
+static const struct span *span_at(const struct ct_table *timelines, int32_t key, uint64_t moment,
+                                  struct ct_thread_view *view)
+{
+    const struct timeline *timeline = ct_table_find(timelines, &key);
+    if (!timeline)
+        return NULL;
+    const struct span *spans = timeline->spans.items;
+    size_t low = 0, high = timeline->spans.count;
+    while (high - low > 1) {
+        size_t middle = low + (high - low) / 2;
+        *(spans[middle].since <= moment ? &low : &high) = middle;
+    }
+    if (low)
+        view->since = CT_MAX(view->since, spans[low].since);
+    if (high < timeline->spans.count)
+        view->until = CT_MIN(view->until, spans[high].since);
+    return &spans[low];
+}
+
+bool ct_tasks_init(struct ct_tasks *tasks, struct ct_spaces *spaces, const struct ct_space *kernel)
+{
+    struct ct_table empty = CT_TABLE(int32_t, struct timeline);
+    *tasks = (struct ct_tasks){spaces, kernel, empty, empty, empty, .comms = {{0}}};
+    return ct_tasks_rename(tasks, 0, &(struct ct_side_band){.text = "swapper"});
+}
+
+static void clear_timelines(struct ct_table *timelines)
+{
+    for (size_t i = 0; i < timelines->count; i++)
+        free(((struct timeline *)ct_table_at(timelines, i))->spans.items);
+    ct_table_clear(timelines);
+}
+
+void ct_tasks_clear(struct ct_tasks *tasks)
+{
+    clear_timelines(&tasks->threads);
+    clear_timelines(&tasks->processes);
+    clear_timelines(&tasks->cpus);
+    ct_names_clear(&tasks->comms);
+}
+
+bool ct_tasks_meet(struct ct_tasks *tasks, uint64_t moment, int32_t pid, int32_t tid)
+{
+    if (pid < 0 || tid < 0 || latest(&tasks->threads, tid))
+        return true;
+    return begin_span(&tasks->threads, tid, (struct span){moment, pid, .comm = NULL});
+}
+
+static bool begin_space(struct ct_tasks *tasks, uint64_t moment, int32_t pid, struct ct_space *space)
+{
+    return space && begin_span(&tasks->processes, pid, (struct span){moment, pid, .space = space});
+}
+
+bool ct_tasks_rename(struct ct_tasks *tasks, uint64_t moment, const struct ct_side_band *comm)
+{
+    char text[256];
+    *(char *)mempcpy(text, comm->text, strnlen(comm->text, sizeof text - 1)) = '\0';
+    ct_make_printable(text);
+    const char *name = ct_names_add(&tasks->comms, text, strlen(text));
+    if (!name || !begin_span(&tasks->threads, comm->tid, (struct span){moment, comm->pid, .comm = name}))
+        return false;
+    struct span *process = comm->is_exec ? latest(&tasks->processes, comm->pid) : NULL;
+    return !process ||
+           begin_space(tasks, moment, comm->pid, ct_space_copy(tasks->spaces, process->space, true));
+}
+
+bool ct_tasks_fork(struct ct_tasks *tasks, uint64_t moment, const struct ct_side_band *fork,
+                   bool inherits_mappings)
+{
+    const struct span *parent = latest(&tasks->threads, fork->parent_tid);
+    const char *comm = parent && parent->id == fork->parent_pid ? parent->comm : NULL;
+    if (!begin_span(&tasks->threads, fork->tid, (struct span){moment, fork->pid, .comm = comm}))
+        return false;
+    if (fork->pid == fork->parent_pid || fork->pid != fork->tid)
+        return true;
+    struct span *process = inherits_mappings ? latest(&tasks->processes, fork->parent_pid) : NULL;
+    return begin_space(tasks, moment, fork->pid,
+                       process ? ct_space_copy(tasks->spaces, process->space, false)
+                               : ct_space_create(tasks->spaces, tasks->kernel));
+}
+
+bool ct_tasks_map(struct ct_tasks *tasks, uint64_t moment, int32_t pid, const struct ct_mapping *mapping,
+                  bool executable)
+{
+    struct span *process = latest(&tasks->processes, pid);
+    struct ct_space *space = process ? process->space : NULL;
+    if (!process || (process->since < moment && ct_space_conflicts(space, mapping, executable))) {
+        space = process ? ct_space_copy(tasks->spaces, space, false)
+                        : ct_space_create(tasks->spaces, tasks->kernel);
+        if (!begin_space(tasks, moment, pid, space))
+            return false;
+    }
+    return ct_space_map(tasks->spaces, space, mapping, executable);
+}
+
+bool ct_tasks_run(struct ct_tasks *tasks, uint64_t moment, int32_t cpu, int32_t tid)
+{
+    const struct span *last = latest(&tasks->cpus, cpu);
+    return (last && last->id == tid) ||
+           begin_span(&tasks->cpus, cpu, (struct span){.since = moment, .id = tid});
+}
+
+struct ct_thread_view ct_tasks_thread(const struct ct_tasks *tasks, int32_t pid, int32_t tid, uint64_t moment)
+{
+    struct ct_thread_view view = {.pid = pid, .tid = tid, .until = UINT64_MAX};
+    const struct span *thread = span_at(&tasks->threads, tid, moment, &view);
+    if (thread) {
+        view.comm = thread->comm;
+        view.pid = pid < 0 ? thread->id : pid;
+    }
+    const struct span *process = span_at(&tasks->processes, view.pid < 0 ? tid : view.pid, moment, &view);
+    view.space = process ? process->space : tasks->kernel;
+    return view;
+}
+
+int32_t ct_tasks_running(const struct ct_tasks *tasks, int32_t cpu, uint64_t moment)
+{
+    struct ct_thread_view bounds = {0};
+    const struct span *span = span_at(&tasks->cpus, cpu, moment, &bounds);
+    return span && span->since <= moment ? span->id : -1;
+}

@@ -1,0 +1,32 @@
+/* Threads, processes and CPUs over time. Changes are made in order of moment. What is first known of a thread
+ * or process also holds before that moment, because trace is timed less exactly than records are. */
+#ifndef CT_MACHINE_TASKS_H
+#define CT_MACHINE_TASKS_H
+
+#include "machine/space.h"
+
+struct ct_tasks {
+    struct ct_spaces *spaces;
+    const struct ct_space *kernel;
+    struct ct_table threads, processes, cpus;
+    struct ct_names comms;
+};
+
+/* Those that return bool return false when memory runs out. */
+bool ct_tasks_init(struct ct_tasks *tasks, struct ct_spaces *spaces, const struct ct_space *kernel);
+void ct_tasks_clear(struct ct_tasks *tasks);
+
+/* Notes that TID belongs to PID. */
+bool ct_tasks_meet(struct ct_tasks *tasks, uint64_t moment, int32_t pid, int32_t tid);
+bool ct_tasks_rename(struct ct_tasks *tasks, uint64_t moment, const struct ct_side_band *comm);
+bool ct_tasks_fork(struct ct_tasks *tasks, uint64_t moment, const struct ct_side_band *fork,
+                   bool inherits_mappings);
+bool ct_tasks_map(struct ct_tasks *tasks, uint64_t moment, int32_t pid, const struct ct_mapping *mapping,
+                  bool executable);
+bool ct_tasks_run(struct ct_tasks *tasks, uint64_t moment, int32_t cpu, int32_t tid);
+
+struct ct_thread_view ct_tasks_thread(const struct ct_tasks *tasks, int32_t pid, int32_t tid,
+                                      uint64_t moment);
+int32_t ct_tasks_running(const struct ct_tasks *tasks, int32_t cpu, uint64_t moment);
+
+#endif

@@ -1,0 +1,29 @@
+/* ETMv3 and PTM, decoded by libopencsd. One decoder takes one unit's bytes, in order and without frames. */
+#ifndef CT_PROTOCOL_ETM3_LEGACY_H
+#define CT_PROTOCOL_ETM3_LEGACY_H
+
+#include "flow/recorder.h"
+
+struct ct_legacy;
+
+/* Without libopencsd it fails, saying what to install. */
+struct ct_legacy *ct_legacy_create(const struct ct_trace_unit *unit, struct ct_error *error);
+void ct_legacy_destroy(struct ct_legacy *legacy);
+
+/* Passes what BYTES complete to RECORDER. With LAST it also drains the decoder, and resets it for another
+ * fragment. Damaged trace is a gap, not a failure. */
+bool ct_legacy_decode(struct ct_legacy *legacy, struct ct_recorder *recorder, const uint8_t *bytes,
+                      size_t size, bool last, struct ct_error *error);
+
+/* Takes the text of a packet that starts at POSITION among the bytes given so far. */
+struct ct_legacy_lister {
+    void (*take)(void *context, uint32_t position, const char *text);
+    void *context;
+};
+
+/* Makes a decoder that only lists packets, and feeds one. */
+struct ct_legacy *ct_legacy_create_lister(const struct ct_trace_unit *unit, struct ct_legacy_lister lister,
+                                          struct ct_error *error);
+void ct_legacy_list(struct ct_legacy *legacy, const uint8_t *bytes, uint32_t size, bool last);
+
+#endif

@@ -1,0 +1,136 @@
+/* ETMv4 and ETE packets, one at a time. */
+#ifndef CT_PROTOCOL_ETM4_PACKET_H
+#define CT_PROTOCOL_ETM4_PACKET_H
+
+#include "base/cursor.h"
+#include "capture/trace_layout.h"
+
+enum ct_packet_kind {
+    CT_PACKET_BAD,        /* reserved or malformed; its size is 1 */
+    CT_PACKET_INCOMPLETE, /* the bytes end inside it; its size is all of them */
+    CT_PACKET_PADDING,    /* zeros beyond the eleven that an A-sync needs */
+    CT_PACKET_ASYNC,
+    CT_PACKET_DISCARD,
+    CT_PACKET_OVERFLOW,
+    CT_PACKET_TRACE_INFO, /* `count` is the speculation depth */
+    CT_PACKET_TRACE_ON,
+    CT_PACKET_TIMESTAMP, /* `value` is the whole timestamp */
+    CT_PACKET_TIMESTAMP_MARKER,
+    CT_PACKET_EXCEPTION, /* `count` is its type; the next address packet gives the return address */
+    CT_PACKET_RESET,     /* ETE's exceptions without an address */
+    CT_PACKET_TRANSACTION_FAILURE,
+    CT_PACKET_EXCEPTION_RETURN,
+    CT_PACKET_FUNCTION_RETURN,
+    CT_PACKET_TRANSACTION_START,
+    CT_PACKET_TRANSACTION_COMMIT,
+    CT_PACKET_INSTRUMENTATION, /* `value` */
+    CT_PACKET_CYCLE_COUNT,     /* `value` cycles, 0 if unknown; it commits `count` elements */
+    CT_PACKET_COMMIT,          /* `count` elements */
+    CT_PACKET_CANCEL,          /* `atoms` first, then it cancels `count` elements, then `mispredict` */
+    CT_PACKET_IGNORE,
+    CT_PACKET_EVENT, /* `count` has a bit for each */
+    CT_PACKET_CONTEXT,
+    CT_PACKET_ADDRESS, /* perhaps with a context */
+    CT_PACKET_SOURCE_ADDRESS,
+    CT_PACKET_Q, /* `count` instructions, perhaps with an address */
+    CT_PACKET_ATOMS,
+};
+
+enum { CT_PACKET_MAX_SIZE = 32, CT_ASYNC_SIZE = 12, CT_COMMIT_HEADER = 0x2d, CT_FIRST_ATOM_HEADER = 0xc0 };
+
+/* The most elements that may wait to be committed. Real cores have a few dozen. */
+enum { CT_MAX_WAITING = 1 << 16 };
+
+/* The bits of a context's information byte. */
+enum {
+    CT_CONTEXT_EL = 0x03,
+    CT_CONTEXT_NSE = 0x08,
+    CT_CONTEXT_AARCH64 = 0x10,
+    CT_CONTEXT_NS = 0x20,
+    CT_CONTEXT_HAS_VMID = 0x40,
+    CT_CONTEXT_HAS_ID = 0x80,
+};
+
+struct ct_context {
+    uint32_t information, vmid, id;
+};
+
+/* Atoms are a bit each, 1 for E, oldest lowest, with one more 1 above the newest. */
+enum { CT_NO_ATOMS = 1 };
+
+static inline unsigned ct_atom_count(uint64_t atoms)
+{
+    return 63U - (unsigned)__builtin_clzll(atoms);
+}
+
+/* By header. 0 stands for no packet. */
+extern const struct ct_atom_bits {
+    uint32_t bits, count;
+} ct_header_atoms[256];
+
+static inline uint32_t ct_packet_atoms(uint8_t header)
+{
+    return ct_header_atoms[header].bits | 1U << ct_header_atoms[header].count;
+}
+
+/* In an address, bit 0 is set for instruction set 1, which is T32. */
+struct ct_packet {
+    uint64_t value; /* or the address */
+    uint32_t atoms, count;
+    struct ct_context context;
+    uint8_t kind, size;
+    bool has_address, has_context, mispredict;
+    bool at_target; /* an exception's address is also the target of the branch before it */
+};
+
+bool ct_packets_agree(const struct ct_packet *a, const struct ct_packet *b);
+
+/* What a trace unit's registers say about its packets. */
+struct ct_packet_format {
+    uint8_t kinds[256]; /* by header */
+    uint8_t version;    /* 0x40 for ETMv4.0, 0x50 for ETE */
+    uint8_t vmid_size, id_size;
+    bool cycle_counts_commit;
+    uint32_t max_speculation;
+};
+
+void ct_packet_format_init(struct ct_packet_format *format, const struct ct_trace_unit *unit);
+
+/* What packets are compressed against. It starts zeroed. */
+struct ct_packet_history {
+    uint64_t addresses[3];
+    uint64_t timestamp, cycle_threshold;
+};
+
+/* Reads the packet at BYTES, of which SIZE are trace, at least one. CT_PACKET_MAX_SIZE must be readable. */
+void ct_packet_read(const struct ct_packet_format *format, struct ct_packet_history *history,
+                    const uint8_t *bytes, size_t size, struct ct_packet *packet);
+
+/* The offset of the first whole A-sync in BYTES, or SIZE. */
+size_t ct_find_async(const uint8_t *bytes, size_t size);
+
+/* How many of the bytes are not padding, for which sinks use zeros or Ignore packets. */
+size_t ct_count_unpadded(const uint8_t *bytes, size_t size);
+
+/* How an address is packed, as masks and factors, so that all forms unpack without a jump. */
+struct ct_address_form {
+    uint64_t kept;        /* the bits that come from history */
+    uint64_t whole;       /* the payload bits that stay where they are */
+    uint32_t second_byte; /* the mask of that byte, which moves, as the first does */
+    uint32_t set;
+    uint16_t first_factor, second_factor;
+    uint16_t recalled, is_address;
+};
+
+/* By a target address packet's size and the low two bits of its header. Those of size 0 give address 0. */
+extern const struct ct_address_form ct_address_forms[10][4];
+
+static inline uint64_t ct_address_unpack(const struct ct_address_form *form, uint64_t payload,
+                                         uint64_t earlier)
+{
+    uint32_t low = ((uint32_t)payload & 0x7f) * form->first_factor |
+                   ((uint32_t)payload & form->second_byte) * form->second_factor;
+    return (earlier & form->kept) | ((low | form->set) | (payload & form->whole));
+}
+
+#endif
