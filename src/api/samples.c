@@ -12,7 +12,7 @@ struct batcher {
     struct ct_filter *filter;
     ct_sample_visitor *visit;
     void *context;
-    const struct ct_event *branch_event;
+    const struct ct_perf_event *branch_event;
     struct ct_thread_view thread; /* of the latest sample */
     int32_t pid, tid;
     bool thread_passes;

@@ -56,19 +56,19 @@ struct ct_stream *ct_container_add_stream(struct ct_container_state *self, enum 
     return stream;
 }
 
-bool ct_container_add_fragment(struct ct_container_state *self, struct ct_fragment fragment)
+bool ct_container_add_buffer(struct ct_container_state *self, struct ct_buffer buffer)
 {
-    fragment.first_extent = (uint32_t)self->extents.count;
-    return CT_PUSH(self->capture.layout.fragments, fragment);
+    buffer.first_extent = (uint32_t)self->extents.count;
+    return CT_PUSH(self->capture.layout.buffers, buffer);
 }
 
-bool ct_container_extend_fragment(struct ct_container_state *self, struct ct_span extent)
+bool ct_container_extend_buffer(struct ct_container_state *self, struct ct_span extent)
 {
     struct ct_trace_layout *layout = &self->capture.layout;
-    struct ct_fragment *fragment = &layout->fragments.items[layout->fragments.count - 1];
-    if (fragment->size == 0)
-        fragment->file_offset = ct_location_offset(extent.location);
-    fragment->size += extent.size;
+    struct ct_buffer *buffer = &layout->buffers.items[layout->buffers.count - 1];
+    if (buffer->size == 0)
+        buffer->file_offset = ct_location_offset(extent.location);
+    buffer->size += extent.size;
     layout->trace_bytes += extent.size;
     return CT_PUSH(self->extents, extent);
 }
@@ -203,7 +203,7 @@ void ct_capture_close(struct ct_capture *capture)
     free(capture->images.items);
     free(capture->layout.units.items);
     free(capture->layout.streams.items);
-    free(capture->layout.fragments.items);
+    free(capture->layout.buffers.items);
     free(self->members.items);
     free(self->extents.items);
     ct_names_clear(&self->names);
@@ -211,13 +211,13 @@ void ct_capture_close(struct ct_capture *capture)
     free(self);
 }
 
-bool ct_fragment_read(const struct ct_capture *capture, const struct ct_fragment *fragment, uint64_t offset,
-                      void *bytes, size_t size, struct ct_error *error)
+bool ct_buffer_read(const struct ct_capture *capture, const struct ct_buffer *buffer, uint64_t offset,
+                    void *bytes, size_t size, struct ct_error *error)
 {
     const struct ct_container_state *self = ct_container_of(capture);
-    if (offset > fragment->size || size > fragment->size - offset)
+    if (offset > buffer->size || size > buffer->size - offset)
         return ct_fail(error, CT_ERROR_USAGE, "cannot read past the end of a trace buffer");
-    for (const struct ct_span *extent = &self->extents.items[fragment->first_extent]; size > 0; extent++) {
+    for (const struct ct_span *extent = &self->extents.items[buffer->first_extent]; size > 0; extent++) {
         uint64_t skip = CT_MIN(offset, extent->size);
         size_t part = CT_MIN(size, extent->size - skip);
         if (!ct_store_read(&self->store, extent->location + skip, bytes, part, error))

@@ -11,7 +11,7 @@
 
 enum ct_container { CT_CONTAINER_PERF, CT_CONTAINER_SIMPLEPERF, CT_CONTAINER_SNAPSHOT, CT_CONTAINER_RAW };
 
-struct ct_event {
+struct ct_perf_event {
     struct ct_perf_attr attr;
     const char *name; /* as perf prints it; printable */
     const uint64_t *ids;
@@ -23,7 +23,7 @@ enum { CT_GENERIC_NAME_SIZE = 48 };
 
 /* The name that perf gives an event that has none: what it counts, and letters for where. Returns its length.
  */
-size_t ct_event_generic_name(const struct ct_event *event, char name[CT_GENERIC_NAME_SIZE]);
+size_t ct_perf_event_name(const struct ct_perf_event *event, char name[CT_GENERIC_NAME_SIZE]);
 
 struct ct_build_id {
     uint8_t size; /* 0 if there is none */
@@ -70,7 +70,7 @@ struct ct_capture {
     /* These paths, and those of the images, may lead into an archive: see capture/archive/bundle.h. */
     const char *bundled_binaries; /* a build-id cache that came with the capture, or NULL */
     const char *kcore_dir;        /* or NULL */
-    CT_VEC(struct ct_event) events;
+    CT_VEC(struct ct_perf_event) events;
     ct_recorded_binaries binaries;
     CT_VEC(struct ct_memory_image) images;
     struct ct_trace_layout layout;
@@ -84,9 +84,9 @@ struct ct_capture *ct_capture_open_memory(const void *bytes, size_t size,
                                           struct ct_error *error);
 void ct_capture_close(struct ct_capture *capture);
 
-/* Copies SIZE of a fragment's bytes from OFFSET on. Any thread may call it. */
-bool ct_fragment_read(const struct ct_capture *capture, const struct ct_fragment *fragment, uint64_t offset,
-                      void *bytes, size_t size, struct ct_error *error);
+/* Copies SIZE of a buffer's bytes from OFFSET on. Any thread may call it. */
+bool ct_buffer_read(const struct ct_capture *capture, const struct ct_buffer *buffer, uint64_t offset,
+                    void *bytes, size_t size, struct ct_error *error);
 
 /* The stream that decodes the AUX payload of SAMPLE, or -1 if its CPU has no trace unit. Frames are told from
  * raw trace by their bytes, and end with the payload: *SKIP is how many bytes come before the first whole
@@ -110,8 +110,8 @@ struct ct_record {
      * in the file, from 1. A record without a time among timed ones takes that of the record before it, but
      * one that perf made up to describe what already existed has moment 0. */
     uint64_t moment;
-    int32_t pid, tid, cpu;        /* of its sample or sample ID; -1 if unknown */
-    const struct ct_event *event; /* NULL if unknown */
+    int32_t pid, tid, cpu;             /* of its sample or sample ID; -1 if unknown */
+    const struct ct_perf_event *event; /* NULL if unknown */
 };
 
 enum ct_record_selection {

@@ -18,7 +18,7 @@ struct ct_container_state {
     struct ct_names names;
     const char *folder; /* or NULL if the capture is one file */
     CT_VEC(struct ct_member) members;
-    ct_spans extents; /* each fragment's, one after another */
+    ct_spans extents; /* each buffer's, one after another */
     struct ct_perf_file perf;
 };
 
@@ -39,9 +39,9 @@ bool ct_container_open_member(struct ct_container_state *self, const char *name,
 /* A stream with no units yet; NULL when memory runs out. */
 struct ct_stream *ct_container_add_stream(struct ct_container_state *self, enum ct_framing framing);
 
-/* Starts an empty fragment, and adds bytes to the newest one. Both return false when memory runs out. */
-bool ct_container_add_fragment(struct ct_container_state *self, struct ct_fragment fragment);
-bool ct_container_extend_fragment(struct ct_container_state *self, struct ct_span extent);
+/* Starts an empty buffer, and adds bytes to the newest one. Both return false when memory runs out. */
+bool ct_container_add_buffer(struct ct_container_state *self, struct ct_buffer buffer);
+bool ct_container_extend_buffer(struct ct_container_state *self, struct ct_span extent);
 
 static inline bool ct_is_trace_id(uint64_t id)
 {

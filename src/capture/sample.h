@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-struct ct_event;
+struct ct_perf_event;
 struct ct_record;
 struct ct_space;
 
@@ -19,7 +19,7 @@ static inline bool ct_is_guest_mode(unsigned cpumode)
 }
 
 struct ct_sample {
-    const struct ct_event *event;
+    const struct ct_perf_event *event;
     const struct ct_record *record; /* NULL if it was synthesized */
     const struct ct_space *space;   /* set by the analysis; finds user and kernel addresses alike */
     uint64_t ip, addr, period, id;

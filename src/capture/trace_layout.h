@@ -42,7 +42,7 @@ enum ct_framing {
 
 enum { CT_TRACE_IDS = 128, CT_FRAME_SIZE = 16, CT_NO_UNIT = -1 };
 
-/* A sequence of fragments from one sink, in the order they were written. */
+/* A sequence of buffers from one sink, in the order they were written. */
 struct ct_stream {
     enum ct_framing framing;
     int32_t raw_unit;                 /* for raw trace, an index into the units */
@@ -50,10 +50,10 @@ struct ct_stream {
 };
 
 /* Trace that is decoded from a reset decoder: one AUX record's bytes, or one snapshot buffer. */
-struct ct_fragment {
+struct ct_buffer {
     uint64_t size;
     uint64_t file_offset; /* of its first byte, for messages and dumps */
-    uint64_t moment;      /* of its AUX record, which is written when the fragment ends */
+    uint64_t moment;      /* of its AUX record, which is written when the buffer ends */
     uint64_t time;        /* of its AUX record, or 0 */
     uint32_t stream;
     int32_t cpu, pid, tid; /* from its AUX record or its buffer; -1 if unknown */
@@ -65,7 +65,7 @@ struct ct_fragment {
 struct ct_trace_layout {
     CT_VEC(struct ct_trace_unit) units;
     CT_VEC(struct ct_stream) streams;
-    CT_VEC(struct ct_fragment) fragments; /* none is empty; in order of moment, then as in the file */
+    CT_VEC(struct ct_buffer) buffers; /* none is empty; in order of moment, then as in the file */
     uint64_t trace_bytes;
     bool per_thread; /* buffers belong to threads, not CPUs */
 };

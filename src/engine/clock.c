@@ -11,11 +11,11 @@ void ct_clock_timestamp(struct ct_clock *clock, uint64_t time)
     clock->has_timestamp = true;
 }
 
-void ct_clock_pause(struct ct_clock *clock, bool new_fragment)
+void ct_clock_pause(struct ct_clock *clock, bool new_buffer)
 {
-    clock->is_set &= clock->paused && !new_fragment;
+    clock->is_set &= clock->paused && !new_buffer;
     clock->paused = true;
-    clock->has_timestamp &= !new_fragment;
+    clock->has_timestamp &= !new_buffer;
 }
 
 void ct_clock_hold(struct ct_clock *clock)
@@ -75,7 +75,7 @@ static bool set(struct ct_clock *clock, struct ct_pipeline *pipeline, struct ct_
 {
     struct ct_chunk *chunk = lane->first;
     clock->from = clock->until =
-        clock->has_timestamp ? clock->time : CT_MAX(chunk->fragment->time, clock->time);
+        clock->has_timestamp ? clock->time : CT_MAX(chunk->buffer->time, clock->time);
     clock->instructions = clock->elapsed = 0;
     clock->is_set = true;
     struct search search = {.instructions = -at->instructions};

@@ -20,11 +20,11 @@ struct ct_clock {
     uint64_t instructions, elapsed; /* from `from` to `until`, and so far */
     bool is_set;                    /* those hold, up to the next timestamp or pause */
     bool paused;                    /* since the last timestamp */
-    bool has_timestamp;             /* in this fragment */
+    bool has_timestamp;             /* in this buffer */
 };
 
 void ct_clock_timestamp(struct ct_clock *clock, uint64_t time);
-void ct_clock_pause(struct ct_clock *clock, bool new_fragment);
+void ct_clock_pause(struct ct_clock *clock, bool new_buffer);
 
 /* Trace stops here, so what comes later says nothing about the time. */
 void ct_clock_hold(struct ct_clock *clock);

@@ -1,24 +1,23 @@
 #include "engine/piece.h"
 
-static const struct ct_stream *stream_of(const struct ct_decoding *decoding,
-                                         const struct ct_fragment *fragment)
+static const struct ct_stream *stream_of(const struct ct_decoding *decoding, const struct ct_buffer *buffer)
 {
-    return &decoding->settings.capture->layout.streams.items[fragment->stream];
+    return &decoding->settings.capture->layout.streams.items[buffer->stream];
 }
 
 const struct ct_trace_unit *ct_unit_of_source(const struct ct_decoding *decoding,
-                                              const struct ct_fragment *fragment, unsigned id)
+                                              const struct ct_buffer *buffer, unsigned id)
 {
-    const struct ct_stream *stream = stream_of(decoding, fragment);
+    const struct ct_stream *stream = stream_of(decoding, buffer);
     int32_t unit = stream->framing == CT_FRAMING_RAW ? stream->raw_unit : stream->unit_by_id[id];
     return unit == CT_NO_UNIT ? NULL : &decoding->settings.capture->layout.units.items[unit];
 }
 
-static bool read_bytes(const struct ct_decoding *decoding, const struct ct_fragment *fragment,
-                       uint64_t offset, uint8_t *bytes, size_t size, struct ct_error *error)
+static bool read_bytes(const struct ct_decoding *decoding, const struct ct_buffer *buffer, uint64_t offset,
+                       uint8_t *bytes, size_t size, struct ct_error *error)
 {
     if (!decoding->payload)
-        return ct_fragment_read(decoding->settings.capture, fragment, offset, bytes, size, error);
+        return ct_buffer_read(decoding->settings.capture, buffer, offset, bytes, size, error);
     memcpy(bytes, decoding->payload + offset, size);
     return true;
 }
@@ -27,17 +26,17 @@ bool ct_piece_read(const struct ct_decoding *decoding, struct ct_worker *worker,
                    struct ct_error *error)
 {
     ct_sources_empty(&piece->sources);
-    if (stream_of(decoding, piece->fragment)->framing != CT_FRAMING_RAW) {
+    if (stream_of(decoding, piece->buffer)->framing != CT_FRAMING_RAW) {
         if (!CT_RESERVE(worker->frames, CT_FRAME_SIZE + piece->size))
             return ct_fail_memory(error);
-        return read_bytes(decoding, piece->fragment, piece->offset, worker->frames.items + CT_FRAME_SIZE,
+        return read_bytes(decoding, piece->buffer, piece->offset, worker->frames.items + CT_FRAME_SIZE,
                           piece->size, error);
     }
     struct ct_source_bytes *source = ct_sources_reserve(&piece->sources, 0, piece->size);
     if (!source)
         return ct_fail_memory(error);
     source->size = piece->size;
-    return read_bytes(decoding, piece->fragment, piece->offset, source->bytes, piece->size, error);
+    return read_bytes(decoding, piece->buffer, piece->offset, source->bytes, piece->size, error);
 }
 
 struct ct_etm4 ct_piece_decoder(const struct ct_decoding *decoding, struct ct_worker *worker,
@@ -45,10 +44,10 @@ struct ct_etm4 ct_piece_decoder(const struct ct_decoding *decoding, struct ct_wo
                                 struct ct_track *track, struct ct_recorder *recorder)
 {
     const struct ct_source_bytes *source = &piece->sources.by_id[id];
-    const struct ct_trace_unit *unit = ct_unit_of_source(decoding, piece->fragment, id);
+    const struct ct_trace_unit *unit = ct_unit_of_source(decoding, piece->buffer, id);
     *recorder = (struct ct_recorder){
         .settings = &decoding->settings,
-        .fragment = piece->fragment,
+        .buffer = piece->buffer,
         .unit = unit,
         .core = &state->flow.core,
         .graph = &worker->graph,
@@ -71,14 +70,14 @@ static uint8_t guess_first_id(const struct ct_decoding *decoding, const struct c
     uint64_t offsets[] = {piece->offset - size, 0};
     struct ct_error ignored;
     for (size_t i = 0; i < CT_LENGTH(offsets) && size && id == CT_UNKNOWN_SOURCE; i++)
-        if (read_bytes(decoding, piece->fragment, offsets[i], frames, size, &ignored))
+        if (read_bytes(decoding, piece->buffer, offsets[i], frames, size, &ignored))
             id = ct_frames_last_id(frames, size);
     return id;
 }
 
 static bool split_ahead(const struct ct_decoding *decoding, struct ct_worker *worker, struct ct_piece *piece)
 {
-    enum ct_framing framing = stream_of(decoding, piece->fragment)->framing;
+    enum ct_framing framing = stream_of(decoding, piece->buffer)->framing;
     struct ct_error ignored;
     piece->first_id = piece->last_id = CT_UNKNOWN_SOURCE;
     if (framing == CT_FRAMING_TPIU || !ct_piece_read(decoding, worker, piece, &ignored))
@@ -117,7 +116,7 @@ void ct_piece_decode_ahead(const struct ct_decoding *decoding, struct ct_worker 
     piece->is_split = split_ahead(decoding, worker, piece);
     for (unsigned id = 0; piece->is_split && (id = ct_sources_next(&piece->sources, id)) < CT_TRACE_IDS;
          id++) {
-        const struct ct_trace_unit *unit = ct_unit_of_source(decoding, piece->fragment, id);
+        const struct ct_trace_unit *unit = ct_unit_of_source(decoding, piece->buffer, id);
         if (!unit || unit->protocol < CT_PROTOCOL_ETM4)
             continue;
         if (piece->lead_count == piece->leads.count && !CT_PUSH(piece->leads, (struct ct_lead){0}))

@@ -1,4 +1,4 @@
-/* A piece of a fragment: the unit of work. A thread can decode one ahead of its turn, from the first point
+/* A piece of a buffer: the unit of work. A thread can decode one ahead of its turn, from the first point
  * after a sync where the decoder's state no longer depends on what came before. */
 #ifndef CT_ENGINE_PIECE_H
 #define CT_ENGINE_PIECE_H
@@ -10,7 +10,7 @@
 /* A track on its way from a decoder to the reader of its lane. */
 struct ct_chunk {
     struct ct_chunk *next;
-    const struct ct_fragment *fragment;
+    const struct ct_buffer *buffer;
     uint64_t number;   /* in the order that chunks were delivered */
     uint64_t position; /* how many bytes its feed had delivered before its piece */
     struct ct_track track;
@@ -27,7 +27,7 @@ struct ct_lead {
 struct ct_piece {
     struct ct_task task;
     struct ct_piece *next;
-    const struct ct_fragment *fragment;
+    const struct ct_buffer *buffer;
     uint64_t offset;
     size_t size;
     struct ct_sources sources; /* raw trace is source 0 */
@@ -52,12 +52,12 @@ struct ct_decoding {
 
 static inline bool ct_piece_is_last(const struct ct_piece *piece)
 {
-    return piece->offset + piece->size == piece->fragment->size;
+    return piece->offset + piece->size == piece->buffer->size;
 }
 
-/* The unit that source ID of a fragment's stream comes from, or NULL. */
+/* The unit that source ID of a buffer's stream comes from, or NULL. */
 const struct ct_trace_unit *ct_unit_of_source(const struct ct_decoding *decoding,
-                                              const struct ct_fragment *fragment, unsigned id);
+                                              const struct ct_buffer *buffer, unsigned id);
 
 /* Reads raw trace into the piece's sources, and frames into the worker's buffer, after room for one more. */
 bool ct_piece_read(const struct ct_decoding *decoding, struct ct_worker *worker, struct ct_piece *piece,

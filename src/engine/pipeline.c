@@ -72,7 +72,7 @@ void ct_pipeline_close(struct ct_pipeline *pipeline)
     ct_pool_destroy(pipeline->pool);
     CT_EACH (feed, pipeline->feeds) {
         free_pieces(feed->first);
-        free(feed->fragments.items);
+        free(feed->buffers.items);
         free(feed->open_lanes.items);
     }
     CT_EACH (lane, pipeline->lanes) {
@@ -104,12 +104,12 @@ static struct ct_piece *cut_piece(struct ct_pipeline *pipeline, struct ct_feed *
         return NULL;
     pipeline->spare_pieces = piece->next;
     piece->next = NULL;
-    piece->fragment = feed->fragments.items[feed->next_fragment];
+    piece->buffer = feed->buffers.items[feed->next_buffer];
     piece->offset = feed->next_offset;
-    piece->size = (size_t)CT_MIN(piece->fragment->size - piece->offset, pipeline->piece_size);
+    piece->size = (size_t)CT_MIN(piece->buffer->size - piece->offset, pipeline->piece_size);
     piece->is_split = false;
     piece->lead_count = 0;
-    feed->next_fragment += ct_piece_is_last(piece);
+    feed->next_buffer += ct_piece_is_last(piece);
     feed->next_offset = ct_piece_is_last(piece) ? 0 : piece->offset + piece->size;
     *(feed->first ? &feed->last->next : &feed->first) = piece;
     feed->last = piece;
@@ -124,7 +124,7 @@ static size_t cost_ahead(const struct ct_pipeline *pipeline, const struct ct_pie
 
 bool ct_feed_run_ahead(struct ct_pipeline *pipeline, struct ct_feed *feed, struct ct_error *error)
 {
-    while (feed->bytes_ahead < pipeline->bytes_ahead && feed->next_fragment < feed->fragments.count) {
+    while (feed->bytes_ahead < pipeline->bytes_ahead && feed->next_buffer < feed->buffers.count) {
         struct ct_piece *later = cut_piece(pipeline, feed);
         if (!later)
             return ct_fail_memory(error);

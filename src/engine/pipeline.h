@@ -1,4 +1,4 @@
-/* Turns fragments into each lane's chunks, in order. Feeds cut pieces and offer them to threads; when a
+/* Turns buffers into each lane's chunks, in order. Feeds cut pieces and offer them to threads; when a
  * piece's turn comes, the caller's thread joins it to the one before. */
 #ifndef CT_ENGINE_PIPELINE_H
 #define CT_ENGINE_PIPELINE_H
@@ -10,7 +10,7 @@
 struct ct_lane {
     uint32_t number;
     uint8_t id;
-    bool in_fragment;
+    bool in_buffer;
     struct ct_feed *feed;
     struct ct_etm4_state etm4; /* a legacy decoder uses only its core state */
     struct ct_legacy *legacy;
@@ -20,15 +20,15 @@ struct ct_lane {
 
 /* Fragments that are delivered one after another. */
 struct ct_feed {
-    CT_VEC(const struct ct_fragment *) fragments;
-    size_t next_fragment; /* with `next_offset`, where the next piece will be cut */
+    CT_VEC(const struct ct_buffer *) buffers;
+    size_t next_buffer; /* with `next_offset`, where the next piece will be cut */
     uint64_t next_offset;
     struct ct_piece *first, *last; /* cut, and not yet delivered */
     size_t bytes_ahead;
     uint64_t bytes_delivered;
     uint8_t id; /* the current source */
     struct ct_port port;
-    CT_VEC(struct ct_lane *) open_lanes; /* those of the present fragment */
+    CT_VEC(struct ct_lane *) open_lanes; /* those of the present buffer */
 };
 
 struct ct_pipeline {
@@ -46,7 +46,7 @@ struct ct_pipeline {
     uint64_t chunk_count, bytes_delivered, undecoded_bytes;
 };
 
-/* With BY_STREAM each stream has a feed; otherwise there is one. They start without fragments. Close the
+/* With BY_STREAM each stream has a feed; otherwise there is one. They start without buffers. Close the
  * pipeline even if this fails. */
 bool ct_pipeline_open(struct ct_pipeline *pipeline, const struct ct_decode_settings *settings, unsigned jobs,
                       bool by_stream, struct ct_error *error);
@@ -54,7 +54,7 @@ void ct_pipeline_close(struct ct_pipeline *pipeline);
 
 static inline bool ct_feed_is_done(const struct ct_feed *feed)
 {
-    return !feed->first && feed->next_fragment == feed->fragments.count;
+    return !feed->first && feed->next_buffer == feed->buffers.count;
 }
 
 /* Offers a feed's next pieces to other threads. Advancing it does so too. */

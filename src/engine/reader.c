@@ -3,14 +3,14 @@
 static bool stamp(struct ct_reading *reading, struct ct_reader *reader, enum ct_slice_kind kind,
                   struct ct_error *error)
 {
-    const struct ct_fragment *fragment = reader->lane->first->fragment;
+    const struct ct_buffer *buffer = reader->lane->first->buffer;
     struct ct_slice *slice = &reader->slice;
     slice->kind = kind;
-    slice->fragment = reading->pipeline.decoding.payload
-                          ? 0
-                          : (uint32_t)(fragment - reading->trace->capture->layout.fragments.items);
-    slice->time = fragment->time;
-    slice->moment = fragment->moment;
+    slice->buffer = reading->pipeline.decoding.payload
+                        ? 0
+                        : (uint32_t)(buffer - reading->trace->capture->layout.buffers.items);
+    slice->time = buffer->time;
+    slice->moment = buffer->moment;
     reader->has_slice = true;
     if (!reading->tokens_per_time)
         return true;

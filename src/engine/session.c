@@ -20,7 +20,7 @@ struct ct_session {
     struct ct_feed *hungry; /* the feed of a lane that has just run out */
     bool gave_slice, finished;
     uint64_t moment, bytes_wanted, bytes_reported;
-    struct ct_fragment sample;
+    struct ct_buffer sample;
     CT_VEC(uint8_t) payload;
 };
 
@@ -29,21 +29,21 @@ bool ct_session_is_timed(const struct ct_session *session)
     return session->reading.tokens_per_time;
 }
 
-/* A shard has the fragments that start in its share of the bytes. */
+/* A shard has the buffers that start in its share of the bytes. */
 static bool fill_feeds(struct ct_session *session)
 {
     const struct ct_trace_layout *layout = &session->reading.trace->capture->layout;
     unsigned shard_count = CT_MAX(session->options.shard_count, 1);
     uint64_t share = layout->trace_bytes / shard_count + 1, bytes_before = 0;
-    CT_EACH (fragment, layout->fragments) {
+    CT_EACH (buffer, layout->buffers) {
         struct ct_feed *feed =
-            &session->reading.pipeline.feeds.items[ct_session_is_timed(session) ? fragment->stream : 0];
+            &session->reading.pipeline.feeds.items[ct_session_is_timed(session) ? buffer->stream : 0];
         if (bytes_before / share == session->options.shard) {
-            if (!CT_PUSH(feed->fragments, fragment))
+            if (!CT_PUSH(feed->buffers, buffer))
                 return false;
-            session->bytes_wanted += fragment->size;
+            session->bytes_wanted += buffer->size;
         }
-        bytes_before += fragment->size;
+        bytes_before += buffer->size;
     }
     return CT_REACH(session->busy_lanes, session->reading.pipeline.feeds.count - 1);
 }
@@ -102,7 +102,7 @@ static struct turn turn_of(const struct ct_session *session, struct ct_reader *r
 {
     const struct ct_chunk *chunk = reader->lane->first;
     return (struct turn){ct_session_is_timed(session) ? reader->slice.time : chunk->number,
-                         (uint64_t)chunk->fragment->stream << 8 | reader->lane->id, reader};
+                         (uint64_t)chunk->buffer->stream << 8 | reader->lane->id, reader};
 }
 
 static bool comes_before(const struct turn *a, const struct turn *b)
@@ -185,7 +185,7 @@ static struct ct_feed *feed_behind(struct ct_session *session)
     const struct ct_lane *lane = session->turns.items->reader->lane;
     const struct ct_stream *streams = session->reading.trace->capture->layout.streams.items;
     bool is_near = lane->feed->bytes_delivered - lane->first->position <= session->reading.lookahead;
-    return is_near && streams[lane->first->fragment->stream].framing != CT_FRAMING_RAW &&
+    return is_near && streams[lane->first->buffer->stream].framing != CT_FRAMING_RAW &&
                    !ct_feed_is_done(lane->feed)
                ? lane->feed
                : NULL;
@@ -274,12 +274,12 @@ bool ct_session_load_sample(struct ct_session *session, const struct ct_sample *
             "--sample-cpu",
             sample->cpu);
     struct ct_feed *feed = session->reading.pipeline.feeds.items;
-    feed->fragments.count = feed->next_fragment = 0;
+    feed->buffers.count = feed->next_buffer = 0;
     if (sample->aux_size == skipped)
         return true;
-    if (!CT_RESERVE(session->payload, sample->aux_size) || !CT_PUSH(feed->fragments, &session->sample))
+    if (!CT_RESERVE(session->payload, sample->aux_size) || !CT_PUSH(feed->buffers, &session->sample))
         return ct_fail_memory(error);
-    session->sample = (struct ct_fragment){
+    session->sample = (struct ct_buffer){
         .size = sample->aux_size - skipped,
         .moment = sample->moment,
         .time = sample->time,

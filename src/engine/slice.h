@@ -9,7 +9,7 @@
 
 enum ct_slice_kind {
     CT_SLICE_STEPS,
-    CT_SLICE_BUFFER_START, /* a fragment begins on this lane, in the thread that `place` names */
+    CT_SLICE_BUFFER_START, /* a buffer begins on this lane, in the thread that `place` names */
     CT_SLICE_BUFFER_END,   /* and ends; a clean end is not a discontinuity */
     CT_SLICE_TRACE_OFF,    /* in time order, it comes before each CT_SLICE_TRACE_ON, when the pause began */
     CT_SLICE_TRACE_ON,     /* a discontinuity that is no fault: tracing was off for a while */
@@ -22,8 +22,8 @@ enum ct_slice_kind {
 struct ct_slice {
     enum ct_slice_kind kind;
     uint32_t lane; /* one unit's trace in one stream, numbered from 0; its slices are in program order */
-    uint32_t fragment;
-    uint64_t time;   /* perf time. In timeless order it is the fragment's, which may be 0 */
+    uint32_t buffer;
+    uint64_t time;   /* perf time. In timeless order it is the buffer's, which may be 0 */
     uint64_t moment; /* for the machine and for ordering among records; it never goes backwards */
     const struct ct_place *place;
     union {
@@ -63,12 +63,12 @@ static inline const struct ct_range *ct_first_range(const struct ct_slice *slice
 }
 
 struct ct_session_options {
-    bool timeless; /* whole fragments in the order of their AUX records, even if the trace has timestamps */
+    bool timeless; /* whole buffers in the order of their AUX records, even if the trace has timestamps */
     bool time_from_trace; /* order by timestamps even if they are not perf's clock, as --itrace=T asks */
     bool lenient;         /* walk on where trace and code disagree */
     bool cycles;          /* give CT_SLICE_CYCLES */
     bool keeps_runs;      /* give slices a `graph` whose steps know their ends */
-    /* Decode only that share of the fragments or samples, if the count is not 0. */
+    /* Decode only that share of the buffers or samples, if the count is not 0. */
     unsigned shard, shard_count;
     bool may_be_empty; /* getting no instruction at all is not an error */
 };
@@ -88,7 +88,7 @@ const struct ct_slice *ct_session_next(struct ct_session *session, struct ct_err
 void ct_session_cut(struct ct_session *session, uint64_t time);
 
 /* Makes the session give the slices of one AUX sample's payload next, timelessly and from a reset decoder,
- * and then end again; the totals add up. For captures with `has_aux_samples`, which have no fragments.
+ * and then end again; the totals add up. For captures with `has_aux_samples`, which have no buffers.
  * SAMPLE's payload is copied. */
 bool ct_session_load_sample(struct ct_session *session, const struct ct_sample *sample,
                             struct ct_error *error);
@@ -99,7 +99,7 @@ bool ct_session_finish(struct ct_session *session, struct ct_error *error);
 
 void ct_session_close(struct ct_session *session);
 
-/* Passes VISIT the slices of all the capture's fragments, or of all its AUX samples' payloads. */
+/* Passes VISIT the slices of all the capture's buffers, or of all its AUX samples' payloads. */
 typedef bool ct_slice_visitor(void *context, const struct ct_slice *slice, struct ct_error *error);
 bool ct_each_slice(struct ct_trace *trace, const struct ct_session_options *options, ct_slice_visitor *visit,
                    void *context, struct ct_error *error);

@@ -12,7 +12,7 @@ struct seam {
 static struct ct_lane *find_lane(const struct seam *seam, unsigned id)
 {
     struct ct_pipeline *pipeline = seam->pipeline;
-    uint64_t key = (uint64_t)seam->piece->fragment->stream << 8 | id;
+    uint64_t key = (uint64_t)seam->piece->buffer->stream << 8 | id;
     struct ct_lane *lane = NULL;
     const void *entry = ct_table_find(&pipeline->lane_by_source, &key);
     if (entry)
@@ -38,7 +38,7 @@ static struct ct_chunk *spare_chunk(struct ct_pipeline *pipeline)
 static bool append_chunk(const struct seam *seam, struct ct_lane *lane, struct ct_chunk *chunk)
 {
     chunk->next = NULL;
-    chunk->fragment = seam->piece->fragment;
+    chunk->buffer = seam->piece->buffer;
     chunk->number = seam->pipeline->chunk_count++;
     chunk->position = seam->feed->bytes_delivered;
     bool was_empty = !lane->first;
@@ -94,9 +94,9 @@ static bool continue_etm4(const struct seam *seam, struct ct_lane *lane, const s
 static bool continue_lane(const struct seam *seam, unsigned id)
 {
     struct ct_lane *lane = find_lane(seam, id);
-    if (!lane || (!lane->in_fragment && !CT_PUSH(seam->feed->open_lanes, lane)))
+    if (!lane || (!lane->in_buffer && !CT_PUSH(seam->feed->open_lanes, lane)))
         return ct_fail_memory(seam->error);
-    lane->in_fragment = true;
+    lane->in_buffer = true;
     struct ct_recorder recorder;
     struct ct_etm4 decoder;
     if (!open_decoder(seam, lane, &recorder, &decoder))
@@ -118,7 +118,7 @@ static bool continue_lanes(const struct seam *seam)
     /* A snapshot says what its other sources are. In a recording they are CPUs whose IDs were lost. */
     bool knows_all = pipeline->decoding.settings.capture->container == CT_CONTAINER_SNAPSHOT;
     for (unsigned id = 0; (id = ct_sources_next(sources, id)) < CT_TRACE_IDS; id++) {
-        if (ct_unit_of_source(&pipeline->decoding, seam->piece->fragment, id)) {
+        if (ct_unit_of_source(&pipeline->decoding, seam->piece->buffer, id)) {
             if (!continue_lane(seam, id))
                 return false;
         } else if (id == CT_UNKNOWN_SOURCE || (!knows_all && id && id < CT_FIRST_RESERVED_SOURCE)) {
@@ -129,7 +129,7 @@ static bool continue_lanes(const struct seam *seam)
     return true;
 }
 
-/* At the fragment's end, or else at a barrier. */
+/* At the buffer's end, or else at a barrier. */
 static bool stop_lane(const struct seam *seam, struct ct_lane *lane, bool at_end)
 {
     struct ct_recorder recorder;
@@ -143,13 +143,13 @@ static bool stop_lane(const struct seam *seam, struct ct_lane *lane, bool at_end
         ct_etm4_discard(&decoder);
     }
     lane->left_over_size = 0;
-    if (!at_end || seam->piece->fragment->lost_after)
+    if (!at_end || seam->piece->buffer->lost_after)
         ct_note_gap(&recorder, CT_GAP_LOST, 0);
     ct_etm4_interrupt(&decoder);
     if (at_end) {
         ct_note_end(&recorder);
         ct_etm4_reset(&lane->etm4);
-        lane->in_fragment = false;
+        lane->in_buffer = false;
     }
     return !recorder.failed || ct_fail_memory(seam->error);
 }
@@ -169,12 +169,12 @@ static bool stop_lanes(const struct seam *seam, bool at_end)
 static bool deliver_frames(const struct seam *seam, bool from_port)
 {
     struct ct_feed *feed = seam->feed;
-    uint8_t *buffer = seam->pipeline->workers->frames.items;
-    const uint8_t *frames = buffer + CT_FRAME_SIZE;
+    uint8_t *room = seam->pipeline->workers->frames.items;
+    const uint8_t *frames = room + CT_FRAME_SIZE;
     size_t size = seam->piece->size;
     if (from_port) {
-        size = ct_port_frames(&feed->port, frames, size, buffer);
-        frames = buffer;
+        size = ct_port_frames(&feed->port, frames, size, room);
+        frames = room;
     }
     seam->pipeline->undecoded_bytes +=
         ct_count_unpadded(frames + size - size % CT_FRAME_SIZE, size % CT_FRAME_SIZE);
@@ -200,7 +200,7 @@ static bool deliver_bytes(const struct seam *seam)
     if (!ct_piece_read(&pipeline->decoding, pipeline->workers, piece, seam->error))
         return false;
     enum ct_framing framing =
-        pipeline->decoding.settings.capture->layout.streams.items[piece->fragment->stream].framing;
+        pipeline->decoding.settings.capture->layout.streams.items[piece->buffer->stream].framing;
     return framing == CT_FRAMING_RAW ? continue_lanes(seam)
                                      : deliver_frames(seam, framing == CT_FRAMING_TPIU);
 }

@@ -43,7 +43,7 @@ struct ct_tally_options {
     void *context;
 };
 
-/* Counts the capture's fragments, or its AUX samples' payloads. Leaves the totals in the trace. Getting no
+/* Counts the capture's buffers, or its AUX samples' payloads. Leaves the totals in the trace. Getting no
  * instruction is an error, except for a shard. */
 bool ct_tally(struct ct_trace *trace, const struct ct_tally_options *options,
               const struct ct_tally_sink *sink, struct ct_error *error);

@@ -28,20 +28,19 @@ static int32_t named_thread(const struct ct_recorder *recorder)
     bool at_el2 = host_is_at_el2(recorder->unit);
     if (context->information & (at_el2 ? CT_CONTEXT_HAS_VMID : CT_CONTEXT_HAS_ID))
         return (int32_t)(at_el2 ? context->vmid : context->id);
-    return recorder->fragment->tid;
+    return recorder->buffer->tid;
 }
 
 static struct ct_thread_view view_thread(const struct ct_recorder *recorder, int32_t tid, uint64_t moment)
 {
-    const struct ct_fragment *fragment = recorder->fragment;
-    return ct_machine_thread(recorder->settings->machine, tid == fragment->tid ? fragment->pid : -1, tid,
-                             moment);
+    const struct ct_buffer *buffer = recorder->buffer;
+    return ct_machine_thread(recorder->settings->machine, tid == buffer->tid ? buffer->pid : -1, tid, moment);
 }
 
 static void place_in_linux(struct ct_recorder *recorder, struct ct_place *place)
 {
     const struct ct_machine *machine = recorder->settings->machine;
-    uint64_t moment = time_is_moment(recorder) ? recorder->core->time : recorder->fragment->moment;
+    uint64_t moment = time_is_moment(recorder) ? recorder->core->time : recorder->buffer->moment;
     int32_t named = named_thread(recorder);
     int32_t tid = named != -1 ? named : ct_machine_running(machine, recorder->unit->cpu, moment);
     struct ct_thread_view view = view_thread(recorder, tid, moment);
@@ -84,7 +83,7 @@ static void mark_start(struct ct_recorder *recorder)
 {
     struct ct_core_state *core = recorder->core;
     push_mark(recorder, (struct ct_mark){.kind = CT_MARK_BUFFER_START});
-    if (recorder->fragment->lost_before)
+    if (recorder->buffer->lost_before)
         push_mark(recorder, (struct ct_mark){.kind = CT_MARK_GAP, .detail = CT_GAP_LOST});
     if (core->starts_anew)
         push_mark(recorder, (struct ct_mark){.kind = CT_MARK_TRACE_ON});
@@ -146,7 +145,7 @@ void ct_note_context(struct ct_recorder *recorder, const struct ct_context *cont
 static bool is_impossible(const struct ct_recorder *recorder, uint64_t time)
 {
     enum { SLACK_NS = 10 * 1000 * 1000 };
-    uint64_t end = recorder->fragment->time;
+    uint64_t end = recorder->buffer->time;
     return recorder->unit->virtual_timestamps && time_is_moment(recorder) && recorder->core->time < end &&
            time > end && time - end > SLACK_NS;
 }
@@ -256,7 +255,7 @@ static void resume_at(struct ct_recorder *recorder, uint64_t address)
     if (ct_space_find(ct_recorder_locate(recorder), address))
         return;
     uint64_t moment = recorder->view_until;
-    for (unsigned i = 0; i < MOST_CHANGES && moment && moment <= recorder->fragment->moment; i++) {
+    for (unsigned i = 0; i < MOST_CHANGES && moment && moment <= recorder->buffer->moment; i++) {
         struct ct_thread_view view = view_thread(recorder, recorder->place.tid, moment);
         if (ct_space_find(view.space, address)) {
             recorder->core->time = moment;

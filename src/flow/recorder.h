@@ -16,7 +16,7 @@ struct ct_decode_settings {
     bool marks_times, marks_cycles;
 };
 
-/* What lasts from one stretch of a fragment to the next. It starts zeroed. */
+/* What lasts from one stretch of a buffer to the next. It starts zeroed. */
 struct ct_core_state {
     uint64_t time;             /* of the latest timestamp, or later if the code that ran shows it */
     struct ct_context context; /* CT_CONTEXT_HAS_VMID and CT_CONTEXT_HAS_ID say whether any packet had them */
@@ -29,7 +29,7 @@ struct ct_core_state {
 /* The caller fills in the first group and zeroes the rest, for each stretch. */
 struct ct_recorder {
     const struct ct_decode_settings *settings;
-    const struct ct_fragment *fragment;
+    const struct ct_buffer *buffer;
     const struct ct_trace_unit *unit;
     struct ct_core_state *core;
     struct ct_graph **graph; /* the thread's own, made and replaced as needed */
@@ -50,7 +50,7 @@ void ct_note_cycles(struct ct_recorder *recorder, uint64_t cycles); /* the decod
 void ct_note_trace_on(struct ct_recorder *recorder);
 void ct_note_gap(struct ct_recorder *recorder, enum ct_gap_cause cause, uint64_t address);
 
-/* Ends the fragment. */
+/* Ends the buffer. */
 void ct_note_end(struct ct_recorder *recorder);
 
 /* Ends the present run of tokens, so that a reader can skip it by its totals. */

@@ -14,7 +14,7 @@ struct ct_source *ct_binary_source(struct ct_binary *binary);
 /* Whether memory ran out, so that some answers were empty that should not have been. */
 bool ct_source_failed(const struct ct_source *source);
 
-struct ct_location {
+struct ct_source_location {
     const char *file; /* with its folder; equal paths in one binary are the same pointer; NULL if unknown */
     uint32_t line;    /* 0 if unknown */
     uint32_t discriminator;
@@ -23,7 +23,7 @@ struct ct_location {
 /* A row of a line table. */
 struct ct_line {
     uint64_t start, end; /* equal when the next row has the same address */
-    struct ct_location location;
+    struct ct_source_location location;
     uint16_t column;
     bool is_statement;
 };
@@ -33,11 +33,11 @@ struct ct_scope {
     const struct ct_scope *caller; /* what it was inlined into; NULL if it is out of line */
     const char *name;              /* never NULL */
     const char *linkage_name;      /* the name if DWARF gives no other */
-    struct ct_location declared;
-    struct ct_location call; /* where in the caller it was inlined */
-    uint64_t entry;          /* the address of its first instruction */
-    uint32_t depth;          /* how many callers it has */
-    uint32_t class_line;     /* of its class, if it has no line of its own, as GCC's lambdas have not */
+    struct ct_source_location declared;
+    struct ct_source_location call; /* where in the caller it was inlined */
+    uint64_t entry;                 /* the address of its first instruction */
+    uint32_t depth;                 /* how many callers it has */
+    uint32_t class_line; /* of its class, if it has no line of its own, as GCC's lambdas have not */
 };
 
 /* The last row that covers ADDRESS, or NULL. */

@@ -26,7 +26,7 @@ static void print_source(struct ct_binary *binary, uint64_t address)
     const struct ct_line *line = source ? ct_source_line(source, address) : NULL;
     if (!line)
         return;
-    struct ct_location location = line->location;
+    struct ct_source_location location = line->location;
     for (const struct ct_scope *scope = ct_source_scope(source, address, NULL); scope;
          scope = scope->caller) {
         printf("%s\t%s\t%u\t%u\t%u;", scope->linkage_name, location.file ? location.file : "?", location.line,

@@ -32,7 +32,7 @@ struct ct_call_tree *ct_call_tree_open(struct ct_trace *trace, const struct ct_s
     }
     tree->weight = selection->weight;
     tree->max_stack = selection->max_stack ? selection->max_stack : CT_DEFAULT_MAX_STACK;
-    tree->tasks = CT_TABLE(struct ct_task, struct ct_task);
+    tree->tasks = CT_TABLE(struct ct_stack_owner, struct ct_stack_owner);
     tree->nodes = CT_TABLE(struct node_key, struct ct_call_node);
     tree->branches = CT_TABLE(struct ct_branch_key, struct ct_branch_count);
     bool exact = ct_has_trace(trace) && !selection->itrace && !selection->no_itrace;
@@ -43,10 +43,10 @@ struct ct_call_tree *ct_call_tree_open(struct ct_trace *trace, const struct ct_s
     return NULL;
 }
 
-static bool list_event(struct ct_call_tree *tree, const struct ct_event *event)
+static bool list_event(struct ct_call_tree *tree, const struct ct_perf_event *event)
 {
     for (size_t i = 0; i < tree->tasks.count; i++)
-        if (((const struct ct_task *)ct_table_at(&tree->tasks, i))->event == event)
+        if (((const struct ct_stack_owner *)ct_table_at(&tree->tasks, i))->event == event)
             return CT_PUSH(tree->events, event);
     return true;
 }
@@ -113,7 +113,7 @@ void ct_call_tree_close(struct ct_call_tree *tree)
     free(tree);
 }
 
-const char *ct_call_tree_unit(const struct ct_call_tree *tree, const struct ct_event *event)
+const char *ct_call_tree_unit(const struct ct_call_tree *tree, const struct ct_perf_event *event)
 {
     static const char *const units[] = {"instructions", "cycles", "nanoseconds", "calls"};
     return event ? event->name : tree->options.shape == CT_TREE_BRANCHES ? "branches" : units[tree->weight];
@@ -125,11 +125,11 @@ static uint32_t add_node(struct ct_call_tree *tree, uint32_t parent, uint32_t fr
     return node ? (uint32_t)(node - ct_call_node(tree, 0)) : CT_NONE;
 }
 
-uint32_t ct_call_tree_root(struct ct_call_tree *tree, const struct ct_event *event,
+uint32_t ct_call_tree_root(struct ct_call_tree *tree, const struct ct_perf_event *event,
                            const struct ct_thread_view *thread, int32_t cpu)
 {
     const struct ct_call_tree_options *options = &tree->options;
-    struct ct_task task = {
+    struct ct_stack_owner task = {
         .event = event,
         .comm = options->by_comm ? ct_frames_comm(tree->frames, thread) : NULL,
         .pid = options->by_thread ? thread->pid : -1,
@@ -137,7 +137,7 @@ uint32_t ct_call_tree_root(struct ct_call_tree *tree, const struct ct_event *eve
         .cpu = options->by_cpu ? cpu : -1,
         .excluded = thread && !ct_filter_thread(tree->filter, thread),
     };
-    const struct ct_task *entry =
+    const struct ct_stack_owner *entry =
         task.comm || !options->by_comm ? ct_table_add(&tree->tasks, &task, NULL) : NULL;
     return entry ? add_node(tree, CT_NONE, (uint32_t)ct_table_index(&tree->tasks, entry)) : CT_NONE;
 }

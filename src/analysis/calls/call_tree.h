@@ -15,11 +15,11 @@ enum {
 };
 
 /* Whose stacks a root holds. */
-struct ct_task {
-    const struct ct_event *event; /* NULL for exact counts */
-    const char *comm;             /* interned in the frames; NULL if not asked for */
-    int32_t pid, tid, cpu;        /* -1 if unknown or not asked for */
-    uint32_t excluded;            /* by the filter, though it still counts towards absolute percentages */
+struct ct_stack_owner {
+    const struct ct_perf_event *event; /* NULL for exact counts */
+    const char *comm;                  /* interned in the frames; NULL if not asked for */
+    int32_t pid, tid, cpu;             /* -1 if unknown or not asked for */
+    uint32_t excluded; /* by the filter, though it still counts towards absolute percentages */
 };
 
 /* A function called by its parent, or inlined in it. A parent comes before its children. */
@@ -71,7 +71,7 @@ struct ct_call_tree {
     struct ct_table tasks, nodes, branches;
     /* Those that have a root: the capture's in its order, then synthesized ones. Exact counts have one, NULL.
      */
-    CT_VEC(const struct ct_event *) events;
+    CT_VEC(const struct ct_perf_event *) events;
     bool has_callers; /* of trace, or of some sample */
     bool full;        /* it reached CT_CALL_TREE_LIMIT */
     uint64_t lost_samples;
@@ -89,13 +89,13 @@ static inline struct ct_call_node *ct_call_node(const struct ct_call_tree *tree,
     return (struct ct_call_node *)tree->nodes.entries + index;
 }
 
-static inline const struct ct_task *ct_root_task(const struct ct_call_tree *tree, uint32_t root)
+static inline const struct ct_stack_owner *ct_root_task(const struct ct_call_tree *tree, uint32_t root)
 {
     return ct_table_at(&tree->tasks, ct_call_node(tree, root)->frame);
 }
 
 /* What the weights of EVENT, which is NULL for exact counts, are of: "instructions", "cycles:u". */
-const char *ct_call_tree_unit(const struct ct_call_tree *tree, const struct ct_event *event);
+const char *ct_call_tree_unit(const struct ct_call_tree *tree, const struct ct_perf_event *event);
 
 static inline double ct_percent(uint64_t part, uint64_t whole)
 {
@@ -109,7 +109,7 @@ bool ct_call_tree_add_tally(struct ct_call_tree *tree, struct ct_trace *trace, s
 bool ct_call_tree_add_samples(struct ct_call_tree *tree, struct ct_trace *trace, struct ct_error *error);
 
 /* THREAD may be NULL if neither the options nor the filter care. */
-uint32_t ct_call_tree_root(struct ct_call_tree *tree, const struct ct_event *event,
+uint32_t ct_call_tree_root(struct ct_call_tree *tree, const struct ct_perf_event *event,
                            const struct ct_thread_view *thread, int32_t cpu);
 
 /* The root of exact counts that one thread or lane is adding to. */

@@ -8,7 +8,7 @@ struct builder {
     struct ct_call_tree *tree;
     CT_VEC(uint64_t) path; /* addresses, from the root down */
     /* Neighbouring samples mostly share their root. */
-    const struct ct_event *event;
+    const struct ct_perf_event *event;
     struct ct_thread_view thread;
     int32_t cpu;
     uint32_t root;

@@ -104,14 +104,14 @@ bool ct_flames_lay_out(struct ct_flames *flames, bool heaviest_first)
 }
 
 bool ct_flames_from_tree(struct ct_flames *flames, const struct ct_call_tree *tree,
-                         const struct ct_event *event, struct ct_error *error)
+                         const struct ct_perf_event *event, struct ct_error *error)
 {
     uint32_t *flame_of = calloc(tree->nodes.count + 1, sizeof *flame_of); /* 0 for a node that is left out */
     bool ok = flame_of != NULL;
     for (uint32_t i = 0; ok && i < tree->nodes.count; i++) {
         const struct ct_call_node *node = ct_call_node(tree, i);
         if (node->parent == CT_NONE) {
-            const struct ct_task *task = ct_root_task(tree, i);
+            const struct ct_stack_owner *task = ct_root_task(tree, i);
             if (task->event == event && !task->excluded)
                 flame_of[i] = ct_flames_child(flames, 0, task->comm, NULL);
         } else if (flame_of[node->parent]) {

@@ -31,7 +31,7 @@ bool ct_flames_lay_out(struct ct_flames *flames, bool heaviest_first);
 
 /* The tree's stacks of EVENT, each below its comm, less what filters exclude. They point into the tree. */
 bool ct_flames_from_tree(struct ct_flames *flames, const struct ct_call_tree *tree,
-                         const struct ct_event *event, struct ct_error *error);
+                         const struct ct_perf_event *event, struct ct_error *error);
 
 void ct_flames_clear(struct ct_flames *flames);
 

@@ -70,7 +70,8 @@ static void end_span(struct builder *builder, struct thread *thread, size_t dept
         timeline->too_short++;
     } else {
         uint32_t track = (uint32_t)(thread - builder->threads.items);
-        struct ct_span span = {activation->since, duration, activation->frame, track, builder->order++};
+        struct ct_timeline_call span = {activation->since, duration, activation->frame, track,
+                                        builder->order++};
         builder->failed |= !CT_PUSH(timeline->spans, span);
         if (timeline->spans.count > 2 * timeline->max_spans)
             drop_shortest(timeline);
@@ -147,7 +148,8 @@ static void forget(struct builder *builder, struct thread *thread, size_t caller
 
 static void add_mark(struct builder *builder, const struct thread *thread, const struct ct_walk_event *event)
 {
-    struct ct_mark mark = {.time = thread->now, .track = event->thread, .is_gap = event->kind == CT_WALK_GAP};
+    struct ct_timeline_mark mark = {
+        .time = thread->now, .track = event->thread, .is_gap = event->kind == CT_WALK_GAP};
     mark.kind = mark.is_gap ? (uint8_t)event->slice->gap.cause : (uint8_t)event->slice->exception.kind;
     if (builder->marks[mark.is_gap]++ >= MOST_MARKS)
         builder->timeline->surplus_marks++;
@@ -161,7 +163,7 @@ static struct thread *thread_of(struct builder *builder, const struct ct_walk_ev
     if (!CT_REACH(builder->threads, event->thread) || !CT_REACH(timeline->tracks, event->thread))
         return NULL;
     struct thread *thread = &builder->threads.items[event->thread];
-    struct ct_track *track = &timeline->tracks.items[event->thread];
+    struct ct_timeline_track *track = &timeline->tracks.items[event->thread];
     if (thread->stack.count == 0 && !CT_PUSH(thread->stack, (struct activation){.frame = CT_NONE}))
         return NULL;
     bool changed = ct_update_thread_view(builder->trace, event->place, event->moment, &thread->view);
@@ -169,8 +171,8 @@ static struct thread *thread_of(struct builder *builder, const struct ct_walk_ev
         thread->taken = ct_filter_thread(timeline->filter, &thread->view);
     *selected = thread->taken && ct_filter_moment(timeline->filter, event->place, event->time);
     if (*selected && (changed || !track->comm))
-        *track = (struct ct_track){thread->view.pid, thread->view.tid, event->place->cpu,
-                                   ct_frames_comm(timeline->frames, &thread->view)};
+        *track = (struct ct_timeline_track){thread->view.pid, thread->view.tid, event->place->cpu,
+                                            ct_frames_comm(timeline->frames, &thread->view)};
     return *selected && !track->comm ? NULL : thread;
 }
 
@@ -209,7 +211,7 @@ static bool take_event(void *context, const struct ct_walk_event *event, struct 
 
 static int in_order(const void *left, const void *right)
 {
-    const struct ct_span *a = left, *b = right;
+    const struct ct_timeline_call *a = left, *b = right;
     if (a->track != b->track)
         return CT_COMPARE(a->track, b->track);
     if (a->start != b->start)

@@ -6,20 +6,20 @@
 #include "engine/slice.h"
 
 /* Times are nanoseconds of perf's clock or, without timestamps, the thread's instructions so far. */
-struct ct_span {
+struct ct_timeline_call {
     uint64_t start, duration;
     uint32_t frame, track;
     uint32_t order; /* of two with the same start and duration, the caller has the higher */
 };
 
-struct ct_mark {
+struct ct_timeline_mark {
     uint64_t time;
     uint32_t track;
     bool is_gap;
     uint8_t kind; /* a ct_gap_cause or a ct_exception_kind */
 };
 
-struct ct_track {
+struct ct_timeline_track {
     int32_t pid, tid, cpu; /* the CPU tells apart the tracks of threads that are unknown or idle */
     const char *comm;      /* its last, interned; NULL if the filter took nothing of it */
 };
@@ -34,9 +34,9 @@ struct ct_timeline {
     bool is_timed;
     struct ct_filter *filter;
     struct ct_frames *frames;
-    CT_VEC(struct ct_track) tracks;
-    CT_VEC(struct ct_span) spans; /* by track and start, callers first */
-    CT_VEC(struct ct_mark) marks;
+    CT_VEC(struct ct_timeline_track) tracks;
+    CT_VEC(struct ct_timeline_call) spans; /* by track and start, callers first */
+    CT_VEC(struct ct_timeline_mark) marks;
     /* What was left out. */
     uint64_t too_short, too_deep, surplus_marks, filtered_instructions;
 };

@@ -9,7 +9,7 @@
 static inline bool ct_has_trace(const struct ct_trace *trace)
 {
     const struct ct_capture *capture = trace->capture;
-    return capture->layout.fragments.count || capture->has_aux_samples ||
+    return capture->layout.buffers.count || capture->has_aux_samples ||
            (capture->layout.units.count && !capture->has_samples);
 }
 

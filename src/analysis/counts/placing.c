@@ -162,7 +162,7 @@ static bool produce_from_trace(void *context, const struct ct_tally_sink *sink, 
     struct source *source = context;
     struct ct_trace *trace = source->trace;
     const struct ct_capture *capture = trace->capture;
-    bool has_trace = capture->layout.fragments.count || capture->has_aux_samples;
+    bool has_trace = capture->layout.buffers.count || capture->has_aux_samples;
     /* Where trace was asked for and none came, the tally explains why. */
     if (!has_trace && (ct_has_branch_stacks(capture) || !capture->layout.units.count))
         return ct_tally_stacks(trace, &source->options, sink, &source->losses, error);

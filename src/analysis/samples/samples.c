@@ -5,7 +5,7 @@
 enum { HARDWARE_INSTRUCTIONS = 1, HARDWARE_BRANCHES = 4, FIRST_SYNTHESIZED_ID = 1000000000 };
 
 struct synthesized_event {
-    struct ct_event event;
+    struct ct_perf_event event;
     uint64_t id;
     char name[CT_GENERIC_NAME_SIZE];
 };
@@ -22,9 +22,9 @@ struct ct_samples {
 };
 
 /* It takes after the trace event. A snapshot has none. */
-static const struct ct_event *describe(const struct ct_samples *samples,
-                                       struct synthesized_event *synthesized, uint64_t config,
-                                       uint64_t period, uint64_t more_types)
+static const struct ct_perf_event *describe(const struct ct_samples *samples,
+                                            struct synthesized_event *synthesized, uint64_t config,
+                                            uint64_t period, uint64_t more_types)
 {
     const struct ct_capture *capture = samples->trace->capture;
     struct ct_perf_attr model = {.sample_type = CT_PERF_SAMPLE_CPU};
@@ -39,7 +39,7 @@ static const struct ct_event *describe(const struct ct_samples *samples,
         ct_session_is_timed(samples->session) ||
         (!samples->itrace.timeless && ct_trace_has_timestamps(samples->trace) && capture->moments_are_times);
     synthesized->id = last_id + FIRST_SYNTHESIZED_ID + (config == HARDWARE_INSTRUCTIONS);
-    synthesized->event = (struct ct_event){
+    synthesized->event = (struct ct_perf_event){
         .attr = {.type = CT_PERF_TYPE_HARDWARE,
                  .size = sizeof model,
                  .config = config,
@@ -56,7 +56,7 @@ static const struct ct_event *describe(const struct ct_samples *samples,
         .ids = &synthesized->id,
         .id_count = 1,
     };
-    ct_event_generic_name(&synthesized->event, synthesized->name);
+    ct_perf_event_name(&synthesized->event, synthesized->name);
     return &synthesized->event;
 }
 
@@ -148,12 +148,12 @@ struct ct_samples *ct_samples_open(struct ct_trace *trace, const struct ct_itrac
     return NULL;
 }
 
-const struct ct_event *ct_samples_instruction_event(const struct ct_samples *samples)
+const struct ct_perf_event *ct_samples_instruction_event(const struct ct_samples *samples)
 {
     return samples->synthesis.instruction_event;
 }
 
-const struct ct_event *ct_samples_branch_event(const struct ct_samples *samples)
+const struct ct_perf_event *ct_samples_branch_event(const struct ct_samples *samples)
 {
     return samples->synthesis.branch_event;
 }

@@ -62,8 +62,8 @@ struct ct_samples *ct_samples_open(struct ct_trace *trace, const struct ct_itrac
 
 /* The events that synthesized samples will point to, as perf would describe them; NULL if there will be none.
  */
-const struct ct_event *ct_samples_instruction_event(const struct ct_samples *samples);
-const struct ct_event *ct_samples_branch_event(const struct ct_samples *samples);
+const struct ct_perf_event *ct_samples_instruction_event(const struct ct_samples *samples);
+const struct ct_perf_event *ct_samples_branch_event(const struct ct_samples *samples);
 
 bool ct_samples_run(struct ct_samples *samples, const struct ct_sample_sink *sink, struct ct_error *error);
 void ct_samples_close(struct ct_samples *samples);

@@ -6,7 +6,7 @@
 void ct_synthesis_free(struct ct_synthesis *synthesis)
 {
     free(synthesis->since_sample.items);
-    free(synthesis->last_fragments.items);
+    free(synthesis->last_buffers.items);
 }
 
 /* How many of the next COUNT samples --itrace=s drops. */
@@ -17,7 +17,7 @@ static size_t skip(struct ct_synthesis *synthesis, size_t count)
     return count;
 }
 
-static struct ct_sample sample_here(const struct ct_follower *follower, const struct ct_event *event)
+static struct ct_sample sample_here(const struct ct_follower *follower, const struct ct_perf_event *event)
 {
     const struct ct_place *place = &follower->lane->place;
     return (struct ct_sample){
@@ -38,12 +38,12 @@ static struct ct_sample sample_here(const struct ct_follower *follower, const st
 static bool ends_recording(const struct ct_synthesis *synthesis, const struct ct_slice *slice)
 {
     return slice->kind == CT_SLICE_BUFFER_END &&
-           synthesis->last_fragments.items[synthesis->layout->fragments.items[slice->fragment].stream] ==
-               slice->fragment;
+           synthesis->last_buffers.items[synthesis->layout->buffers.items[slice->buffer].stream] ==
+               slice->buffer;
 }
 
-static bool deliver_batch(struct ct_synthesis *synthesis, const struct ct_event *event, ct_batch_taker *take,
-                          size_t count)
+static bool deliver_batch(struct ct_synthesis *synthesis, const struct ct_perf_event *event,
+                          ct_batch_taker *take, size_t count)
 {
     size_t first = skip(synthesis, count);
     if (first == count)
@@ -258,20 +258,20 @@ static bool sample_last_range(struct ct_synthesis *synthesis, const struct ct_sl
     return deliver(synthesis, &sample);
 }
 
-static bool find_last_fragments(struct ct_synthesis *synthesis)
+static bool find_last_buffers(struct ct_synthesis *synthesis)
 {
     const struct ct_trace_layout *layout = synthesis->layout;
-    if (!CT_REACH(synthesis->last_fragments, layout->streams.count))
+    if (!CT_REACH(synthesis->last_buffers, layout->streams.count))
         return false;
-    for (uint32_t i = 0; i < layout->fragments.count; i++)
-        synthesis->last_fragments.items[layout->fragments.items[i].stream] = i;
+    for (uint32_t i = 0; i < layout->buffers.count; i++)
+        synthesis->last_buffers.items[layout->buffers.items[i].stream] = i;
     return true;
 }
 
 bool ct_synthesize(struct ct_synthesis *synthesis, const struct ct_slice *slice)
 {
     struct ct_follower *follower = synthesis->follower;
-    if (!synthesis->last_fragments.count && !find_last_fragments(synthesis))
+    if (!synthesis->last_buffers.count && !find_last_buffers(synthesis))
         return ct_fail_memory(follower->error);
     if (!ct_follower_enter(follower, slice))
         return false;

@@ -9,14 +9,14 @@
 struct ct_synthesis {
     const struct ct_itrace *itrace;
     const struct ct_trace_layout *layout;
-    const struct ct_event *instruction_event, *branch_event; /* NULL for samples that are not wanted */
+    const struct ct_perf_event *instruction_event, *branch_event; /* NULL for samples that are not wanted */
     const struct ct_sample_sink *sink;
     struct ct_follower *follower; /* whose visitor is ct_synthesize_branches, if there is a branch event */
     bool batches_instructions;    /* they have no history, and no branch samples between them */
 
     uint64_t skipped;
-    CT_VEC(uint64_t) since_sample;   /* instructions, by thread in a per-thread recording and else by lane */
-    CT_VEC(uint32_t) last_fragments; /* by stream */
+    CT_VEC(uint64_t) since_sample; /* instructions, by thread in a per-thread recording and else by lane */
+    CT_VEC(uint32_t) last_buffers; /* by stream */
     uint64_t chain[CT_ITRACE_MAX_SIZE + 1];
     struct ct_branch_sample batch[CT_BATCH];
     size_t batched; /* instruction samples that wait in it */

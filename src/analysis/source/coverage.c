@@ -58,7 +58,7 @@ static const char *printable(struct survey *survey, const char *raw)
 }
 
 /* A function is known by its file and name alone, as lcov has it. */
-static struct ct_covered *item_for(struct survey *survey, const struct ct_location *location,
+static struct ct_covered *item_for(struct survey *survey, const struct ct_source_location *location,
                                    const char *name)
 {
     struct ct_covered item = {
@@ -183,7 +183,8 @@ static bool find_repeats(struct survey *survey, const struct ct_count_list *edge
     return true;
 }
 
-static bool is_wanted(const struct survey *survey, const struct ct_location *location, uint64_t address)
+static bool is_wanted(const struct survey *survey, const struct ct_source_location *location,
+                      uint64_t address)
 {
     return location->file && location->line && ct_selects_code(survey->selected, survey->binary, address);
 }

@@ -139,7 +139,8 @@ static uint32_t caller_of(struct ct_frames *frames, const struct ct_frame *funct
 
 /* The frame of SCOPE, which may be NULL, in FUNCTION and at LOCATION. */
 static uint32_t add_scope(struct ct_frames *frames, const struct ct_frame *function,
-                          const struct ct_scope *scope, const struct ct_location *location, uint64_t address)
+                          const struct ct_scope *scope, const struct ct_source_location *location,
+                          uint64_t address)
 {
     struct ct_frame frame = *function;
     while (scope && scope->depth >= CT_INLINE_LIMIT)

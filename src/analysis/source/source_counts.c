@@ -89,7 +89,7 @@ static uint32_t unpack(uint32_t *packed)
 /* Where LOCATION is in SCOPE, whose function is FUNCTION. COPIES gets how many passes of a loop the compiler
  * made one pass of this code stand for. */
 static struct ct_position position_of(const struct builder *builder, uint32_t function,
-                                      const struct ct_scope *scope, struct ct_location location,
+                                      const struct ct_scope *scope, struct ct_source_location location,
                                       uint32_t *copies)
 {
     bool for_gcc = builder->compiler == CT_FOR_GCC;
@@ -178,7 +178,7 @@ static bool count_span(struct builder *builder, const struct ct_scope_span *span
             address = CT_MIN(row->end, span->end);
         else /* Code without a row counts as line 0, an instruction at a time. */
             address = next < count ? CT_MIN(ran[next].address + 1, span->end) : span->end;
-        struct ct_location location = row ? row->location : (struct ct_location){0};
+        struct ct_source_location location = row ? row->location : (struct ct_source_location){0};
         struct ct_position at = position_of(builder, index, span->scope, location, &copies);
         struct ct_line_count *line = ct_table_add(&result->lines, &at, NULL);
         if (!line)
@@ -250,7 +250,7 @@ static bool count_call(struct builder *builder, const struct ct_count *edge)
 
     const struct ct_line *row = ct_source_line(builder->source, edge->from);
     struct ct_position at = position_of(builder, function_of(builder, from), from,
-                                        row ? row->location : (struct ct_location){0}, &copies);
+                                        row ? row->location : (struct ct_source_location){0}, &copies);
     if (at.function == CT_NO_FUNCTION || !ct_table_add(&result->lines, &at, NULL))
         return false;
     at.name = ct_name_number(name);

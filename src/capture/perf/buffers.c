@@ -114,7 +114,7 @@ static int compare_stretches(const void *left, const void *right)
 struct cutter {
     struct ct_perf_trace *trace;
     struct ct_aux_stretch *saved, *saved_end;
-    size_t first_fragment; /* the ring's */
+    size_t first_buffer; /* the ring's */
     uint64_t latest_moment;
     uint32_t usual_flags;                 /* of some AUX record, for trace that has none */
     uint64_t missing, unclaimed, foreign; /* bytes */
@@ -142,17 +142,16 @@ static struct ct_aux_stretch *saved_below(struct cutter *cutter, uint64_t end)
     return cutter->saved < cutter->saved_end && cutter->saved->start < end ? cutter->saved : NULL;
 }
 
-static struct ct_fragment *newest_fragment(const struct cutter *cutter)
+static struct ct_buffer *newest_buffer(const struct cutter *cutter)
 {
     struct ct_trace_layout *layout = &cutter->trace->container->capture.layout;
-    return layout->fragments.count > cutter->first_fragment
-               ? &layout->fragments.items[layout->fragments.count - 1]
-               : NULL;
+    return layout->buffers.count > cutter->first_buffer ? &layout->buffers.items[layout->buffers.count - 1]
+                                                        : NULL;
 }
 
-/* Makes a fragment of the saved bytes from the first one on, up to AUX's end or a hole. */
-static bool cut_fragment(struct cutter *cutter, const struct ct_aux_stretch *aux, bool lost_before,
-                         uint64_t *end)
+/* Makes a buffer of the saved bytes from the first one on, up to AUX's end or a hole. */
+static bool cut_buffer(struct cutter *cutter, const struct ct_aux_stretch *aux, bool lost_before,
+                       uint64_t *end)
 {
     struct ct_container_state *self = cutter->trace->container;
     struct ct_aux_stretch *saved = cutter->saved;
@@ -162,22 +161,22 @@ static bool cut_fragment(struct cutter *cutter, const struct ct_aux_stretch *aux
                           &stream, cutter->error))
         return false;
     cutter->latest_moment = CT_MAX(cutter->latest_moment, aux->moment);
-    struct ct_fragment fragment = {.moment = cutter->latest_moment,
-                                   .time = aux->time,
-                                   .stream = (uint32_t)stream,
-                                   .cpu = aux->cpu,
-                                   .pid = aux->pid,
-                                   .tid = aux->tid > 0                      ? aux->tid
-                                          : self->capture.layout.per_thread ? aux->owner
-                                                                            : aux->tid,
-                                   .lost_before = lost_before};
-    if (stream >= 0 && !ct_container_add_fragment(self, fragment))
+    struct ct_buffer buffer = {.moment = cutter->latest_moment,
+                               .time = aux->time,
+                               .stream = (uint32_t)stream,
+                               .cpu = aux->cpu,
+                               .pid = aux->pid,
+                               .tid = aux->tid > 0                      ? aux->tid
+                                      : self->capture.layout.per_thread ? aux->owner
+                                                                        : aux->tid,
+                               .lost_before = lost_before};
+    if (stream >= 0 && !ct_container_add_buffer(self, buffer))
         return ct_fail_memory(cutter->error);
     for (*end = saved->start; (saved = saved_below(cutter, end_of(aux))) && saved->start == *end;) {
         struct ct_span extent = {saved->location, CT_MIN(saved->size, end_of(aux) - *end)};
         if (stream < 0)
             cutter->foreign += extent.size;
-        else if (!ct_container_extend_fragment(self, extent))
+        else if (!ct_container_extend_buffer(self, extent))
             return ct_fail_memory(cutter->error);
         drop_front(saved, *end += extent.size);
     }
@@ -197,14 +196,14 @@ static bool cut_claimed(struct cutter *cutter, const struct ct_aux_stretch *aux)
         }
         uint64_t hole = expects_all ? saved->start - done : 0;
         cutter->missing += hole;
-        if (!cut_fragment(cutter, aux, hole > 0, &done))
+        if (!cut_buffer(cutter, aux, hole > 0, &done))
             return false;
     }
     uint64_t hole = expects_all ? end_of(aux) - done : 0;
     cutter->missing += hole;
-    struct ct_fragment *fragment = newest_fragment(cutter);
-    if (fragment && (hole > 0 || (expects_all && aux->flags & (CT_AUX_TRUNCATED | CT_AUX_PARTIAL))))
-        fragment->lost_after = true;
+    struct ct_buffer *buffer = newest_buffer(cutter);
+    if (buffer && (hole > 0 || (expects_all && aux->flags & (CT_AUX_TRUNCATED | CT_AUX_PARTIAL))))
+        buffer->lost_after = true;
     return true;
 }
 
@@ -260,7 +259,7 @@ static bool cut_ring(struct cutter *cutter, struct ct_aux_stretch *aux, struct c
     bool trusts_all = !claims_any || cutter->trace->may_lack_records;
     cutter->saved = aux_end;
     cutter->saved_end = end;
-    cutter->first_fragment = cutter->trace->container->capture.layout.fragments.count;
+    cutter->first_buffer = cutter->trace->container->capture.layout.buffers.count;
     cutter->latest_moment = 0;
     trim_overlaps(cutter->saved, end);
     for (uint64_t claimed = 0; aux < aux_end; aux++) {
@@ -293,15 +292,15 @@ static void report_losses(const struct cutter *cutter)
                   cutter->foreign, self->capture.path);
 }
 
-static int compare_fragments(const void *left, const void *right)
+static int compare_buffers(const void *left, const void *right)
 {
-    const struct ct_fragment *a = left, *b = right;
+    const struct ct_buffer *a = left, *b = right;
     return a->moment != b->moment             ? CT_COMPARE(a->moment, b->moment)
            : a->file_offset != b->file_offset ? CT_COMPARE(a->file_offset, b->file_offset)
                                               : CT_COMPARE(a->first_extent, b->first_extent);
 }
 
-bool ct_cut_fragments(struct ct_perf_trace *trace, struct ct_error *error)
+bool ct_cut_buffers(struct ct_perf_trace *trace, struct ct_error *error)
 {
     struct ct_capture *capture = &trace->container->capture;
     struct cutter cutter = {.trace = trace, .error = error};
@@ -321,6 +320,6 @@ bool ct_cut_fragments(struct ct_perf_trace *trace, struct ct_error *error)
             return false;
     }
     report_losses(&cutter);
-    CT_SORT(capture->layout.fragments, compare_fragments);
+    CT_SORT(capture->layout.buffers, compare_buffers);
     return true;
 }

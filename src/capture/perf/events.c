@@ -34,7 +34,7 @@ bool ct_perf_add_event(struct ct_container_state *self, const void *attr, size_t
     struct ct_capture *capture = &self->capture;
     if (capture->events.count == MAX_EVENTS)
         return ct_fail(error, CT_ERROR_LIMIT, "%s has over %d events", capture->path, MAX_EVENTS);
-    struct ct_event event = {.id_count = ct_cursor_left(&ids) / sizeof *event.ids};
+    struct ct_perf_event event = {.id_count = ct_cursor_left(&ids) / sizeof *event.ids};
     memcpy(&event.attr, attr, CT_MIN(attr_size, sizeof event.attr));
     uint64_t *copy = calloc(event.id_count + 1, sizeof *copy);
     event.ids = copy;
@@ -52,7 +52,7 @@ bool ct_perf_add_event(struct ct_container_state *self, const void *attr, size_t
     return true;
 }
 
-const struct ct_event *ct_perf_event_by_id(const struct ct_capture *capture, uint64_t id)
+const struct ct_perf_event *ct_perf_event_by_id(const struct ct_capture *capture, uint64_t id)
 {
     const struct ct_table *table = &ct_container_of(capture)->perf.event_by_id;
     const struct event_id *entry = table->count ? ct_table_find(table, &id) : NULL;
@@ -60,7 +60,7 @@ const struct ct_event *ct_perf_event_by_id(const struct ct_capture *capture, uin
 }
 
 /* The first name that an event gets stays. */
-static bool name_event(struct ct_container_state *self, const struct ct_event *event, const char *name,
+static bool name_event(struct ct_container_state *self, const struct ct_perf_event *event, const char *name,
                        size_t length, struct ct_error *error)
 {
     if (!event || event->name || length == 0)
@@ -111,7 +111,7 @@ static bool read_simpleperf_names(struct ct_container_state *self, struct ct_err
     for (size_t i = 0; done && line && i < self->capture.events.count; i++) {
         line += i == 0 ? sizeof key : 1;
         size_t length = strcspn(line, ",\n");
-        const struct ct_event *event = &self->capture.events.items[i];
+        const struct ct_perf_event *event = &self->capture.events.items[i];
         if (line[length] == ',' && strtoul(line + length + 1, NULL, 10) == event->attr.type)
             done = name_event(self, event, line, length, error);
         line = strchr(line, '\n');
@@ -120,7 +120,7 @@ static bool read_simpleperf_names(struct ct_container_state *self, struct ct_err
     return done;
 }
 
-static int put_plain_name(const struct ct_event *event, char *name)
+static int put_plain_name(const struct ct_perf_event *event, char *name)
 {
     static const char *const hardware[] = {
         "cycles",        "instructions", "cache-references",        "cache-misses",           "branches",
@@ -140,7 +140,7 @@ static int put_plain_name(const struct ct_event *event, char *name)
     return snprintf(name, CT_GENERIC_NAME_SIZE, "unknown attr type: %" PRIu32, attr->type);
 }
 
-size_t ct_event_generic_name(const struct ct_event *event, char name[CT_GENERIC_NAME_SIZE])
+size_t ct_perf_event_name(const struct ct_perf_event *event, char name[CT_GENERIC_NAME_SIZE])
 {
     uint64_t flags = event->attr.flags;
     char *colon = name + put_plain_name(event, name), *out = colon + 1;
@@ -166,7 +166,7 @@ bool ct_perf_name_events(struct ct_container_state *self, struct ct_error *error
         return false;
     CT_EACH (event, self->capture.events) {
         char name[CT_GENERIC_NAME_SIZE];
-        if (!name_event(self, event, name, ct_event_generic_name(event, name), error))
+        if (!name_event(self, event, name, ct_perf_event_name(event, name), error))
             return false;
     }
     return true;

@@ -17,12 +17,12 @@ enum {
 };
 
 /* Neighbouring records whose moments never go backwards. Merging the runs sorts a file of any size. */
-struct ct_run {
+struct ct_record_series {
     uint64_t start, end; /* locations */
     uint64_t moment;     /* of its first record */
 };
 
-typedef CT_VEC(struct ct_run) ct_runs;
+typedef CT_VEC(struct ct_record_series) ct_runs;
 
 struct ct_time_conversion {
     uint64_t shift, multiplier, zero, cycles, mask;
@@ -82,7 +82,7 @@ bool ct_perf_name_events(struct ct_container_state *self, struct ct_error *error
 bool ct_perf_add_build_id(struct ct_container_state *self, uint16_t misc, struct ct_cursor body,
                           struct ct_error *error);
 
-const struct ct_event *ct_perf_event_by_id(const struct ct_capture *capture, uint64_t id);
+const struct ct_perf_event *ct_perf_event_by_id(const struct ct_capture *capture, uint64_t id);
 
 /* Reads one record at a time from anywhere in the store. */
 struct ct_record_reader {

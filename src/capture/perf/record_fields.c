@@ -20,9 +20,10 @@ static uint64_t take_if(struct ct_cursor *cursor, uint64_t present, uint64_t oth
 }
 
 /* All events of a file keep their ID at the same place, so the first one says where. */
-static const struct ct_event *find_event(const struct ct_capture *capture, const struct ct_record *record)
+static const struct ct_perf_event *find_event(const struct ct_capture *capture,
+                                              const struct ct_record *record)
 {
-    const struct ct_event *first = capture->events.items;
+    const struct ct_perf_event *first = capture->events.items;
     if (capture->events.count <= 1 ||
         !(first->attr.sample_type & (CT_PERF_SAMPLE_IDENTIFIER | CT_PERF_SAMPLE_ID)))
         return first;
@@ -35,7 +36,7 @@ static const struct ct_event *find_event(const struct ct_capture *capture, const
         !(is_sample || first->attr.flags & CT_PERF_ATTR_SAMPLE_ID_ALL))
         return is_sample ? NULL : first;
     uint64_t id = ct_load(record->bytes + (is_sample ? HEADER + others : record->size - others - WORD), WORD);
-    const struct ct_event *event = ct_perf_event_by_id(capture, id);
+    const struct ct_perf_event *event = ct_perf_event_by_id(capture, id);
     return event || (is_sample && id) ? event : first;
 }
 

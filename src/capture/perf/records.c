@@ -79,7 +79,7 @@ struct place {
 struct ct_records {
     struct ct_record_reader *reader;
     enum ct_record_selection selection;
-    const struct ct_run *runs;
+    const struct ct_record_series *runs;
     CT_VEC(struct place) heap; /* the runs that are waiting, earliest first */
     struct place current;
     bool has_current;

@@ -37,9 +37,10 @@ static bool add_to_runs(struct scan *scan, struct run_builder *builder, uint64_t
                         struct ct_error *error)
 {
     ct_runs *runs = builder->runs;
-    struct ct_run *last = runs->count ? &runs->items[runs->count - 1] : NULL;
+    struct ct_record_series *last = runs->count ? &runs->items[runs->count - 1] : NULL;
     /* A run must not span records that are left out of the index, as compressed ones are. */
-    const struct ct_run *last_of_all = runs->count ? &scan->all.runs->items[scan->all.runs->count - 1] : NULL;
+    const struct ct_record_series *last_of_all =
+        runs->count ? &scan->all.runs->items[scan->all.runs->count - 1] : NULL;
     bool continues = last && location - last->end <= builder->gap && scan->moment >= builder->moment &&
                      last_of_all->start < last->end;
     builder->moment = scan->moment;
@@ -51,7 +52,7 @@ static bool add_to_runs(struct scan *scan, struct run_builder *builder, uint64_t
         return ct_fail(error, CT_ERROR_LIMIT,
                        "the records of %s go back in time over %d times; record in shorter pieces",
                        scan->container->capture.path, MAX_RUNS);
-    return CT_PUSH(*runs, (struct ct_run){location, scan->reader->next, scan->moment}) ||
+    return CT_PUSH(*runs, (struct ct_record_series){location, scan->reader->next, scan->moment}) ||
            ct_fail_memory(error);
 }
 
@@ -250,7 +251,7 @@ static bool lay_out_trace(struct ct_perf_trace *trace, struct ct_error *error)
     struct ct_container_state *self = trace->container;
     if (self->capture.layout.units.count > 0)
         return ct_link_units(trace, error) && ct_prepare_sample_streams(trace, error) &&
-               (self->capture.has_aux_samples || ct_cut_fragments(trace, error));
+               (self->capture.has_aux_samples || ct_cut_buffers(trace, error));
     CT_EACH (stretch, trace->stretches)
         if (stretch->is_saved && !self->capture.other_trace)
             ct_notice(self->notices, CT_NOTICE_LOSS,

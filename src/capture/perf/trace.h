@@ -53,7 +53,7 @@ bool ct_note_aux_or_auxtrace(struct ct_perf_trace *trace, const struct ct_record
 
 /* Call these in turn after the last record. */
 bool ct_link_units(struct ct_perf_trace *trace, struct ct_error *error);
-bool ct_cut_fragments(struct ct_perf_trace *trace, struct ct_error *error);
+bool ct_cut_buffers(struct ct_perf_trace *trace, struct ct_error *error);
 bool ct_prepare_sample_streams(struct ct_perf_trace *trace, struct ct_error *error);
 
 /* The stream for trace that CPU's buffer got, or -1 if no unit can have made it. FIRST is where its first

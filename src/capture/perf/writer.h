@@ -10,7 +10,7 @@
 struct ct_perf_writer {
     struct ct_writer *out;
     const struct ct_capture *source; /* whose feature sections are carried over */
-    CT_VEC(struct ct_event) events;
+    CT_VEC(struct ct_perf_event) events;
     ct_recorded_binaries binaries;
 
     uint64_t first_sample_time, last_sample_time; /* set them before finishing; 0 if samples have no times */

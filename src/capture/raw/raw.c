@@ -82,8 +82,8 @@ bool ct_read_raw(struct ct_container_state *self, struct ct_span span, const str
     if (!stream || !CT_PUSH(self->capture.layout.units, builder.unit))
         return ct_fail_memory(error);
     *(framing == CT_FRAMING_RAW ? &stream->raw_unit : &stream->unit_by_id[builder.unit.trace_id]) = 0;
-    struct ct_fragment fragment = {.moment = 1, .cpu = 0, .pid = -1, .tid = -1};
+    struct ct_buffer buffer = {.moment = 1, .cpu = 0, .pid = -1, .tid = -1};
     return span.size == 0 ||
-           (ct_container_add_fragment(self, fragment) && ct_container_extend_fragment(self, span)) ||
+           (ct_container_add_buffer(self, buffer) && ct_container_extend_buffer(self, span)) ||
            ct_fail_memory(error);
 }

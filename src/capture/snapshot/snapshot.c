@@ -225,7 +225,7 @@ static bool add_files(struct snapshot *snapshot, const char *files, struct ct_st
 {
     struct ct_container_state *self = snapshot->container;
     struct ct_trace_layout *layout = &self->capture.layout;
-    struct ct_fragment fragment = {
+    struct ct_buffer buffer = {
         .moment = layout->streams.count,
         .stream = (uint32_t)layout->streams.count - 1,
         .pid = -1,
@@ -247,8 +247,8 @@ static bool add_files(struct snapshot *snapshot, const char *files, struct ct_st
         if (is_from_probe && ct_has_probe_trailers(start, size) &&
             !strip_probe_trailers(&self->store, &span, snapshot->error))
             return false;
-        if (span.size > 0 && !((started || ct_container_add_fragment(self, fragment)) &&
-                               ct_container_extend_fragment(self, span)))
+        if (span.size > 0 &&
+            !((started || ct_container_add_buffer(self, buffer)) && ct_container_extend_buffer(self, span)))
             return ct_fail_memory(snapshot->error);
         started |= span.size > 0;
     }

@@ -11,16 +11,16 @@
 #include <coretrail/describe.h>
 #include <inttypes.h>
 
-struct placed_fragment {
+struct placed_buffer {
     uint64_t location;
-    const struct ct_fragment *fragment;
+    const struct ct_buffer *buffer;
 };
 
 struct dump {
     const struct ct_capture *capture;
     struct ct_writer *writer;
     struct ct_packet_lister *lister;
-    CT_VEC(struct placed_fragment) fragments; /* by location */
+    CT_VEC(struct placed_buffer) buffers; /* by location */
     struct ct_error *error;
 };
 
@@ -38,36 +38,36 @@ static void start_buffer(struct dump *self, const struct ct_stream *stream, uint
     ct_packet_lister_start(self->lister, stream);
 }
 
-static bool write_fragment(struct dump *self, const struct ct_fragment *fragment)
+static bool write_buffer(struct dump *self, const struct ct_buffer *buffer)
 {
     uint8_t bytes[1 << 16];
-    start_buffer(self, &self->capture->layout.streams.items[fragment->stream], fragment->size,
-                 fragment->file_offset);
-    for (uint64_t at = 0; at < fragment->size && !self->writer->failed; at += sizeof bytes) {
-        size_t size = CT_MIN(fragment->size - at, sizeof bytes);
-        if (!ct_fragment_read(self->capture, fragment, at, bytes, size, self->error) ||
-            !ct_packet_lister_take(self->lister, bytes, size, at + size == fragment->size, self->error))
+    start_buffer(self, &self->capture->layout.streams.items[buffer->stream], buffer->size,
+                 buffer->file_offset);
+    for (uint64_t at = 0; at < buffer->size && !self->writer->failed; at += sizeof bytes) {
+        size_t size = CT_MIN(buffer->size - at, sizeof bytes);
+        if (!ct_buffer_read(self->capture, buffer, at, bytes, size, self->error) ||
+            !ct_packet_lister_take(self->lister, bytes, size, at + size == buffer->size, self->error))
             return false;
     }
     ct_write_text(self->writer, "\n");
     return true;
 }
 
-/* Writes the fragments that start in the record's payload. */
+/* Writes the buffers that start in the record's payload. */
 static bool write_payload(struct dump *self, const struct ct_record *record)
 {
     size_t first = 0;
-    for (size_t end = self->fragments.count; first < end;) {
+    for (size_t end = self->buffers.count; first < end;) {
         size_t middle = first + (end - first) / 2;
-        if (self->fragments.items[middle].location < record->payload_location)
+        if (self->buffers.items[middle].location < record->payload_location)
             first = middle + 1;
         else
             end = middle;
     }
-    for (; first < self->fragments.count &&
-           self->fragments.items[first].location - record->payload_location < record->payload_size;
+    for (; first < self->buffers.count &&
+           self->buffers.items[first].location - record->payload_location < record->payload_size;
          first++)
-        if (!write_fragment(self, self->fragments.items[first].fragment))
+        if (!write_buffer(self, self->buffers.items[first].buffer))
             return false;
     return true;
 }
@@ -121,7 +121,7 @@ static bool write_records(struct dump *self)
 
 static int compare_locations(const void *left, const void *right)
 {
-    const struct placed_fragment *a = left, *b = right;
+    const struct placed_buffer *a = left, *b = right;
     return CT_COMPARE(a->location, b->location);
 }
 
@@ -131,13 +131,13 @@ static bool write_capture(struct dump *self)
     bool has_records = self->capture->events.count > 0;
     if (!has_records)
         ct_write_units(self->writer, &self->capture->layout);
-    CT_EACH (fragment, self->capture->layout.fragments) {
-        struct placed_fragment placed = {container->extents.items[fragment->first_extent].location, fragment};
-        if (!(has_records ? CT_PUSH(self->fragments, placed) || ct_fail_memory(self->error)
-                          : write_fragment(self, fragment)))
+    CT_EACH (buffer, self->capture->layout.buffers) {
+        struct placed_buffer placed = {container->extents.items[buffer->first_extent].location, buffer};
+        if (!(has_records ? CT_PUSH(self->buffers, placed) || ct_fail_memory(self->error)
+                          : write_buffer(self, buffer)))
             return false;
     }
-    CT_SORT(self->fragments, compare_locations);
+    CT_SORT(self->buffers, compare_locations);
     return write_records(self);
 }
 
@@ -150,7 +150,7 @@ bool ct_dump(struct ct_trace *trace, const char *output, struct ct_error *error)
     self.lister = ct_packet_lister_create(self.writer, &trace->capture->layout, error);
     bool done = self.lister && write_capture(&self) && ct_trace_accept_losses(trace, error);
     ct_packet_lister_destroy(self.lister);
-    free(self.fragments.items);
+    free(self.buffers.items);
     return ct_writer_close(self.writer, done, error);
 }
 

@@ -88,8 +88,8 @@ static void write_trace(struct ct_writer *writer, const struct ct_capture *captu
         return;
     }
     uint64_t bytes[CT_FRAMING_TPIU + 1] = {0};
-    CT_EACH (fragment, layout->fragments)
-        bytes[layout->streams.items[fragment->stream].framing] += fragment->size;
+    CT_EACH (buffer, layout->buffers)
+        bytes[layout->streams.items[buffer->stream].framing] += buffer->size;
     if (capture->events.count > 0)
         ct_writef(writer, "  recorded       %s%s\n  metadata       version %" PRIu64 "\n",
                   capture->has_aux_samples ? "inside samples"
@@ -97,7 +97,7 @@ static void write_trace(struct ct_writer *writer, const struct ct_capture *captu
                                            : "per CPU",
                   perf->is_snapshot_mode ? ", in snapshot mode" : "", perf->metadata_version);
     if (!capture->has_aux_samples)
-        ct_writef(writer, "  buffers        %zu\n", layout->fragments.count);
+        ct_writef(writer, "  buffers        %zu\n", layout->buffers.count);
     for (size_t framing = 0; framing < CT_LENGTH(bytes); framing++)
         if (bytes[framing])
             ct_writef(writer, "  bytes          %" PRIu64 ", %s\n", bytes[framing],

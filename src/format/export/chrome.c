@@ -46,7 +46,7 @@ static char *put_time(char *out, const struct ct_timeline *timeline, uint64_t ti
 
 /* Readers add a start and a duration as doubles, and drop a call whose end then passes its caller's. Where
  * three decimals would miss the end, the duration gets more. */
-static char *put_duration(char *out, const struct ct_timeline *timeline, const struct ct_span *span)
+static char *put_duration(char *out, const struct ct_timeline *timeline, const struct ct_timeline_call *span)
 {
     double start = (double)span->start / 1000, end = (double)(span->start + span->duration) / 1000;
     if (!timeline->is_timed || start + (double)span->duration / 1000 == end)
@@ -67,7 +67,7 @@ static uint64_t thread_id(const struct ct_timeline *timeline, uint32_t track)
 
 static uint64_t process_id(const struct ct_timeline *timeline, uint32_t track)
 {
-    const struct ct_track *owner = &timeline->tracks.items[track];
+    const struct ct_timeline_track *owner = &timeline->tracks.items[track];
     return owner->pid > 0 ? (uint64_t)owner->pid : owner->tid > 0 ? (uint64_t)owner->tid : FIRST_SPARE_ID;
 }
 
@@ -83,7 +83,7 @@ static char *start_event(struct output *output, const char *phase, uint32_t trac
 
 static void write_track_name(struct output *output, uint32_t track, bool of_process)
 {
-    const struct ct_track *owner = &output->timeline->tracks.items[track];
+    const struct ct_timeline_track *owner = &output->timeline->tracks.items[track];
     output->writer->at = start_event(output, "M", track, 0);
     ct_writef(output->writer, ",\"cat\":\"__metadata\",\"name\":\"%s_name\",\"args\":{\"name\":\"",
               of_process ? "process" : "thread");
@@ -103,7 +103,7 @@ static bool write_tracks(struct output *output)
     bool ok = true;
     for (int only_main = 1; only_main >= 0; only_main--) {
         for (uint32_t i = 0; ok && i < timeline->tracks.count; i++) {
-            const struct ct_track *track = &timeline->tracks.items[i];
+            const struct ct_timeline_track *track = &timeline->tracks.items[i];
             if (!track->comm || (track->pid == track->tid) != only_main)
                 continue;
             bool added;
@@ -117,7 +117,7 @@ static bool write_tracks(struct output *output)
     return ok;
 }
 
-static void write_span(struct output *output, const struct ct_span *span)
+static void write_span(struct output *output, const struct ct_timeline_call *span)
 {
     struct ct_writer *writer = output->writer;
     const struct ct_frame *frame = ct_frame(output->timeline->frames, span->frame);
@@ -129,7 +129,7 @@ static void write_span(struct output *output, const struct ct_span *span)
     ct_write_text(writer, "\"}");
 }
 
-static void write_mark(struct output *output, const struct ct_mark *mark)
+static void write_mark(struct output *output, const struct ct_timeline_mark *mark)
 {
     const char *category = mark->is_gap ? "gap" : "exception";
     output->writer->at = start_event(output, "I", mark->track, mark->time);

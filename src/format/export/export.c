@@ -3,7 +3,7 @@
 #include "format/export/pictures.h"
 
 static bool choose_event(const struct ct_call_tree *tree, const char *name, struct ct_trace *trace,
-                         const struct ct_event **chosen, struct ct_error *error)
+                         const struct ct_perf_event **chosen, struct ct_error *error)
 {
     CT_EACH (event, tree->events) {
         if (name && strcmp(name, ct_call_tree_unit(tree, *event)) != 0)
@@ -21,7 +21,7 @@ static bool choose_event(const struct ct_call_tree *tree, const char *name, stru
 }
 
 static bool write_flames(struct ct_writer *writer, const struct ct_call_tree *tree,
-                         const struct ct_event *event, const struct ct_flames *flames,
+                         const struct ct_perf_event *event, const struct ct_flames *flames,
                          const struct ct_export_options *options, struct ct_error *error)
 {
     if (flames->list.count == 0)
@@ -53,7 +53,7 @@ static bool write_stacks(struct ct_writer *writer, struct ct_trace *trace,
                    .short_names = options->format != CT_EXPORT_PPROF && !options->full_names},
         .by_comm = true,
     };
-    const struct ct_event *event = NULL;
+    const struct ct_perf_event *event = NULL;
     struct ct_flames flames = {0};
     bool ok = ct_call_tree_fill(tree, trace, error) &&
               choose_event(tree, options->event, trace, &event, error) &&

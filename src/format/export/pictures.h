@@ -17,8 +17,8 @@ struct ct_caption {
 bool ct_write_svg(struct ct_writer *writer, const struct ct_flames *flames, const struct ct_caption *caption,
                   struct ct_error *error);
 
-bool ct_write_pprof(struct ct_writer *writer, const struct ct_call_tree *tree, const struct ct_event *event,
-                    struct ct_error *error);
+bool ct_write_pprof(struct ct_writer *writer, const struct ct_call_tree *tree,
+                    const struct ct_perf_event *event, struct ct_error *error);
 
 bool ct_write_chrome(struct ct_writer *writer, struct ct_trace *trace,
                      const struct ct_export_options *options, struct ct_error *error);

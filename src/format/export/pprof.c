@@ -112,13 +112,13 @@ static uint32_t list_locations(struct profile *profile, uint32_t node)
     return node;
 }
 
-static void write_sample(struct profile *profile, uint32_t index, const struct ct_event *event,
+static void write_sample(struct profile *profile, uint32_t index, const struct ct_perf_event *event,
                          int64_t comm_key)
 {
     const struct ct_call_node *node = ct_call_node(profile->tree, index);
     if (!(node->weight | node->count | node->calls) || ct_frame(profile->tree->frames, node->frame)->excluded)
         return;
-    const struct ct_task *task = ct_root_task(profile->tree, list_locations(profile, index));
+    const struct ct_stack_owner *task = ct_root_task(profile->tree, list_locations(profile, index));
     if (task->event != event || task->excluded)
         return;
     CT_EACH (location, profile->locations)
@@ -152,7 +152,7 @@ static void write_metric(struct profile *profile, const char *name, const char *
     profile->metric_count++;
 }
 
-static void write_metrics(struct profile *profile, const struct ct_event *event)
+static void write_metrics(struct profile *profile, const struct ct_perf_event *event)
 {
     enum ct_weight weight = profile->tree->weight;
     write_metric(profile, event ? "samples" : "instructions", "count",
@@ -173,8 +173,8 @@ static void write_program(struct profile *profile)
             mapping_of(profile, ct_frame(frames, i)->key.binary);
 }
 
-bool ct_write_pprof(struct ct_writer *writer, const struct ct_call_tree *tree, const struct ct_event *event,
-                    struct ct_error *error)
+bool ct_write_pprof(struct ct_writer *writer, const struct ct_call_tree *tree,
+                    const struct ct_perf_event *event, struct ct_error *error)
 {
     struct profile profile = {
         .buffer.append = append,

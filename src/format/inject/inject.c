@@ -17,10 +17,10 @@ enum {
 struct injection {
     struct ct_perf_writer file;
     const struct ct_capture *capture;
-    const struct ct_event
-        *synthesized[2];               /* the events of instruction and branch samples; either may be NULL */
-    const struct ct_event *written[2]; /* the same as the output has them */
-    uint64_t *made_up_ids;             /* one for each event */
+    const struct ct_perf_event
+        *synthesized[2]; /* the events of instruction and branch samples; either may be NULL */
+    const struct ct_perf_event *written[2]; /* the same as the output has them */
+    uint64_t *made_up_ids;                  /* one for each event */
     bool decodes, keeps_recorded;
     uint64_t unflushed_time; /* of the latest record that perf may still be holding back */
     size_t round_size;
@@ -31,12 +31,13 @@ static bool writer_works(struct injection *self, struct ct_error *error)
     return !self->file.out->failed || ct_writer_flush(self->file.out, error);
 }
 
-static const struct ct_event *as_written(const struct injection *self, const struct ct_event *recorded)
+static const struct ct_perf_event *as_written(const struct injection *self,
+                                              const struct ct_perf_event *recorded)
 {
     return &self->file.events.items[recorded - self->capture->events.items];
 }
 
-static bool gains(const struct ct_event *written, const struct ct_event *recorded, uint64_t type)
+static bool gains(const struct ct_perf_event *written, const struct ct_perf_event *recorded, uint64_t type)
 {
     return written->attr.sample_type & ~recorded->attr.sample_type & type;
 }
@@ -49,7 +50,8 @@ static void end_round(struct injection *self)
 }
 
 /* perf takes a sample without a time at once, but holds a timed mapping back until two rounds have ended. */
-static void before_samples(struct injection *self, const struct ct_event *event, uint64_t time, size_t size)
+static void before_samples(struct injection *self, const struct ct_perf_event *event, uint64_t time,
+                           size_t size)
 {
     time = event->attr.sample_type & CT_PERF_SAMPLE_TIME ? time : 0;
     if (self->decodes && time < self->unflushed_time) {
@@ -72,7 +74,7 @@ static bool fail_size(struct ct_error *error)
                    "a record would pass perf's limit of 64 KB; ask --itrace for fewer entries");
 }
 
-static struct ct_perf_sample to_encode(const struct ct_event *event, const struct ct_sample *sample)
+static struct ct_perf_sample to_encode(const struct ct_perf_event *event, const struct ct_sample *sample)
 {
     return (struct ct_perf_sample){
         .origin = {sample->pid, sample->tid, sample->cpu, sample->time, event->ids[0]},
@@ -89,7 +91,7 @@ static struct ct_perf_sample to_encode(const struct ct_event *event, const struc
 
 static bool write_synthesized(struct injection *self, const struct ct_sample *sample, struct ct_error *error)
 {
-    const struct ct_event *event = self->written[sample->event == self->synthesized[1]];
+    const struct ct_perf_event *event = self->written[sample->event == self->synthesized[1]];
     struct ct_perf_sample encoded = to_encode(event, sample);
     size_t size = ct_perf_sample_size(&event->attr, &encoded);
     if (size > CT_PERF_RECORD_MAX)
@@ -105,7 +107,7 @@ static bool take_branches(void *context, const struct ct_sample *common,
                           const struct ct_branch_sample *branches, size_t count, struct ct_error *error)
 {
     struct injection *self = context;
-    const struct ct_event *event = self->written[1];
+    const struct ct_perf_event *event = self->written[1];
     struct ct_perf_sample encoded = to_encode(event, common);
     uint64_t pattern[16], type = event->attr.sample_type;
     encoded.callchain_count = encoded.branch_count = 0;
@@ -151,7 +153,7 @@ static bool end_record(struct injection *self, const struct ct_record *record, c
 static bool write_recorded(struct injection *self, const struct ct_sample *sample, struct ct_error *error)
 {
     const struct ct_record *record = sample->record;
-    const struct ct_event *event = as_written(self, record->event);
+    const struct ct_perf_event *event = as_written(self, record->event);
     uint64_t type = event->attr.sample_type, branch_type = event->attr.branch_sample_type;
     struct ct_sample recorded;
     struct ct_sample_parts parts;
@@ -225,7 +227,7 @@ static bool take_record(void *context, const struct ct_record *record, struct ct
     if (ct_is_side_band(record->type) && record->type != CT_PERF_RECORD_EXIT)
         self->unflushed_time = CT_MAX(self->unflushed_time, record->time);
     char *out = mempcpy(ct_writer_reserve(self->file.out, record->size + WORD), record->bytes, record->size);
-    const struct ct_event *event = record->event ? as_written(self, record->event) : NULL;
+    const struct ct_perf_event *event = record->event ? as_written(self, record->event) : NULL;
     if (event && gains(event, record->event, CT_PERF_SAMPLE_IDENTIFIER) &&
         event->attr.flags & CT_PERF_ATTR_SAMPLE_ID_ALL)
         out = put_word(out, event->ids[0]);
@@ -258,7 +260,7 @@ static bool take_gap(void *context, const struct ct_slice *gap, struct ct_error 
 }
 
 /* The trace event and perf's dummy event have no samples. */
-static void make_room_for_history(struct ct_event *event, const struct ct_itrace *itrace)
+static void make_room_for_history(struct ct_perf_event *event, const struct ct_itrace *itrace)
 {
     enum { DUMMY = 9 };
     struct ct_perf_attr *attr = &event->attr;
@@ -282,7 +284,7 @@ static bool list_events(struct injection *self, const struct ct_itrace *itrace, 
     if (!CT_RESERVE(self->file.events, count) || !(self->made_up_ids = calloc(CT_MAX(count, 1), WORD)))
         return ct_fail_memory(error);
     CT_EACH (event, self->capture->events) {
-        struct ct_event *written = &self->file.events.items[self->file.events.count++];
+        struct ct_perf_event *written = &self->file.events.items[self->file.events.count++];
         *written = *event;
         if (itrace)
             make_room_for_history(written, itrace);

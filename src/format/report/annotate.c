@@ -34,7 +34,7 @@ struct listing {
     ct_instruction_counts all_ran, ran; /* the second is a view of the first */
     uint64_t start, end, total;
     struct ct_loop *loops;
-    struct ct_location location; /* last shown */
+    struct ct_source_location location; /* last shown */
 };
 
 static void write_place(struct ct_writer *writer, struct ct_binary *binary, uint64_t address)
@@ -218,7 +218,7 @@ static bool write_function(struct listing *listing, uint64_t start, uint64_t end
     listing->ran = (ct_instruction_counts){.items = listing->all_ran.items + first, .count = count};
     listing->start = start;
     listing->end = start + CT_MIN(end - start, available);
-    listing->location = (struct ct_location){0};
+    listing->location = (struct ct_source_location){0};
     listing->total = 0;
     CT_EACH (instruction, listing->ran)
         listing->total += instruction->count;

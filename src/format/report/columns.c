@@ -27,7 +27,7 @@ static const struct ct_column all_columns[] = {
     {"cycles", "Basic Block Cycles", CT_FIELD_CYCLES, CT_OF_SOURCE},
 };
 
-static void ask_for(enum ct_field field, struct ct_call_tree_options *options)
+static void ask_for(enum ct_report_field field, struct ct_call_tree_options *options)
 {
     options->by_comm |= field == CT_FIELD_COMM || field == CT_FIELD_PID || field == CT_FIELD_TGID;
     options->by_thread |= field == CT_FIELD_PID || field == CT_FIELD_TGID;
@@ -127,7 +127,7 @@ const char *ct_column_text(const struct ct_columns *columns, size_t index, struc
                            const struct ct_subject *subject)
 {
     const struct ct_column *column = columns->items[index];
-    const struct ct_task *task = subject->task;
+    const struct ct_stack_owner *task = subject->task;
     bool of_source = column->subject == CT_OF_SOURCE || !subject->target;
     const struct ct_frame *frame = of_source ? subject->frame : subject->target;
     switch (column->field) {

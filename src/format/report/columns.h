@@ -4,7 +4,7 @@
 
 #include "analysis/calls/call_tree.h"
 
-enum ct_field {
+enum ct_report_field {
     CT_FIELD_COMM,
     CT_FIELD_PID,
     CT_FIELD_TGID,
@@ -20,7 +20,7 @@ enum ct_field {
 
 struct ct_column {
     const char *key, *heading;
-    enum ct_field field;
+    enum ct_report_field field;
     enum { CT_OF_TASK, CT_OF_PLACE, CT_OF_SOURCE, CT_OF_TARGET } subject; /* the last two are of branches */
 };
 
@@ -38,7 +38,7 @@ bool ct_columns_add(struct ct_columns *columns, const char *keys, struct ct_call
 
 /* What a row describes. */
 struct ct_subject {
-    const struct ct_task *task;
+    const struct ct_stack_owner *task;
     const struct ct_frame *frame, *target; /* a branch has both */
     bool inlined; /* the row is of the inlined function, not of the one that holds it */
     const struct ct_branch_key *branch;

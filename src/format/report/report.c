@@ -40,7 +40,7 @@ static uint64_t sample_fields(const struct ct_call_tree *tree, const struct ct_t
     uint64_t fields = 0;
     CT_EACH (event, trace->capture->events)
         fields |= event->attr.sample_type;
-    const struct ct_event *synthesized = ct_samples_instruction_event(tree->samples);
+    const struct ct_perf_event *synthesized = ct_samples_instruction_event(tree->samples);
     if (synthesized)
         fields |= synthesized->attr.sample_type;
     struct ct_itrace itrace;

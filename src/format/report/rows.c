@@ -127,7 +127,7 @@ static bool add_node(struct ct_rows *rows, uint32_t index, bool children)
     const struct ct_call_tree *tree = rows->tree;
     const struct ct_call_node *node = ct_call_node(tree, index);
     const struct ct_node_place *place = &rows->places[index];
-    const struct ct_task *task = ct_root_task(tree, place->root);
+    const struct ct_stack_owner *task = ct_root_task(tree, place->root);
     if (task->event != rows->event)
         return true;
     rows->weight += node->weight;

@@ -34,7 +34,7 @@ struct ct_node_place {
 struct ct_rows {
     const struct ct_call_tree *tree;
     const struct ct_columns *columns;
-    const struct ct_event *event;
+    const struct ct_perf_event *event;
     struct ct_table table;
     CT_VEC(struct ct_row *) sorted; /* heaviest first; none is without weight */
     uint64_t weight, count;         /* of the event */

@@ -68,7 +68,7 @@ static void measure_columns(struct table *table)
     for (size_t i = 0; i < columns->count; i++) {
         if (!all_constant && is_constant(table, columns->items[i]))
             continue;
-        enum ct_field field = columns->items[i]->field;
+        enum ct_report_field field = columns->items[i]->field;
         bool is_long = columns->items[i]->subject == CT_OF_PLACE && field != CT_FIELD_DSO;
         table->unpadded = is_long ? i : CT_MAX_COLUMNS;
         table->widths[i] = strlen(columns->items[i]->heading);

@@ -30,7 +30,7 @@ static void add_heading(struct ct_script *script, struct ct_spot spot, uint32_t 
     if (fields & CT_FIELD_SRCLINE)
         ct_script_add_source(script, "\t", spot, NULL);
     ct_piece_add(pieces, "\n");
-    struct ct_piece *draft = ct_piece_draft(pieces);
+    struct ct_text_piece *draft = ct_piece_draft(pieces);
     draft->marks[HEADING_END] = draft->length;
     draft->marks[SYMBOL_OFFSET] = (uint32_t)offset;
 }
@@ -67,7 +67,7 @@ static size_t write_instruction(struct listing *listing, uint64_t address, bool 
     struct ct_pieces *pieces = &listing->script->pieces;
     struct ct_piece_key key = {address, listing->sample->isa, listing->sample->space,
                                ct_piece_details(CT_PIECE_INSTRUCTION, listing->fields, is_jump)};
-    const struct ct_piece *piece = ct_piece_find(pieces, key);
+    const struct ct_text_piece *piece = ct_piece_find(pieces, key);
     if (!piece) {
         ct_piece_begin(pieces);
         add_instruction(listing, address, is_jump);

@@ -105,7 +105,7 @@ bool ct_fields_parse(const char *const *lists, size_t count, struct ct_field_cho
 }
 
 static const struct ct_class_fields *class_of(const struct ct_field_choice *choice,
-                                              const struct ct_event *event)
+                                              const struct ct_perf_event *event)
 {
     static const enum ct_event_class classes[] = {
         [CT_PERF_TYPE_HARDWARE] = CT_CLASS_HARDWARE,
@@ -139,7 +139,7 @@ static bool is_page_fault(const struct ct_perf_attr *attr)
            (attr->config == ANY || attr->config == MINOR || attr->config == MAJOR);
 }
 
-uint32_t ct_fields_for(const struct ct_field_choice *choice, const struct ct_event *event, bool lenient)
+uint32_t ct_fields_for(const struct ct_field_choice *choice, const struct ct_perf_event *event, bool lenient)
 {
     const struct ct_perf_attr *attr = &event->attr;
     const struct ct_class_fields *class = class_of(choice, event);
@@ -160,7 +160,7 @@ uint32_t ct_fields_for(const struct ct_field_choice *choice, const struct ct_eve
     return fields | (is_page_fault(attr) ? CT_STYLE_ADDR_IS_CODE : 0U);
 }
 
-bool ct_fields_check(const struct ct_field_choice *choice, const struct ct_event *event, bool lenient,
+bool ct_fields_check(const struct ct_field_choice *choice, const struct ct_perf_event *event, bool lenient,
                      struct ct_error *error)
 {
     uint32_t missing = class_of(choice, event)->named & ~ct_fields_for(choice, event, lenient);

@@ -4,7 +4,7 @@
 
 #include "capture/capture.h"
 
-enum ct_field {
+enum ct_script_field {
     CT_FIELD_COMM = 1 << 0,
     CT_FIELD_PID = 1 << 1,
     CT_FIELD_TID = 1 << 2,
@@ -63,10 +63,10 @@ bool ct_fields_parse(const char *const *lists, size_t count, struct ct_field_cho
 
 /* The fields and style of EVENT's lines, but for CT_STYLE_CHAIN. What its samples lack is left out, unless it
  * was asked for and LENIENT is set. */
-uint32_t ct_fields_for(const struct ct_field_choice *choice, const struct ct_event *event, bool lenient);
+uint32_t ct_fields_for(const struct ct_field_choice *choice, const struct ct_perf_event *event, bool lenient);
 
 /* Fails if a field was asked for that EVENT's samples lack. */
-bool ct_fields_check(const struct ct_field_choice *choice, const struct ct_event *event, bool lenient,
+bool ct_fields_check(const struct ct_field_choice *choice, const struct ct_perf_event *event, bool lenient,
                      struct ct_error *error);
 
 #endif

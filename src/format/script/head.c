@@ -34,7 +34,7 @@ static char *put_time(char *out, uint64_t time, bool nanoseconds)
     return out + (nanoseconds ? 9 : 6);
 }
 
-static uint32_t fields_of(const struct ct_script *script, const struct ct_event *event)
+static uint32_t fields_of(const struct ct_script *script, const struct ct_perf_event *event)
 {
     uint32_t fields = ct_fields_for(&script->choice, event, script->has_trace);
     bool has_chain = (event->attr.sample_type & CT_PERF_SAMPLE_CALLCHAIN) ||
@@ -157,7 +157,7 @@ void ct_script_note_record(struct ct_script *script, const struct ct_record *rec
 void ct_script_write_record_head(struct ct_script *script, const struct ct_record *record)
 {
     const struct ct_capture *capture = script->trace->capture;
-    const struct ct_event *event = record->event ? record->event : capture->events.items;
+    const struct ct_perf_event *event = record->event ? record->event : capture->events.items;
     uint32_t fields = event ? fields_of(script, event) : 0;
     int32_t pid = record->pid, tid = record->tid;
     struct ct_side_band subject;

@@ -8,7 +8,7 @@ enum { ISA_SHIFT = 20, SIZE_SHIFT = 24, FLAGS_MASK = (1 << ISA_SHIFT) - 1, MUST_
 
 static void mark(struct ct_script *script, int which)
 {
-    struct ct_piece *draft = ct_piece_draft(&script->pieces);
+    struct ct_text_piece *draft = ct_piece_draft(&script->pieces);
     draft->marks[which] = draft->length;
 }
 
@@ -50,8 +50,8 @@ static void add_instruction(struct ct_script *script, struct ct_spot ip, uint32_
 }
 
 /* It is empty if a filter hides the sample. */
-__attribute__((noinline)) static const struct ct_piece *format(struct ct_script *script,
-                                                               struct ct_piece_key key, uint32_t fields)
+__attribute__((noinline)) static const struct ct_text_piece *format(struct ct_script *script,
+                                                                    struct ct_piece_key key, uint32_t fields)
 {
     ct_piece_begin(&script->pieces);
     if (!ct_filter_code(script->filter, key.space, key.first))
@@ -82,14 +82,14 @@ __attribute__((noinline)) static const struct ct_piece *format(struct ct_script 
     return ct_piece_keep(&script->pieces, key);
 }
 
-static inline const struct ct_piece *piece_for(struct ct_script *script, const struct ct_space *space,
-                                               uint32_t fields, const struct ct_branch_sample *what)
+static inline const struct ct_text_piece *piece_for(struct ct_script *script, const struct ct_space *space,
+                                                    uint32_t fields, const struct ct_branch_sample *what)
 {
     uint32_t details = (fields & (CT_FIELD_FLAGS | CT_FIELD_CALLINDENT) ? what->flags : 0) |
                        (uint32_t)what->isa << ISA_SHIFT | (uint32_t)what->instruction_size << SIZE_SHIFT;
     struct ct_piece_key key = {what->ip, what->addr, space,
                                ct_piece_details(CT_PIECE_SAMPLE, fields, details)};
-    const struct ct_piece *piece = ct_piece_find(&script->pieces, key);
+    const struct ct_text_piece *piece = ct_piece_find(&script->pieces, key);
     return piece ? piece : format(script, key, fields);
 }
 
@@ -107,7 +107,7 @@ static void write_spaces(struct ct_writer *out, size_t count)
 }
 
 /* The column after the name moves in steps of 32, and back only when names have become much shorter. */
-static void write_indented(struct ct_script *script, const struct ct_piece *piece, size_t depth)
+static void write_indented(struct ct_script *script, const struct ct_text_piece *piece, size_t depth)
 {
     size_t name_length = piece->marks[NAME_END] - piece->marks[NAME_START];
     size_t indent = name_length ? depth * 4 : 0, width = indent + name_length;
@@ -123,7 +123,7 @@ static void write_indented(struct ct_script *script, const struct ct_piece *piec
 static void write_in_parts(struct ct_script *script, const struct ct_sample *sample, uint32_t fields,
                            const struct ct_branch_sample *what)
 {
-    const struct ct_piece *piece = piece_for(script, sample->space, fields, what);
+    const struct ct_text_piece *piece = piece_for(script, sample->space, fields, what);
     if ((fields & CT_STYLE_BRANCH) && (fields & CT_FIELD_CALLINDENT))
         write_indented(script, piece, what->depth);
     else
@@ -146,7 +146,7 @@ enum { IN_PARTS = CT_STYLE_CHAIN | CT_FIELD_CALLINDENT | CT_FIELDS_STACK | CT_FI
 static inline void write_line(struct ct_script *script, const struct ct_head *head,
                               const struct ct_sample *sample, const struct ct_branch_sample *what)
 {
-    const struct ct_piece *piece = piece_for(script, sample->space, head->fields, what);
+    const struct ct_text_piece *piece = piece_for(script, sample->space, head->fields, what);
     if (piece->length == 0)
         return;
     write_head(script->out, head);
@@ -179,7 +179,7 @@ bool ct_script_write_sample(void *context, const struct ct_sample *sample, struc
 struct plain_lines {
     const struct ct_head *head;
     size_t count, longest;
-    const struct ct_piece *pieces[CT_BATCH];
+    const struct ct_text_piece *pieces[CT_BATCH];
 };
 
 enum { SHORT_HEAD = 2 * CT_COPY_STRIDE, SHORT_LINE = SHORT_HEAD + CT_PIECE_SLACK };
@@ -193,7 +193,7 @@ copy_short_lines(struct ct_writer *writer, const struct plain_lines *lines, size
     size_t head_length = lines->head->length, count = lines->count;
     char *out = ct_writer_reserve(writer, count * (head_length + length) + SHORT_LINE);
     for (size_t i = 0; i < count; i++) {
-        const struct ct_piece *piece = lines->pieces[i];
+        const struct ct_text_piece *piece = lines->pieces[i];
         char *rest = ct_copy(out, head, head_length);
         ct_copy(rest, piece->text, length);
         out = rest + piece->length;
@@ -238,7 +238,7 @@ static bool write_plain_lines(struct ct_script *script, const struct ct_head *he
     unsigned restarts = script->pieces.restarts;
     size_t shown = 0, longest = 0;
     for (size_t i = 0; i < count; i++) {
-        const struct ct_piece *piece = piece_for(script, space, head->fields, &samples[i]);
+        const struct ct_text_piece *piece = piece_for(script, space, head->fields, &samples[i]);
         lines.pieces[shown] = piece;
         longest = CT_MAX(longest, piece->length);
         if (piece->length)

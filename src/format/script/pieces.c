@@ -9,7 +9,7 @@ enum {
     ARENA_SIZE = 24 << 20,
     FIRST_OFFSET = 64,
     BUCKETS = 1 << CT_PIECE_BUCKET_BITS,
-    HEADER_SIZE = offsetof(struct ct_piece, text),
+    HEADER_SIZE = offsetof(struct ct_text_piece, text),
     LONGEST = 1 << 20, /* text past this is dropped */
 };
 
@@ -28,14 +28,14 @@ void ct_pieces_free(struct ct_pieces *pieces)
     free(pieces->draft.items);
 }
 
-struct ct_piece *ct_piece_draft(const struct ct_pieces *pieces)
+struct ct_text_piece *ct_piece_draft(const struct ct_pieces *pieces)
 {
     return (void *)pieces->draft.items;
 }
 
 void ct_piece_begin(struct ct_pieces *pieces)
 {
-    *ct_piece_draft(pieces) = (struct ct_piece){0};
+    *ct_piece_draft(pieces) = (struct ct_text_piece){0};
     pieces->draft.count = HEADER_SIZE;
 }
 
@@ -101,7 +101,7 @@ void ct_piece_add_hex(struct ct_pieces *pieces, const char *prefix, uint64_t val
         ct_put_hex(out, value);
 }
 
-const struct ct_piece *ct_piece_keep(struct ct_pieces *pieces, struct ct_piece_key key)
+const struct ct_text_piece *ct_piece_keep(struct ct_pieces *pieces, struct ct_piece_key key)
 {
     size_t size = (pieces->draft.count + 15) & ~(size_t)15;
     if (pieces->used + size + CT_PIECE_SLACK > ARENA_SIZE) {
@@ -109,7 +109,8 @@ const struct ct_piece *ct_piece_keep(struct ct_pieces *pieces, struct ct_piece_k
         pieces->used = FIRST_OFFSET;
         pieces->restarts++;
     }
-    struct ct_piece *piece = memcpy(pieces->arena + pieces->used, pieces->draft.items, pieces->draft.count);
+    struct ct_text_piece *piece =
+        memcpy(pieces->arena + pieces->used, pieces->draft.items, pieces->draft.count);
     uint32_t *bucket = ct_piece_bucket(pieces, key);
     piece->key = key;
     piece->next = *bucket;

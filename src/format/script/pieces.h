@@ -29,7 +29,7 @@ static inline uint64_t ct_piece_details(enum ct_piece_kind kind, uint32_t fields
 enum { CT_PIECE_MARKS = 3 };
 
 /* A kept one is valid until the cache starts afresh, which keeping another may cause. */
-struct ct_piece {
+struct ct_text_piece {
     struct ct_piece_key key;
     uint32_t next; /* in its bucket */
     uint32_t length;
@@ -63,10 +63,11 @@ static inline uint32_t *ct_piece_bucket(const struct ct_pieces *pieces, struct c
     return &pieces->buckets[hash >> (64 - CT_PIECE_BUCKET_BITS)];
 }
 
-static inline const struct ct_piece *ct_piece_find(const struct ct_pieces *pieces, struct ct_piece_key key)
+static inline const struct ct_text_piece *ct_piece_find(const struct ct_pieces *pieces,
+                                                        struct ct_piece_key key)
 {
     for (uint32_t offset = *ct_piece_bucket(pieces, key); offset;) {
-        const struct ct_piece *piece = (const void *)(pieces->arena + offset);
+        const struct ct_text_piece *piece = (const void *)(pieces->arena + offset);
         if (piece->key.first == key.first && piece->key.second == key.second &&
             piece->key.space == key.space && piece->key.details == key.details)
             return piece;
@@ -85,8 +86,8 @@ void ct_piece_add_hex(struct ct_pieces *pieces, const char *prefix, uint64_t val
 void ct_piece_add_untrusted(struct ct_pieces *pieces, const char *text);
 /* Adds spaces until the text is LENGTH long. */
 void ct_piece_pad(struct ct_pieces *pieces, size_t length);
-struct ct_piece *ct_piece_draft(const struct ct_pieces *pieces);
-const struct ct_piece *ct_piece_keep(struct ct_pieces *pieces, struct ct_piece_key key);
+struct ct_text_piece *ct_piece_draft(const struct ct_pieces *pieces);
+const struct ct_text_piece *ct_piece_keep(struct ct_pieces *pieces, struct ct_piece_key key);
 
 /* Whole strides cost no more than exact lengths, and need no branches on the remainder. */
 static inline char *ct_copy(char *out, const char *text, size_t length)
@@ -103,7 +104,7 @@ static inline char *ct_copy(char *out, const char *text, size_t length)
 
 /* Writes the text from offset START up to END. */
 static inline __attribute__((always_inline)) void
-ct_piece_write(struct ct_writer *writer, const struct ct_piece *piece, size_t start, size_t end)
+ct_piece_write(struct ct_writer *writer, const struct ct_text_piece *piece, size_t start, size_t end)
 {
     size_t length = end - start;
     if (length > CT_COPY_LIMIT)

@@ -68,7 +68,7 @@ static bool write_record(void *context, const struct ct_record *record, struct c
     return ct_script_may_go_on(script, error);
 }
 
-static bool admit_event(struct ct_script *script, const struct ct_event *event, struct ct_error *error)
+static bool admit_event(struct ct_script *script, const struct ct_perf_event *event, struct ct_error *error)
 {
     if (!event)
         return true;

@@ -16,7 +16,7 @@ enum { CT_HEAD_PART = 192, CT_HEAD_CACHE = 512 };
 
 /* The start of a line, up to the event's name, for one event on one thread and CPU. */
 struct ct_head {
-    const struct ct_event *event;
+    const struct ct_perf_event *event;
     int32_t pid, tid, cpu;
     uint32_t fields;       /* 0 if a filter hides the thread or CPU */
     uint64_t since, until; /* the moments for which it holds */
@@ -92,7 +92,7 @@ void ct_script_add_address(struct ct_script *script, const char *prefix, struct 
                            uint32_t fields);
 /* PREFIX and "FILE:LINE". LOCATION is NULL for the spot's own. */
 void ct_script_add_source(struct ct_script *script, const char *prefix, struct ct_spot spot,
-                          const struct ct_location *location);
+                          const struct ct_source_location *location);
 
 /* script_code.c */
 

@@ -3,7 +3,7 @@
 
 /* A function that was inlined at SPOT: its name stands in for the symbol, and it has no binary of its own. */
 static void add_inlined_frame(struct ct_script *script, struct ct_spot spot, const struct ct_scope *scope,
-                              const struct ct_location *location, uint32_t fields)
+                              const struct ct_source_location *location, uint32_t fields)
 {
     struct ct_pieces *pieces = &script->pieces;
     uint64_t offset;
@@ -21,7 +21,7 @@ static void add_inlined_frame(struct ct_script *script, struct ct_spot spot, con
 
 static void add_frame(struct ct_script *script, struct ct_spot spot, uint32_t fields)
 {
-    const struct ct_location *location = NULL;
+    const struct ct_source_location *location = NULL;
     uint64_t address;
     struct ct_source *source =
         script->options->no_inline || !ct_spot_symbol(spot, NULL) ? NULL : ct_spot_source(spot, &address);
@@ -46,7 +46,7 @@ void ct_script_write_chain(struct ct_script *script, const struct ct_sample *sam
             continue;
         left--;
         struct ct_piece_key key = {address, 0, sample->space, ct_piece_details(CT_PIECE_FRAME, fields, 0)};
-        const struct ct_piece *piece = ct_piece_find(&script->pieces, key);
+        const struct ct_text_piece *piece = ct_piece_find(&script->pieces, key);
         if (!piece) {
             ct_piece_begin(&script->pieces);
             add_frame(script, ct_spot_at(sample->space, address), fields);
@@ -114,7 +114,7 @@ void ct_script_write_branch_stack(struct ct_script *script, const struct ct_samp
                                  (entry->flags & CT_PERF_ENTRY_NOT_TAKEN ? 1U << 31 : 0);
         struct ct_piece_key key = {entry->from, entry->to, space,
                                    ct_piece_details(CT_PIECE_BRANCH_ENTRY, fields, printed_flags)};
-        const struct ct_piece *piece = ct_piece_find(&script->pieces, key);
+        const struct ct_text_piece *piece = ct_piece_find(&script->pieces, key);
         if (!piece) {
             ct_piece_begin(&script->pieces);
             add_entry(script, sample->space, entry, fields);

@@ -107,7 +107,7 @@ void ct_script_add_address(struct ct_script *script, const char *prefix, struct 
 }
 
 void ct_script_add_source(struct ct_script *script, const char *prefix, struct ct_spot spot,
-                          const struct ct_location *location)
+                          const struct ct_source_location *location)
 {
     if (!spot.mapping)
         return;

@@ -41,7 +41,7 @@ struct ct_legacy {
     bool library_caches;
     size_t read_since_element;
 
-    uint32_t position;    /* in the fragment, modulo 2^32 as the library counts */
+    uint32_t position;    /* in the buffer, modulo 2^32 as the library counts */
     uint32_t unsynced_at; /* the first byte that is not yet counted as undecoded */
     bool is_synced;
     bool is_astray; /* the library walks on from a mismatch, until the trace gives it an address */
@@ -382,7 +382,7 @@ static ocsd_datapath_resp_t send(struct ct_legacy *legacy, ocsd_datapath_op_t op
                                                                       legacy->position, size, bytes, used);
 }
 
-static void end_fragment(struct ct_legacy *legacy)
+static void end_buffer(struct ct_legacy *legacy)
 {
     send(legacy, OCSD_OP_EOT, NULL, 0, NULL);
     send(legacy, OCSD_OP_RESET, NULL, 0, NULL);
@@ -411,7 +411,7 @@ bool ct_legacy_decode(struct ct_legacy *legacy, struct ct_recorder *recorder, co
         done += used;
     }
     if (last)
-        end_fragment(legacy);
+        end_buffer(legacy);
     return !recorder->failed || ct_fail_memory(error);
 }
 

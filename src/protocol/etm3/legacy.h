@@ -11,7 +11,7 @@ struct ct_legacy *ct_legacy_create(const struct ct_trace_unit *unit, struct ct_e
 void ct_legacy_destroy(struct ct_legacy *legacy);
 
 /* Passes what BYTES complete to RECORDER. With LAST it also drains the decoder, and resets it for another
- * fragment. Damaged trace is a gap, not a failure. */
+ * buffer. Damaged trace is a gap, not a failure. */
 bool ct_legacy_decode(struct ct_legacy *legacy, struct ct_recorder *recorder, const uint8_t *bytes,
                       size_t size, bool last, struct ct_error *error);
 

@@ -39,13 +39,13 @@ struct ct_etm4 {
     size_t size;
 };
 
-/* Unless the bytes are a fragment's last, leave this many of them for later, so that no packet is cut. */
+/* Unless the bytes are a buffer's last, leave this many of them for later, so that no packet is cut. */
 enum { CT_ETM4_LOOKAHEAD = CT_PACKET_MAX_SIZE };
 
 /* Decodes the packets that start from AT up to STOP, and returns where the next one starts. */
 size_t ct_etm4_decode(const struct ct_etm4 *decoder, size_t at, size_t stop);
 
-/* From a reset state in the middle of a fragment: decodes until the state most likely equals that of a
+/* From a reset state in the middle of a buffer: decodes until the state most likely equals that of a
  * decoder that has seen everything, and returns where that is. SIZE_MAX if it gets to STOP first. */
 size_t ct_etm4_settle(const struct ct_etm4 *decoder, size_t stop);
 
