@@ -61,8 +61,9 @@ struct ct_capture {
     enum ct_container container;
     const char *path;
     struct ct_origins origins;
-    uint16_t machine;       /* EM_AARCH64, EM_ARM, EM_RISCV, EM_X86_64 and so on; EM_NONE if unknown */
-    bool moments_are_times; /* see ct_record */
+    uint16_t machine; /* EM_AARCH64, EM_ARM, EM_RISCV, EM_X86_64 and so on; EM_NONE if unknown */
+    const char *host, *release, *architecture; /* as uname gave them; NULL or empty if unknown */
+    bool moments_are_times;                    /* see ct_record */
     bool has_time_conversion;
     bool has_samples;
     bool has_aux_samples;

@@ -2,6 +2,7 @@
 #include "image/binaries.h"
 
 #include "base/text.h"
+#include "image/host.h"
 #include "image/kallsyms.h"
 #include "image/module.h"
 #include "symbols/units.h"
@@ -63,6 +64,15 @@ struct ct_binaries *ct_binaries_create(const struct ct_open_options *options, st
         return binaries;
     ct_binaries_destroy(binaries);
     return NULL;
+}
+
+void ct_binaries_use_capture(struct ct_binaries *binaries, const struct ct_capture *capture)
+{
+    binaries->bundle = capture->bundled_binaries;
+    binaries->kcore_dir = capture->kcore_dir;
+    binaries->machine =
+        capture->machine == EM_NONE && capture->layout.units.count ? EM_AARCH64 : capture->machine;
+    binaries->is_from_this_host = ct_is_this_host(capture);
 }
 
 static void destroy_binary(struct ct_binary_state *state)

@@ -38,6 +38,7 @@ struct ct_binary_state {
 struct ct_binaries {
     const struct ct_open_options *options;
     const char *bundle, *kcore_dir; /* from the capture, or NULL */
+    bool is_from_this_host;         /* under the release of the kernel that runs now */
     uint16_t machine;
     char *cache; /* the build-id cache, or NULL */
     CT_VEC(struct ct_file) given;
@@ -68,6 +69,9 @@ static inline bool ct_is_kernel_code(const struct ct_binary *binary)
 {
     return binary->kind == CT_BINARY_KERNEL || binary->kind == CT_BINARY_MODULE;
 }
+
+/* Before any binary is added. CAPTURE outlives them. */
+void ct_binaries_use_capture(struct ct_binaries *binaries, const struct ct_capture *capture);
 
 /* ct_binaries_add for a caller that knows the kind. */
 struct ct_binary_state *ct_binaries_add_kind(struct ct_binaries *binaries, const char *path,

@@ -1,5 +1,6 @@
 #include "image/kallsyms.h"
 
+#include "image/host.h"
 #include "image/locate.h"
 
 #include <ctype.h>
@@ -66,17 +67,6 @@ static void move_to_recording(struct ct_kallsyms *kallsyms, const struct ct_bina
     kallsyms->symbols.count = kept;
 }
 
-static bool is_running_kernel(const struct ct_build_id *id)
-{
-    FILE *file = id->size ? ct_open_text("/sys/kernel/notes") : NULL;
-    if (!file)
-        return false;
-    char notes[4096];
-    size_t size = fread(notes, 1, sizeof notes, file);
-    fclose(file);
-    return memmem(notes, size, id->bytes, id->size);
-}
-
 FILE *ct_open_kallsyms(const struct ct_binaries *binaries)
 {
     char path[PATH_MAX];
@@ -88,7 +78,7 @@ FILE *ct_open_kallsyms(const struct ct_binaries *binaries)
         file = ct_open_text(path);
     for (size_t i = 0; !file && ct_cache_entry(binaries, i, id, "/kallsyms", path); i++)
         file = ct_open_text(path);
-    return file || !is_running_kernel(id) ? file : ct_open_text("/proc/kallsyms");
+    return file || ct_running_kernel(id) != CT_KERNEL_SAME ? file : ct_open_text("/proc/kallsyms");
 }
 
 void ct_kallsyms_destroy(struct ct_kallsyms *kallsyms)

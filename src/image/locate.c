@@ -1,6 +1,7 @@
 #include "image/locate.h"
 
 #include "image/debuginfod.h"
+#include "image/host.h"
 
 #include <elfutils/libdwelf.h>
 #include <glob.h>
@@ -160,12 +161,27 @@ static bool try_usual_places(struct search *search)
         return false;
     if (*symfs && try_path(search, "%s/%s", symfs, ct_last_part(path)))
         return true;
-    struct ct_file file;
-    if (binary->kind == CT_BINARY_VDSO)
-        return search->id->size && ct_file_open_own_vdso(&file) &&
-               (ct_build_ids_match(search->id, &file.build_id) ? offer(search, &file)
-                                                               : (ct_file_close(&file), false));
     return path[0] != '[' && try_path(search, "%s", path);
+}
+
+/* perf gives the vdso no build ID. The kernel patches it for the CPU, so it has to be this very machine's. */
+static bool try_running_vdso(struct search *search)
+{
+    const struct ct_binary *binary = &search->state->binary;
+    const struct ct_binaries *binaries = search->state->owner;
+    struct ct_file file;
+    if (binary->kind != CT_BINARY_VDSO || !ct_file_open_own_vdso(&file))
+        return false;
+    bool is_same = search->id->size
+                       ? ct_build_ids_match(search->id, &file.build_id)
+                       : binaries->is_from_this_host && !binary->is_guest &&
+                             strcmp(binary->recorded_path, "[vdso]") == 0 &&
+                             !(binaries->kernel &&
+                               ct_running_kernel(&binaries->kernel->binary.build_id) == CT_KERNEL_OTHER);
+    if (is_same)
+        return offer(search, &file);
+    ct_file_close(&file);
+    return false;
 }
 
 static struct search start_search(struct ct_binary_state *state, const struct ct_build_id *id,
@@ -189,7 +205,8 @@ void ct_locate_binary(struct ct_binary_state *state)
     if (binary->kind == CT_BINARY_KERNEL && vmlinux && try_path(&search, "%s", vmlinux))
         return;
     if (try_given_files(&search) || try_caches(&search, binary->kind == CT_BINARY_VDSO ? "/vdso" : "/elf") ||
-        try_caches(&search, binary->kind == CT_BINARY_VDSO ? "/elf" : "") || try_usual_places(&search))
+        try_caches(&search, binary->kind == CT_BINARY_VDSO ? "/elf" : "") || try_usual_places(&search) ||
+        try_running_vdso(&search))
         return;
     try_debuginfod(&search, CT_DEBUGINFOD_EXECUTABLE);
 }

@@ -25,7 +25,11 @@ static const char *remedy(const struct ct_binary *binary, const struct ct_open_o
     case CT_BINARY_MODULE:
         return "put the module that ran under --symfs or --buildid-dir, or record with perf record --kcore";
     case CT_BINARY_VDSO:
-        return "copy ~/.debug from the traced machine and pass it as --buildid-dir";
+        return strcmp(binary->recorded_path, "[vdso]") == 0
+                   ? "run coretrail archive on the traced machine, under the kernel that was traced, and "
+                     "decode the archive"
+                   : "copy the kernel's 32-bit vdso.so to a file named [vdso32], and give that with "
+                     "--with-binary";
     case CT_BINARY_ANONYMOUS:
         return "have the runtime write a jitdump, and run perf inject --jit first";
     case CT_BINARY_MEMORY:

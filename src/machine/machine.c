@@ -145,6 +145,15 @@ static bool is_anonymous(const char *path)
     return false;
 }
 
+/* A 64-bit kernel gives 32-bit processes another vdso under the same name. */
+static bool is_compat_vdso(struct replay *replay, const struct ct_side_band *record, bool is_guest)
+{
+    uint16_t machine = replay->capture->machine;
+    const struct recorded_id *listed = recorded_id(replay, record->text, is_guest);
+    return record->start <= UINT32_MAX && (machine == EM_AARCH64 || machine == EM_X86_64) &&
+           !record->build_id.size && !(listed && listed->binary);
+}
+
 static bool add_user_mapping(struct replay *replay, uint64_t moment, const struct ct_side_band *record,
                              bool is_guest)
 {
@@ -157,6 +166,8 @@ static bool add_user_mapping(struct replay *replay, uint64_t moment, const struc
         path = symbol_map;
         kind = CT_BINARY_ANONYMOUS;
     }
+    if (kind == CT_BINARY_VDSO && is_compat_vdso(replay, record, is_guest))
+        path = "[vdso32]";
     struct ct_binary_state *state = add_binary(replay, path, &record->build_id, kind, is_guest);
     if (!state)
         return false;
@@ -270,10 +281,7 @@ static bool replay_records(struct ct_machine *machine, const struct ct_capture *
 static bool build(struct ct_machine *machine, const struct ct_capture *capture, struct ct_notices *notices,
                   struct ct_error *error)
 {
-    machine->binaries->bundle = capture->bundled_binaries;
-    machine->binaries->kcore_dir = capture->kcore_dir;
-    machine->binaries->machine =
-        capture->machine == EM_NONE && capture->layout.units.count ? EM_AARCH64 : capture->machine;
+    ct_binaries_use_capture(machine->binaries, capture);
     machine->kernels[0] = ct_space_create(&machine->spaces, NULL);
     machine->kernels[1] = ct_space_create(&machine->spaces, NULL);
     if (machine->spaces.failed || !ct_tasks_init(&machine->tasks, &machine->spaces, machine->kernels[0]))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 PAGE = 4096
 PT_LOAD, PF_X, SHT_SYMTAB, SHT_NOTE, NT_GNU_BUILD_ID, STT_FUNC, EM_ARM = 1, 1, 2, 7, 3, 2, 40
+SHT_DYNSYM = 11
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,11 @@ class Elf:
                 segments.append(Segment(address, offset, size))
         return segments
 
-    def symbols(self) -> dict[str, int]:
+    def symbols(self, dynamic: bool = False) -> dict[str, int]:
         """Addresses by name, without the Thumb bit."""
         symbols = {}
         for kind, offset, size, link in self._sections:
-            if kind != SHT_SYMTAB:
+            if kind != (SHT_DYNSYM if dynamic else SHT_SYMTAB):
                 continue
             names = self._sections[link][1]
             layout = "<IB3xQ8x" if self.wide else "<II4xB3x"

@@ -229,6 +229,18 @@ static bool read_build_ids(struct ct_container_state *self, struct ct_error *err
     return done;
 }
 
+static bool read_name(struct ct_container_state *self, unsigned number, const char **name,
+                      struct ct_error *error)
+{
+    struct ct_feature feature;
+    if (!ct_perf_feature(&self->capture, number, &feature, error))
+        return false;
+    const char *text = ct_take_string(&feature.cursor);
+    *name = ct_names_add(&self->names, text, strlen(text));
+    free(feature.bytes);
+    return *name || ct_fail_memory(error);
+}
+
 static bool read_machine(struct ct_container_state *self, struct ct_error *error)
 {
     static const struct {
@@ -237,14 +249,14 @@ static bool read_machine(struct ct_container_state *self, struct ct_error *error
     } machines[] = {{"aarch64", EM_AARCH64}, {"arm64", EM_AARCH64}, {"arm", EM_ARM},
                     {"riscv", EM_RISCV},     {"x86_64", EM_X86_64}, {"i386", EM_386},
                     {"i686", EM_386},        {"ppc64", EM_PPC64},   {"s390", EM_S390}};
-    struct ct_feature feature;
-    if (!ct_perf_feature(&self->capture, CT_PERF_FEATURE_ARCH, &feature, error))
+    struct ct_capture *capture = &self->capture;
+    if (!read_name(self, CT_PERF_FEATURE_HOSTNAME, &capture->host, error) ||
+        !read_name(self, CT_PERF_FEATURE_OSRELEASE, &capture->release, error) ||
+        !read_name(self, CT_PERF_FEATURE_ARCH, &capture->architecture, error))
         return false;
-    const char *name = ct_take_string(&feature.cursor);
-    for (size_t i = 0; i < CT_LENGTH(machines) && !self->capture.machine; i++)
-        if (strncmp(name, machines[i].prefix, strlen(machines[i].prefix)) == 0)
-            self->capture.machine = machines[i].machine;
-    free(feature.bytes);
+    for (size_t i = 0; i < CT_LENGTH(machines) && !capture->machine; i++)
+        if (strncmp(capture->architecture, machines[i].prefix, strlen(machines[i].prefix)) == 0)
+            capture->machine = machines[i].machine;
     return true;
 }
 

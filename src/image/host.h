@@ -1,0 +1,14 @@
+/* Whether the machine that runs this program is the one that was traced. */
+#ifndef CT_IMAGE_HOST_H
+#define CT_IMAGE_HOST_H
+
+#include "capture/capture.h"
+
+/* By its name, its kernel's release and its architecture. */
+bool ct_is_this_host(const struct ct_capture *capture);
+
+enum ct_kernel_match { CT_KERNEL_UNKNOWN, CT_KERNEL_SAME, CT_KERNEL_OTHER };
+
+enum ct_kernel_match ct_running_kernel(const struct ct_build_id *id);
+
+#endif
