@@ -162,13 +162,28 @@ static struct ct_container_state *start_capture(const char *path, struct ct_noti
     return NULL;
 }
 
-static struct ct_capture *finish_capture(struct ct_container_state *self, bool done)
+static bool mark_last_buffers(struct ct_trace_layout *layout, struct ct_error *error)
 {
-    if (!done) {
+    bool *seen = calloc(layout->streams.count + 1, sizeof *seen);
+    if (!seen)
+        return ct_fail_memory(error);
+    for (size_t i = layout->buffers.count; i--;) {
+        struct ct_buffer *buffer = &layout->buffers.items[i];
+        buffer->is_last_of_stream = !seen[buffer->stream];
+        seen[buffer->stream] = true;
+    }
+    free(seen);
+    return true;
+}
+
+static struct ct_capture *finish_capture(struct ct_container_state *self, bool done, struct ct_error *error)
+{
+    if (!done || !mark_last_buffers(&self->capture.layout, error)) {
         ct_capture_close((struct ct_capture *)self);
         return NULL;
     }
     struct ct_capture *capture = &self->capture;
+    capture->layout.horizon = UINT64_MAX;
     capture->origins = (struct ct_origins){self->store.files.items, self->store.files.count};
     if (capture->other_trace)
         ct_notice(self->notices, CT_NOTICE_REMARK, "%s holds %s trace, which coretrail does not decode",
@@ -181,7 +196,7 @@ struct ct_capture *ct_capture_open(const char *path, const struct ct_open_option
 {
     struct ct_container_state *self =
         start_capture(strcmp(path, "-") ? path : "standard input", notices, error);
-    return finish_capture(self, self && read_path(self, path, options, error));
+    return finish_capture(self, self && read_path(self, path, options, error), error);
 }
 
 struct ct_capture *ct_capture_open_memory(const void *bytes, size_t size,
@@ -190,8 +205,10 @@ struct ct_capture *ct_capture_open_memory(const void *bytes, size_t size,
 {
     struct ct_container_state *self = start_capture("the input", notices, error);
     struct ct_span span;
-    return finish_capture(self, self && ct_store_add_memory(&self->store, bytes, size, &span, error) &&
-                                    read_file(self, span, false, options, error));
+    return finish_capture(self,
+                          self && ct_store_add_memory(&self->store, bytes, size, &span, error) &&
+                              read_file(self, span, false, options, error),
+                          error);
 }
 
 void ct_capture_close(struct ct_capture *capture)
@@ -209,6 +226,13 @@ void ct_capture_close(struct ct_capture *capture)
     ct_names_clear(&self->names);
     ct_store_clear(&self->store);
     free(self);
+}
+
+bool ct_capture_advance(struct ct_capture *capture, bool *more, struct ct_error *error)
+{
+    (void)capture, (void)error;
+    *more = false;
+    return true;
 }
 
 bool ct_buffer_read(const struct ct_capture *capture, const struct ct_buffer *buffer, uint64_t offset,

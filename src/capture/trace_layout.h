@@ -56,18 +56,21 @@ struct ct_buffer {
     uint64_t moment;      /* of its AUX record, which is written when the buffer ends */
     uint64_t time;        /* of its AUX record, or 0 */
     uint32_t stream;
-    int32_t cpu, pid, tid; /* from its AUX record or its buffer; -1 if unknown */
-    bool lost_before;      /* the recording lost trace just before it */
-    bool lost_after;       /* or just after it */
-    uint32_t first_extent; /* private to the capture: where the bytes are */
+    int32_t cpu, pid, tid;  /* from its AUX record or its buffer; -1 if unknown */
+    bool lost_before;       /* the recording lost trace just before it */
+    bool lost_after;        /* or just after it */
+    bool is_last_of_stream; /* in a pipe, false for one whose stream fell silent long before the end */
+    uint32_t first_extent;  /* private to the capture: where the bytes are */
 };
 
+/* Units and streams keep their indexes from round to round. The rest describes the present round. */
 struct ct_trace_layout {
     CT_VEC(struct ct_trace_unit) units;
     CT_VEC(struct ct_stream) streams;
     CT_VEC(struct ct_buffer) buffers; /* none is empty; in order of moment, then as in the file */
     uint64_t trace_bytes;
-    bool per_thread; /* buffers belong to threads, not CPUs */
+    uint64_t horizon; /* no later round has records or trace before this moment; UINT64_MAX in the last */
+    bool per_thread;  /* buffers belong to threads, not CPUs */
 };
 
 #endif

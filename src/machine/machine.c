@@ -310,6 +310,12 @@ struct ct_machine *ct_machine_create(const struct ct_capture *capture, const str
     return NULL;
 }
 
+bool ct_machine_advance(struct ct_machine *machine, struct ct_error *error)
+{
+    (void)machine, (void)error;
+    return true;
+}
+
 void ct_machine_destroy(struct ct_machine *machine)
 {
     if (!machine)

@@ -11,7 +11,7 @@ struct ct_machine;
 struct ct_binary;
 
 /* An address space over a span of time in which no mapping replaces another. A user space finds kernel
- * addresses too. Spaces and mappings live as long as the machine, so their pointers can serve as keys. */
+ * addresses too. Within a round, pointers to spaces and mappings can serve as keys. */
 struct ct_space;
 
 struct ct_mapping {
@@ -23,6 +23,13 @@ struct ct_mapping {
 struct ct_machine *ct_machine_create(const struct ct_capture *capture, const struct ct_open_options *options,
                                      struct ct_notices *notices, struct ct_error *error);
 void ct_machine_destroy(struct ct_machine *machine);
+
+/* Replays the round that ct_capture_advance() has just read, and forgets threads that ended before the
+ * horizon of the round before. No other thread may be using the machine. Binaries and comms live as long as
+ * the machine. A space or mapping lives through the next round, and beyond it until the horizon has passed
+ * all trace of the round in which it was looked up. Its address may then be reused, and the kernel's space
+ * may gain mappings, so what is cached by those pointers holds for one round only. */
+bool ct_machine_advance(struct ct_machine *machine, struct ct_error *error);
 
 /* Whether some code or symbols seemed to be missing only because memory ran out while they were loaded. */
 bool ct_machine_ran_out_of_memory(const struct ct_machine *machine);
