@@ -2,27 +2,7 @@
 
 #include <stddef.h>
 
-/* Eight digits at once: spread the nibbles over bytes, then add '0', and 39 more to those above 9. */
-static uint64_t eight_hex_digits(uint32_t value)
-{
-    uint64_t digits = value;
-    digits = (digits | digits << 16) & 0x0000ffff0000ffffULL;
-    digits = (digits | digits << 8) & 0x00ff00ff00ff00ffULL;
-    digits = (digits | digits << 4) & 0x0f0f0f0f0f0f0f0fULL;
-    uint64_t letters = (digits + 0x0606060606060606ULL) >> 4 & 0x0101010101010101ULL;
-    return __builtin_bswap64(digits + 0x3030303030303030ULL + letters * 39);
-}
-
-char *ct_put_hex(char *out, uint64_t value)
-{
-    unsigned length = ct_hex_digits(value);
-    value <<= 64 - 4 * length;
-    uint64_t digits[2] = {eight_hex_digits((uint32_t)(value >> 32)), eight_hex_digits((uint32_t)value)};
-    memcpy(out, digits, sizeof digits);
-    return out + length;
-}
-
-char *ct_put_decimal(char *out, uint64_t value)
+char *ct_put_long_decimal(char *out, uint64_t value)
 {
     char *end = out + 1;
     for (uint64_t rest = value; rest >= 10; rest /= 10)

@@ -55,7 +55,7 @@ static void assert_is_sum_of(struct ct_count_list *list, struct ct_count_list *p
 static void settling_agrees_with_qsort(void **state)
 {
     (void)state;
-    static const unsigned sizes[] = {0, 1, 16, 17, 300, 70000}, spreads[] = {1, 4, 20, 64};
+    static const unsigned sizes[] = {0, 1, 16, 17, 300, 300000}, spreads[] = {1, 4, 20, 64};
     uint64_t seed = 1;
     for (size_t round = 0; round < CT_LENGTH(sizes) * CT_LENGTH(spreads); round++) {
         struct ct_count_list list = {0}, parts = {0};

@@ -4,9 +4,9 @@
 
 enum {
     KEY_WORDS = 3,
-    BUCKET_BITS = 8,
-    FEW = 16,                /* so few items are sorted faster by insertion */
-    WORTH_COMBINING = 65536, /* a smaller list just grows */
+    DIGIT_BITS = 13,
+    FEW = 16,                  /* so few items are sorted faster by insertion */
+    WORTH_COMBINING = 1 << 18, /* a smaller list just grows */
 };
 
 static inline uint64_t key_word(const struct ct_count *item, unsigned word)
@@ -31,70 +31,139 @@ int ct_count_compare(const struct ct_count *a, const struct ct_count *b)
     return precedes(a, b) ? -1 : !same_key(a, b);
 }
 
-static void sort_by_insertion(struct ct_count *items, size_t count)
+/* Sorting moves tickets, a quarter of the size of items: part of a key above the item's index. */
+enum { INDEX_BITS = 32 };
+
+static inline uint32_t index_of(uint64_t ticket)
 {
-    for (size_t i = 1; i < count; i++) {
-        struct ct_count item = items[i];
-        size_t place = i;
-        for (; place > 0 && precedes(&item, &items[place - 1]); place--)
-            items[place] = items[place - 1];
-        items[place] = item;
+    return (uint32_t)ticket;
+}
+
+static unsigned bit_length(uint64_t value)
+{
+    return value ? 64 - (unsigned)__builtin_clzll(value) : 0;
+}
+
+/* Puts the top bits in which one word of the keys differs on the tickets, and returns how many they are. */
+static unsigned mark_tickets(const struct ct_count *items, uint64_t *tickets, size_t count, unsigned word)
+{
+    /* An address of all ones would waste most of the bits, so it stands as the highest other one plus 1. */
+    uint64_t low = UINT64_MAX, past_high = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t key = key_word(&items[index_of(tickets[i])], word);
+        low = CT_MIN(low, key);
+        past_high = CT_MAX(past_high, key + 1);
+    }
+    if (!past_high)
+        return 0;
+    unsigned bits = bit_length(past_high - low), shift = bits - CT_MIN(bits, 64 - INDEX_BITS);
+    uint64_t differences = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t key = key_word(&items[index_of(tickets[i])], word);
+        uint64_t mark = (CT_MIN(key, past_high) - low) >> shift;
+        differences |= mark;
+        tickets[i] = mark << INDEX_BITS | index_of(tickets[i]);
+    }
+    return bit_length(differences);
+}
+
+/* A radix sort by the marks, from their lowest digit up. */
+static void sort_tickets(uint64_t *tickets, uint64_t *spare, size_t count, unsigned bits)
+{
+    unsigned widest = CT_MIN(DIGIT_BITS, bit_length(count)), passes = (bits + widest - 1) / widest;
+    unsigned width = (bits + passes - 1) / passes;
+    uint32_t next[1 << DIGIT_BITS], mask = (1U << width) - 1;
+    uint64_t *from = tickets, *to = spare;
+    for (unsigned shift = INDEX_BITS; shift < INDEX_BITS + bits; shift += width) {
+        memset(next, 0, sizeof *next << width);
+        for (size_t i = 0; i < count; i++)
+            next[from[i] >> shift & mask]++;
+        for (uint32_t digit = 0, start = 0; digit <= mask; digit++) {
+            start += next[digit];
+            next[digit] = start - next[digit];
+        }
+        for (size_t i = 0; i < count; i++)
+            to[next[from[i] >> shift & mask]++] = from[i];
+        uint64_t *filled = to;
+        to = from;
+        from = filled;
+    }
+    if (from != tickets)
+        memcpy(tickets, from, count * sizeof *tickets);
+}
+
+/* Leaves groups of up to FEW items unsorted among themselves. */
+static void sort_roughly(const struct ct_count *items, uint64_t *tickets, uint64_t *spare, size_t count,
+                         unsigned word)
+{
+    unsigned bits;
+    while (!(bits = mark_tickets(items, tickets, count, word)))
+        if (++word == KEY_WORDS)
+            return;
+    sort_tickets(tickets, spare, count, bits);
+    for (size_t start = 0; start + FEW < count; start++) {
+        if ((tickets[start] ^ tickets[start + FEW]) >> INDEX_BITS)
+            continue;
+        size_t end = start + FEW;
+        while (end < count && !((tickets[start] ^ tickets[end]) >> INDEX_BITS))
+            end++;
+        sort_roughly(items, tickets + start, spare, end - start, word);
+        start = end - 1;
     }
 }
 
-/* A radix sort from the top bit in which the keys differ, because qsort would take a fifth of the time of a
- * whole profile. It leaves groups of up to FEW items unsorted among themselves. */
-static void sort_roughly(struct ct_count *items, struct ct_count *spare, size_t count, unsigned word)
+/* Copies the items in the order of their tickets, finishes the sort by insertion, and adds up repeats. */
+static size_t gather(const struct ct_count *items, const uint64_t *tickets, size_t count,
+                     struct ct_count *sorted)
 {
-    uint64_t low = UINT64_MAX, high = 0;
+    size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
-        uint64_t key = key_word(&items[i], word);
-        low = CT_MIN(low, key);
-        high = CT_MAX(high, key);
+        __builtin_prefetch(&items[index_of(tickets[CT_MIN(i + FEW, count - 1)])]);
+        const struct ct_count *item = &items[index_of(tickets[i])];
+        size_t place = kept;
+        while (place > 0 && precedes(item, &sorted[place - 1]))
+            place--;
+        if (place > 0 && same_key(item, &sorted[place - 1])) {
+            sorted[place - 1].count = ct_saturating_add(sorted[place - 1].count, item->count);
+        } else if (item->count) {
+            if (place < kept)
+                memmove(&sorted[place + 1], &sorted[place], (kept - place) * sizeof *sorted);
+            sorted[place] = *item;
+            kept++;
+        }
     }
-    if (low == high) {
-        if (word + 1 < KEY_WORDS)
-            sort_roughly(items, spare, count, word + 1);
-        return;
-    }
-    int bits = CT_MIN(BUCKET_BITS, 64 - __builtin_clzll(count));
-    int shift = CT_MAX(0, 64 - __builtin_clzll(high - low) - bits);
-    size_t buckets = (size_t)((high - low) >> shift) + 1, next[(1 << BUCKET_BITS) + 1];
-    memset(next, 0, (buckets + 1) * sizeof *next);
-    for (size_t i = 0; i < count; i++)
-        next[((key_word(&items[i], word) - low) >> shift) + 1]++;
-    for (size_t bucket = 1; bucket < buckets; bucket++)
-        next[bucket] += next[bucket - 1];
-    for (size_t i = 0; i < count; i++)
-        spare[next[(key_word(&items[i], word) - low) >> shift]++] = items[i];
-    memcpy(items, spare, count * sizeof *items);
-    for (size_t bucket = 0, start = 0; bucket < buckets; start = next[bucket++])
-        if (next[bucket] - start > FEW)
-            sort_roughly(items + start, spare, next[bucket] - start, word);
+    return kept;
+}
+
+static bool is_in_order(const struct ct_count_list *list)
+{
+    for (size_t i = list->settled; i < list->count; i++)
+        if (!list->items[i].count || (i && !precedes(&list->items[i - 1], &list->items[i])))
+            return false;
+    return true;
 }
 
 bool ct_count_list_settle(struct ct_count_list *list)
 {
-    if (list->settled == list->count)
+    size_t count = list->count;
+    if (is_in_order(list)) {
+        list->settled = count;
         return true;
-    struct ct_count *items = list->items;
-    if (list->count > FEW) {
-        struct ct_count *spare = reallocarray(NULL, list->count, sizeof *spare);
-        if (!spare)
-            return false;
-        sort_roughly(items, spare, list->count, 0);
-        free(spare);
     }
-    sort_by_insertion(items, list->count);
-    size_t kept = 0;
-    for (size_t i = 0; i < list->count;) {
-        struct ct_count total = items[i];
-        for (i++; i < list->count && same_key(&items[i], &total); i++)
-            total.count = ct_saturating_add(total.count, items[i].count);
-        if (total.count)
-            items[kept++] = total;
+    struct ct_count *sorted = count <= UINT32_MAX ? reallocarray(NULL, count, sizeof *sorted) : NULL;
+    uint64_t *tickets = sorted ? reallocarray(NULL, count, sizeof *tickets) : NULL;
+    if (!tickets) {
+        free(sorted);
+        return false;
     }
-    list->settled = list->count = kept;
+    for (size_t i = 0; i < count; i++)
+        tickets[i] = i;
+    if (count > FEW)
+        sort_roughly(list->items, tickets, (uint64_t *)sorted, count, 0);
+    size_t kept = gather(list->items, tickets, count, sorted);
+    free(tickets);
+    free(list->items);
+    *list = (struct ct_count_list){sorted, kept, count, kept};
     return true;
 }
 

@@ -1,28 +1,26 @@
-#include "base/text.h"
 #include "format/profile/formats.h"
+#include "format/profile/pair_text.h"
 
-enum { LONGEST_LINE = 80 };
-
-static void write_line(struct ct_writer *writer, char kind, uint64_t from, uint64_t to, uint64_t count)
+__attribute__((always_inline)) static inline void write_line(struct ct_writer *writer, char kind,
+                                                             uint64_t from, uint64_t to, uint64_t count)
 {
-    char *out = ct_writer_reserve(writer, LONGEST_LINE);
+    char *out = ct_writer_reserve(writer, CT_LONGEST_PAIR_LINE);
     *out++ = kind;
     *out++ = ' ';
-    out = ct_put_hex(out, from == CT_OUTSIDE ? 0 : from);
-    *out++ = ' ';
-    out = ct_put_hex(out, to == CT_OUTSIDE ? 0 : to);
+    out = ct_put_pair(out, from, " ", to);
     *out++ = ' ';
     out = ct_put_decimal(out, CT_MIN(count, INT64_MAX));
-    writer->at = kind == 'B' ? ct_put_text(out, " 0\n") : ct_put_text(out, "\n");
+    writer->at = ct_put_text(kind == 'B' ? ct_put_text(out, " 0") : out, "\n");
 }
 
 /* How often a return arrived at each address. */
 static bool find_returns(const struct ct_count_list *edges, struct ct_count_list *returns)
 {
+    if (!CT_RESERVE(*returns, edges->count))
+        return false;
     CT_EACH (edge, *edges) {
-        if ((edge->flags & CT_IS_RETURN) && edge->to != CT_OUTSIDE &&
-            !ct_count_list_add(returns, (struct ct_count){.from = edge->to, .count = edge->count}))
-            return false;
+        returns->items[returns->count] = (struct ct_count){.from = edge->to, .count = edge->count};
+        returns->count += (edge->flags & CT_IS_RETURN) && edge->to != CT_OUTSIDE;
     }
     return ct_count_list_settle(returns);
 }
@@ -40,10 +38,9 @@ static void write_runs(struct ct_writer *writer, const struct ct_count_list *run
             resumed = CT_MIN(run.count, returns->items[arrival].count);
             returns->items[arrival].count -= resumed;
         }
-        if (run.count > resumed)
+        if (resumed && run.count > resumed)
             write_line(writer, 'F', run.from, run.to, run.count - resumed);
-        if (resumed)
-            write_line(writer, 'f', run.from, run.to, resumed);
+        write_line(writer, resumed ? 'f' : 'F', run.from, run.to, resumed ? resumed : run.count);
     }
 }
 

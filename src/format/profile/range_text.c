@@ -1,8 +1,6 @@
 /* The lists of ranges and branches that AutoFDO's tools and llvm-profgen read. */
-#include "base/text.h"
 #include "format/profile/formats.h"
-
-enum { LONGEST_LINE = 80 };
+#include "format/profile/pair_text.h"
 
 /* What the consumer has no use for. */
 enum omitted { OMIT_NOTHING, OMIT_ARRIVING, OMIT_LEAVING };
@@ -26,10 +24,9 @@ static void write_list(struct ct_writer *writer, const struct ct_count_list *lis
         struct ct_count item = ct_count_list_next(list, &i);
         if (is_omitted(&item, omitted))
             continue;
-        char *out = ct_writer_reserve(writer, LONGEST_LINE);
-        out = ct_put_hex(out, item.from == CT_OUTSIDE ? 0 : item.from - base);
-        out = ct_put_text(out, joint);
-        out = ct_put_hex(out, item.to == CT_OUTSIDE ? 0 : item.to - base);
+        char *out = ct_writer_reserve(writer, CT_LONGEST_PAIR_LINE);
+        out = ct_put_pair(out, item.from == CT_OUTSIDE ? 0 : item.from - base, joint,
+                          item.to == CT_OUTSIDE ? 0 : item.to - base);
         *out++ = ':';
         writer->at = ct_put_text(ct_put_decimal(out, item.count), "\n");
     }
