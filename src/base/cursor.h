@@ -65,4 +65,33 @@ static inline uint64_t ct_take_number(struct ct_cursor *cursor, size_t size)
 #define ct_take_u32(cursor) ((uint32_t)ct_take_number(cursor, 4))
 #define ct_take_u64(cursor) ct_take_number(cursor, 8)
 
+/* LEB128. Bits past the 64th are dropped. */
+static inline uint64_t ct_take_uleb(struct ct_cursor *cursor)
+{
+    if (cursor->at != cursor->end && *cursor->at < 0x80)
+        return *cursor->at++;
+    uint64_t value = 0;
+    for (size_t shift = 0;; shift += 7) {
+        uint8_t byte = ct_take_u8(cursor);
+        value |= shift < 64 ? (uint64_t)(byte & 0x7f) << shift : 0;
+        if (byte < 0x80)
+            return value;
+    }
+}
+
+static inline int64_t ct_take_sleb(struct ct_cursor *cursor)
+{
+    const uint8_t *start = cursor->at;
+    uint64_t value = ct_take_uleb(cursor);
+    size_t bits = 7 * (size_t)(cursor->at - start);
+    return (int64_t)(bits && bits < 64 && value >> (bits - 1) ? value | UINT64_MAX << bits : value);
+}
+
+/* Text that ends with a NUL, or NULL if there is none. */
+static inline const char *ct_take_string(struct ct_cursor *cursor)
+{
+    size_t left = ct_cursor_left(cursor);
+    return (const char *)ct_take(cursor, left ? strnlen((const char *)cursor->at, left) + 1 : 1);
+}
+
 #endif
