@@ -88,7 +88,7 @@ static inline int64_t ct_take_sleb(struct ct_cursor *cursor)
 }
 
 /* Text that ends with a NUL, or NULL if there is none. */
-static inline const char *ct_take_string(struct ct_cursor *cursor)
+static inline const char *ct_take_text(struct ct_cursor *cursor)
 {
     size_t left = ct_cursor_left(cursor);
     return (const char *)ct_take(cursor, left ? strnlen((const char *)cursor->at, left) + 1 : 1);
