@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Optional
 
 from tracegen.capture import Capture
-from tracegen.emulate import SHAPES, Run, Shape, run_program, write_capture
+from tracegen.emulate import NEVER, SHAPES, Run, Shape, run_program, write_capture
 
 ROOT = Path(__file__).resolve().parent.parent
 _GCC = ["aarch64-linux-gnu-gcc", "-O2", "-g"]
@@ -25,25 +25,52 @@ PROGRAMS: dict[str, tuple[list[str], list[str]]] = {
 }
 _PYTHON_JOB = """import collections, re
 print(len(collections.Counter(re.sub("1", "x", str(i * i))[:3] for i in range(2000))))"""
+_NODE_JOB = """
+const rows = Array.from({length: 400}, (_, i) => ({id: i, url: `http://host/${i * i}?q=${i % 7}`}));
+const parsed = JSON.parse(JSON.stringify(rows)).map(row => new URL(row.url).pathname.replace(/1+/g, "x"));
+const text = require("util").inspect(parsed.sort(), {maxArrayLength: null});
+console.log(require("crypto").createHash("sha256").update(require("zlib").gzipSync(text)).digest("hex"));"""
+_PERL_JOB = r"""my %seen; for my $i (1 .. 6000) { (my $word = sprintf "%x-%s", $i * $i, $i) =~ s/1+/x/g;
+$seen{join ":", sort split //, substr $word, 0, 4}++ } print scalar(keys %seen), "\n";"""
 # Debian's arm64 builds of real programs, and their arguments.
-PACKAGES = ["cpp-12", "python3.11-minimal"]
+PACKAGES = ["cpp-12", "python3.11-minimal", "nodejs", "perl-base"]
 PACKAGED = {
     "cc1": ["usr/lib/gcc/aarch64-linux-gnu/12/cc1", "-quiet", "-O2", "-fpreprocessed", "-o", "/dev/null"],
     "python": ["usr/bin/python3.11", "-S", "-c", _PYTHON_JOB],
+    "node": ["usr/bin/node", "--jitless", "--no-expose-wasm", "--single-threaded", "-e", _NODE_JOB],
+    "perl": ["usr/bin/perl", "-e", _PERL_JOB],
 }
+MB = 10 ** 6
 
 
 @dataclass(frozen=True)
 class Recipe:
     programs: list[str]
     shape: Shape
-    trace_bytes: int = 0  # the runs are repeated to reach this size
+
+
+def _sized(shape: Shape, megabytes: int) -> Shape:
+    """The runs are repeated or cut short."""
+    return shape.but(repeat=NEVER, total_bytes=megabytes * MB)
 
 
 _THREAD, _WIDE = SHAPES["thread-ete"], SHAPES["system-wide"]
+_DEFAULT, _FLEET = SHAPES["default"], SHAPES["fleet"]
+_THREADS = _FLEET.but(copies=1, record_bytes=1000, strobes=1)
+_WINDOWS = _FLEET.but(record_bytes=100)
 _SAMPLED = SHAPES["sampled"].but(sample_period=10_000)
 _SPARSE = SHAPES["paused"].but(sample_period=1000, window=900, window_every=100)
 RECIPES = {
+    "default": Recipe(["cc1"], _sized(_DEFAULT, 24)),
+    "default-4": Recipe(["cc1"], _sized(SHAPES["default-4"], 24)),
+    "fleet": Recipe(["node"], _FLEET),
+    "wide": Recipe(["node"], _sized(_THREAD, 48)),
+    "default-untuned": Recipe(["perl"], _sized(_DEFAULT, 24)),
+    "default 500 MB": Recipe(["cc1"], _sized(SHAPES["default-4"], 500)),
+    "2,000 threads": Recipe(["large"], _THREADS.but(thread_copies=2000)),
+    "20,000 threads": Recipe(["large"], _THREADS.but(thread_copies=20_000)),
+    "100,000 windows": Recipe(["large"], _WINDOWS.but(strobes=500)),
+    "1,000,000 windows": Recipe(["large"], _WINDOWS.but(strobes=5000)),
     "c++": Recipe(["large"], _THREAD),
     "interpreter": Recipe(["interpreter"], _THREAD),
     "compiler": Recipe(["cc1"], _THREAD),
@@ -59,8 +86,8 @@ RECIPES = {
     "cycle-counted": Recipe(["large"], SHAPES["cycles"]),
     "return-stack": Recipe(["large"], SHAPES["retstack"]),
     "sampled": Recipe(["large"], _SAMPLED),
-    "120 MB": Recipe(["large"], _THREAD, 120 * 10 ** 6),
-    "1.2 GB": Recipe(["large"], _THREAD, 1200 * 10 ** 6),
+    "120 MB": Recipe(["large"], _sized(_THREAD, 120)),
+    "1.2 GB": Recipe(["large"], _sized(_THREAD, 1200)),
     "30,000 samples": Recipe(["interpreter"], _SPARSE),
     "300,000 samples": Recipe(["interpreter"], _SPARSE.but(repeat=10)),
     "1,000 processes": Recipe(["tiny"], _WIDE.but(copies=1000, cpus=26, record_bytes=70)),
@@ -82,10 +109,13 @@ class Inputs:
     def _run_packaged(self, folder: Path, path: str, *arguments: str) -> None:
         """Standard input is a preprocessed C program, for the compiler."""
         root = self.folder / "arm64"
-        if not root.exists():
+        if not (root / path).exists():
+            shutil.rmtree(root, ignore_errors=True)
             subprocess.run([ROOT / "tools" / "unpack-arm64", root, *PACKAGES], stdout=sys.stderr, check=True)
         source = subprocess.check_output([_GCC[0], "-E", "-P", "bench/programs/loop.c"], cwd=ROOT)
         run_program(self.build, folder, [root / path, *arguments], source, str(root))
+        for idle_helper in folder.glob("thread.[1-9]*"):
+            idle_helper.unlink()
 
     def _run(self, program: str) -> Run:
         folder = self.folder / "runs" / program
@@ -105,10 +135,7 @@ class Inputs:
             print(f"generating {name}", file=sys.stderr)
             stamp.unlink(missing_ok=True)
             runs = [self._run(program) for program in recipe.programs]
-            once = write_capture(self.build, folder, runs, recipe.shape)
-            if recipe.trace_bytes:
-                repeat = round(recipe.trace_bytes / once.data.stat().st_size)
-                write_capture(self.build, folder, runs, recipe.shape.but(repeat=repeat))
+            write_capture(self.build, folder, runs, recipe.shape)
             stamp.write_text(repr(recipe))
         return Capture(folder, folder / "debug")
 

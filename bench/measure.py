@@ -21,12 +21,14 @@ class Stopwatch:
     scratch: Path
     runs: int
 
+    def _environment(self) -> dict[str, str]:
+        """A private HOME keeps the user's perf settings out, and perf's additions out of the user's cache."""
+        return {**os.environ, "HOME": str(self.scratch), "DEBUGINFOD_URLS": ""}
+
     def execute(self, command: Command, stdin: bytes = b"", keep_output: bool = False) -> str:
-        # A private HOME keeps the user's perf settings out, and perf's additions out of the user's cache.
         result = subprocess.run([str(word) for word in command], input=stdin, stderr=subprocess.PIPE,
                                 stdout=subprocess.PIPE if keep_output else subprocess.DEVNULL,
-                                cwd=self.scratch,
-                                env={**os.environ, "HOME": str(self.scratch), "DEBUGINFOD_URLS": ""})
+                                cwd=self.scratch, env=self._environment())
         if result.returncode:
             message = result.stderr.decode(errors="replace").strip()
             raise Failure(f"{' '.join(map(str, command[:12]))}: status {result.returncode}: {message}")
@@ -52,6 +54,18 @@ class Stopwatch:
         self._remove_output()
         self.execute(["time", "-f", "%M", "-o", report, *command])
         return int(report.read_text()) * 1024 / 1e6
+
+    def serial_share(self, command: Command) -> float:
+        """The first thread's part of all CPU time. Linux keeps its count until the process is reaped."""
+        self._remove_output()
+        process = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL,
+                                   stderr=subprocess.DEVNULL, cwd=self.scratch, env=self._environment())
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        nanoseconds = int(Path(f"/proc/{process.pid}/schedstat").read_text().split()[0])
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        if process.returncode:
+            raise Failure(f"{' '.join(map(str, command))} failed")
+        return nanoseconds / 1e9 / float(usage.ru_utime + usage.ru_stime)
 
 
 class Table:

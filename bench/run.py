@@ -40,7 +40,15 @@ def _floor(ratio: float, names: list[str]) -> dict[str, float]:
 
 _JUNO = {"hardware/juno-cc1": 0.0}  # real trace, too short to be held to a floor
 _PICTURED = ["c++", "compiler", "interpreter", "system-wide", "emulated/thread-ete"]
+PROFILE, EXACT_REPORT, SVG, BRANCHES = (
+    "profile --format=bolt", "report --stdio", "export --format=svg", "script --itrace=b")
+_DEFAULTS = ["default", "default-untuned"]
 RACES = {
+    "production": [Race(PROFILE, _floor(80, [*_DEFAULTS, "default-4"]) | {"fleet": 60, "wide": 120}, INJECT),
+                   Race(INJECT, _floor(35, _DEFAULTS) | {"default-4": 30, "fleet": 30, "wide": 50}),
+                   Race(EXACT_REPORT, _floor(60, _DEFAULTS) | {"fleet": 50}, INJECT),
+                   Race(SVG, _floor(25, [*_DEFAULTS, "default-4"]) | {"fleet": 20, "wide": 30}, INJECT),
+                   Race(BRANCHES, _floor(50, _DEFAULTS) | {"fleet": 40})],
     "inject": [Race(INJECT, _floor(30, PER_THREAD) | _floor(25, SYSTEM_WIDE) | _JUNO),
                Race("inject --itrace=i100000il64 --strip", _floor(50, PROGRAM_KINDS) | _JUNO)],
     "script": [Race("script --itrace=b", _floor(30, PER_THREAD) | _floor(20, SYSTEM_WIDE) |
@@ -71,6 +79,7 @@ class Benchmark:
         self.watch = watch
         self.inputs = Inputs(arguments.build, arguments.folder, arguments.corpus)
         self.coretrail = self.build / "coretrail"
+        self._totals = functools.cache(self._checked_totals)
         self.perf_seconds = functools.cache(
             lambda capture, job: watch.seconds([self.perf, *self._arguments(capture, job)]))
 
@@ -87,7 +96,7 @@ class Benchmark:
             if capture:
                 yield name, capture
 
-    def _totals(self, capture: Capture) -> dict[str, int]:
+    def _checked_totals(self, capture: Capture) -> dict[str, int]:
         """A fast wrong answer would mean nothing, so the count is checked against the emulator's."""
         totals: dict[str, int] = json.loads(self.watch.execute(self._ours(capture, "stat --json"),
                                                                keep_output=True))
@@ -99,6 +108,8 @@ class Benchmark:
         table = Table(f"{name}, against perf", "Job", "Input", "coretrail", "perf", "Ratio", "Floor")
         for race in RACES[name]:
             for input_name, capture in self._each(*race.floors):
+                if name == "production":
+                    self._totals(capture)
                 ours = self.watch.seconds(self._ours(capture, race.ours))
                 theirs, floor = self.perf_seconds(capture, race.perfs or race.ours), race.floors[input_name]
                 table.row(f"`{race.ours}`" + (f" against `{race.perfs}`" if race.perfs else ""), input_name,
@@ -123,27 +134,50 @@ class Benchmark:
     def scaling(self) -> Table:
         table = Table("Threads", "Job", "Input", "Threads", "Time", "Against one thread", "Floor")
         cores = len(os.sched_getaffinity(0))
-        for name, capture in self._each("120 MB"):
+        production = _floor(1.6, [PROFILE, BRANCHES, SVG])
+        floors = {"default": production, "fleet": production,
+                  "120 MB": {"stat": 1.7, "inject --itrace=i100000il64 --strip": 0, PROFILE: 0}}
+        for name, capture in self._each(*floors):
             self._totals(capture)
-            for job in ("stat", "inject --itrace=i100000il64 --strip", "profile --format=bolt"):
+            for job, floor_for_two in floors[name].items():
                 one = self.watch.seconds(self._ours(capture, f"{job} --jobs=1"))
                 for threads in sorted({2, max(cores, 2)}):
                     many = self.watch.seconds(self._ours(capture, f"{job} --jobs={threads}"))
-                    has_floor = (job, threads) == ("stat", 2)
+                    floor = floor_for_two if threads == 2 else 0
                     table.row(f"`{job}`", name, threads, duration(many), f"{one / many:.2f}x",
-                              goal="1.7x" if has_floor else "", met=not has_floor or one / many >= 1.7)
+                              goal=f"{floor}x" if floor else "", met=one / many >= floor)
+        return table
+
+    def serial(self) -> Table:
+        """The calling thread may do a worker's tasks too, so each share is an upper bound."""
+        table = Table("The calling thread's share of CPU time", "Job", "Input", "2 threads", "64 threads",
+                      "Most that 64 cores can gain", "Ceiling")
+        ceilings = {PROFILE: 0.05, EXACT_REPORT: 0.05, INJECT: 0, SVG: 0, BRANCHES: 0}
+        for name, capture in self._each("default 500 MB"):
+            for job, ceiling in ceilings.items():
+                shares = [self.watch.serial_share(self._ours(capture, f"{job} --jobs={threads}"))
+                          for threads in (2, 64)]
+                share = min(shares)
+                table.row(f"`{job}`", name, *(f"{each:.1%}" for each in shares),
+                          f"{1 / (share + (1 - share) / 64):.0f}x", goal=f"{ceiling:.0%}" if ceiling else "",
+                          met=not ceiling or share < ceiling)
         return table
 
     def memory(self) -> Table:
-        table = Table("Peak resident memory on two threads", "Job", "Input", "Peak", "Ceiling")
-        everywhere = ["stat", "inject --itrace=i100000il64 --strip", "profile --format=bolt"]
-        jobs = {"120 MB": [*everywhere, INJECT, "script --itrace=b", "report --stdio",
-                           "export --format=folded"],
-                "1.2 GB": everywhere}
-        for name, capture in self._each(*jobs):
-            for job in jobs[name]:
-                peak = self.watch.megabytes(self._ours(capture, f"{job} --jobs=2"))
-                table.row(f"`{job}`", name, f"{peak:.0f} MB", goal="100 MB", met=peak <= 100)
+        table = Table("Peak resident memory", "Job", "Input", "Threads", "Peak", "Ceiling")
+        everywhere = ["stat", "inject --itrace=i100000il64 --strip", PROFILE]
+        # Threads, the ceiling in MB, and the jobs.
+        plans = {"120 MB": (2, 100, [*everywhere, INJECT, BRANCHES, EXACT_REPORT, "export --format=folded"]),
+                 "1.2 GB": (2, 100, everywhere),
+                 "wide": (64, 256, [PROFILE]),
+                 **dict.fromkeys(["20,000 threads", "10,000 processes", "1,000,000 windows"],
+                                 (2, 150, [PROFILE, EXACT_REPORT]))}
+        for name, capture in self._each(*plans):
+            threads, ceiling, jobs = plans[name]
+            for job in jobs:
+                peak = self.watch.megabytes(self._ours(capture, f"{job} --jobs={threads}"))
+                table.row(f"`{job}`", name, threads, f"{peak:.0f} MB", goal=f"{ceiling} MB",
+                          met=peak <= ceiling)
         return table
 
     def _growth_row(self, table: Table, job: str, names: str, small: list[object],
@@ -159,6 +193,10 @@ class Benchmark:
         for job, *names in [("stat", "120 MB", "1.2 GB"),
                             ("script --itrace=L64 -F ip,brstack", "30,000 samples", "300,000 samples"),
                             ("stat", "1,000 processes", "10,000 processes"),
+                            (EXACT_REPORT, "1,000 processes", "10,000 processes"),
+                            (EXACT_REPORT, "2,000 threads", "20,000 threads"),
+                            (PROFILE, "100,000 windows", "1,000,000 windows"),
+                            (EXACT_REPORT, "100,000 windows", "1,000,000 windows"),
                             ("script --itrace=i1000i", "1,000 processes", "10,000 processes")]:
             commands = [self._ours(capture, job) for _, capture in self._each(*names)]
             if len(commands) == 2:
@@ -197,7 +235,7 @@ class Benchmark:
         print(f"- The best wall time of up to {self.watch.runs} whole runs; text goes to /dev/null")
 
 
-OTHER_JOBS = ["stat", "llvm", "scaling", "memory", "growth", "ctr"]
+OTHER_JOBS = ["stat", "llvm", "scaling", "serial", "memory", "growth", "ctr"]
 
 
 def parse_arguments() -> argparse.Namespace:

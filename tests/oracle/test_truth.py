@@ -6,7 +6,15 @@ from tracegen import oracle
 from tracegen.capture import branch_counts
 from tracegen.emulate import SHAPES
 
-TRACED_SHAPES = [name for name, shape in SHAPES.items() if not shape.aux_sample_size]
+# Small versions of the benchmark's shapes.
+PRODUCTION = {
+    "default": {"record_bytes": 30_000, "copy_bytes": 50_000},
+    "default-4": {"record_bytes": 30_000, "total_bytes": 300_000},
+    "fleet": {"copies": 20, "cpus": 8, "strobes": 4, "copy_bytes": 10_000},
+    "thread-ete": {"repeat": 3},
+}
+TRACED_SHAPES = [name for name, shape in SHAPES.items()
+                 if not (shape.aux_sample_size or shape.timestamp_atoms)]
 
 
 @pytest.mark.parametrize("shape", TRACED_SHAPES)
@@ -30,6 +38,16 @@ def test_ranges_equal_libopencsd(shape, captured, build, coretrail):
     capture = captured(shape)
     assert oracle.by_trace_id(coretrail(*capture.command("dump",
                                                          "--ranges")).stdout) == oracle.ranges(build, capture)
+
+
+@pytest.mark.parametrize("jobs", [1, 2, 7])
+@pytest.mark.parametrize("shape", PRODUCTION)
+def test_production_shapes(shape, jobs, workload, run_emulated, record, coretrail):
+    capture = record(run_emulated(workload), shape=shape, **PRODUCTION[shape])
+    totals = json.loads(coretrail(*capture.command("stat", "--json", "--strict", f"-j{jobs}")).stdout)
+    assert totals["instructions"] == sum(capture.instructions().values())
+    output = coretrail(*capture.command("script", "--itrace=b", "-F", "tid,ip,addr", f"-j{jobs}")).stdout
+    assert branch_counts(output) == capture.edges()
 
 
 @pytest.mark.parametrize("scattered", [False, True])

@@ -1,8 +1,9 @@
 /* Schedules recorded threads on model CPUs that run one instruction a nanosecond, and traces them.
  *
  * usage: replay TRUTH_FOLDER [OPTION=NUMBER]... < THREADS
- * Each input line is "TID THREAD_NUMBER RUN_FOLDER". Each output line is "EVENT CPU TID TIME IP SIZE",
- * followed by SIZE bytes of trace. The events are start, exit, trace, sample and round. */
+ * Each input line is "TID THREAD_NUMBER BIAS RUN_FOLDER", where BIAS moves all code. Each output line is
+ * "EVENT CPU TID TIME IP SIZE", followed by SIZE bytes of trace. The events are start, exit, trace, sample
+ * and round. */
 #include "encoder.h"
 #include "truth.h"
 
@@ -21,6 +22,7 @@ enum { START_TIME = 1000000000, KERNEL_TIME = 500 };
 struct options {
     struct encoder_options encoder;
     uint64_t cpus, shared_sink, record_bytes, sync_bytes, timestamp_period, quantum, repeat;
+    uint64_t timestamp_atoms, timer_period, short_records, total_bytes, strobes;
     uint64_t sample_period, window, window_every;
 };
 
@@ -28,16 +30,18 @@ struct thread {
     const struct block *blocks;
     const uint32_t *log;
     size_t length, position;
-    uint64_t passes;
+    uint64_t bias, passes, slices;
     uint64_t since_sample, samples; /* instructions, and how many samples were taken */
     struct thread_truth *truth;
 };
 
 struct cpu {
+    const struct options *options;
     struct encoder encoder;
     unsigned number;
     uint32_t tid;
     uint64_t time, stamped_time;
+    unsigned atoms_to_stamp;
     bool tracing;
 };
 
@@ -51,6 +55,7 @@ struct machine {
     struct truth truth;
     struct cpu *cpus;
     struct ct_table files;
+    uint64_t bytes_written;
     CT_VEC(struct thread) threads; /* those that have not ended */
     CT_VEC(struct thread_truth) truths;
 };
@@ -63,8 +68,17 @@ static void announce(const char *event, const struct cpu *cpu, uint64_t ip, size
 
 static void stamp(struct cpu *cpu)
 {
-    encode_timestamp(&cpu->encoder, cpu->time);
+    const struct options *options = cpu->options;
+    encode_timestamp(&cpu->encoder, cpu->time - cpu->time % options->timer_period);
     cpu->stamped_time = cpu->time;
+    if (options->timestamp_atoms)
+        cpu->atoms_to_stamp = 1 + encoder_random(&cpu->encoder, (unsigned)options->timestamp_atoms);
+}
+
+static bool stamp_is_due(struct cpu *cpu)
+{
+    return cpu->options->timestamp_atoms ? --cpu->atoms_to_stamp == 0
+                                         : cpu->time - cpu->stamped_time >= cpu->options->timestamp_period;
 }
 
 static void stop_trace(struct cpu *cpu)
@@ -77,13 +91,14 @@ static void stop_trace(struct cpu *cpu)
     cpu->time += KERNEL_TIME;
 }
 
-static void drain(struct cpu *cpu)
+static void drain(struct machine *machine, struct cpu *cpu)
 {
     size_t size = cpu->encoder.bytes.count;
     if (size == 0)
         return;
     announce("trace", cpu, 0, size);
     fwrite(cpu->encoder.bytes.items, 1, size, stdout);
+    machine->bytes_written += size;
     cpu->encoder.bytes.count = 0;
 }
 
@@ -91,7 +106,7 @@ static void take_sample(struct machine *machine, struct cpu *cpu, struct thread 
 {
     if (machine->options.window) {
         stop_trace(cpu);
-        drain(cpu);
+        drain(machine, cpu);
     } else if (cpu->tracing) {
         stamp(cpu);
     }
@@ -129,7 +144,7 @@ static void trace_block(struct machine *machine, struct cpu *cpu, struct thread 
         } else if (encoder->bytes.count - encoder->sync_offset >= machine->options.sync_bytes) {
             encode_sync(encoder, next, cpu->tid);
             stamp(cpu);
-        } else if (cpu->time - cpu->stamped_time >= machine->options.timestamp_period) {
+        } else if (stamp_is_due(cpu)) {
             stamp(cpu);
         }
     } else if (block->flags & BLOCK_SYSCALL || !continues || next->start != block->end) {
@@ -139,17 +154,25 @@ static void trace_block(struct machine *machine, struct cpu *cpu, struct thread 
     }
 }
 
-static const struct block *current_block(const struct thread *thread)
+/* Returns STORAGE, or NULL at the end of the run. */
+static const struct block *current_block(const struct thread *thread, struct block *storage)
 {
-    return thread->position < thread->length ? &thread->blocks[thread->log[thread->position]] : NULL;
+    if (thread->position >= thread->length)
+        return NULL;
+    *storage = thread->blocks[thread->log[thread->position]];
+    storage->start += thread->bias;
+    storage->end += thread->bias;
+    return storage;
 }
 
 /* Runs one block, and returns whether it took a branch. */
 static bool step(struct machine *machine, struct cpu *cpu, struct thread *thread)
 {
-    const struct block *block = current_block(thread);
+    struct block blocks[2] = {0};
+    const struct block *block = &blocks[0];
+    current_block(thread, &blocks[0]);
     thread->position++;
-    const struct block *next = current_block(thread);
+    const struct block *next = current_block(thread, &blocks[1]);
     bool taken = next && block->flags & BLOCK_BRANCH &&
                  (!(block->flags & BLOCK_CONDITIONAL) || next->start != block->end);
     if (!cpu->tracing && !(block->flags & BLOCK_ANONYMOUS) && in_window(&machine->options, thread)) {
@@ -170,14 +193,27 @@ static bool step(struct machine *machine, struct cpu *cpu, struct thread *thread
     return taken;
 }
 
+/* Each strobe starts at a random place in its own share of the run. */
+static void seek_strobe(struct cpu *cpu, struct thread *thread)
+{
+    enum { PAUSE_TIME = 800000 };
+    uint64_t offset = encoder_random(&cpu->encoder, (unsigned)CT_MIN(thread->length, UINT_MAX));
+    thread->position = (thread->slices * thread->length + offset) / cpu->options->strobes;
+    thread->truth->returns.count = 0;
+    cpu->time += PAUSE_TIME;
+}
+
 /* Runs a thread until its quantum is used or the trace buffer is full. perf 7.2 loses a branch that is taken
  * just before an interrupt, so only seeded captures are interrupted there. */
 static void run_slice(struct machine *machine, struct cpu *cpu, struct thread *thread)
 {
     const struct options *options = &machine->options;
     cpu->tid = thread->truth->tid;
-    if (thread->position == 0 && thread->passes == 0)
+    if (thread->slices == 0)
         announce("start", cpu, 0, 0);
+    if (options->strobes)
+        seek_strobe(cpu, thread);
+    thread->slices++;
     cpu->time += KERNEL_TIME;
     uint64_t deadline = cpu->time + options->quantum;
     while (thread->position < thread->length) {
@@ -186,11 +222,14 @@ static void run_slice(struct machine *machine, struct cpu *cpu, struct thread *t
         if (due && (!taken || options->encoder.seed) && !(options->window && cpu->tracing))
             break;
     }
-    const struct block *next = current_block(thread);
+    struct block storage;
+    const struct block *next = current_block(thread, &storage);
     if (next && cpu->tracing)
         encode_exception(&cpu->encoder, EXCEPTION_IRQ, locate(next->start, next));
     stop_trace(cpu);
-    if (!next && ++thread->passes < options->repeat)
+    if (options->strobes)
+        thread->position = thread->slices < options->strobes ? 0 : thread->length;
+    else if (!next && ++thread->passes < options->repeat)
         thread->position = thread->truth->returns.count = 0;
 }
 
@@ -206,10 +245,19 @@ static void end_round(struct machine *machine, bool last)
     for (struct cpu *cpu = machine->cpus; cpu < machine->cpus + options->cpus; cpu++) {
         cpu->time = time;
         uint64_t filled = options->shared_sink ? total : cpu->encoder.bytes.count;
-        if (last || filled >= options->record_bytes || !options->encoder.context_ids)
-            drain(cpu);
+        if (last || filled >= options->record_bytes || options->short_records ||
+            !options->encoder.context_ids)
+            drain(machine, cpu);
     }
     announce("round", machine->cpus, 0, 0);
+}
+
+static bool is_complete(const struct machine *machine)
+{
+    uint64_t bytes = machine->bytes_written;
+    for (size_t i = 0; i < machine->options.cpus; i++)
+        bytes += machine->cpus[i].encoder.bytes.count;
+    return machine->options.total_bytes && bytes >= machine->options.total_bytes;
 }
 
 /* In each round the CPUs take the next threads in turn, so threads move between CPUs. */
@@ -221,6 +269,9 @@ static void run(struct machine *machine)
         for (size_t i = 0; i < running; i++)
             run_slice(machine, &machine->cpus[(i + round) % cpus],
                       &machine->threads.items[(turn + i) % count]);
+        if (is_complete(machine))
+            CT_EACH (thread, machine->threads)
+                thread->position = thread->length;
         size_t ended = 0;
         CT_EACH (thread, machine->threads)
             ended += thread->position == thread->length;
@@ -261,9 +312,10 @@ static const void *map_file(struct machine *machine, const char *folder, const c
 static void read_threads(struct machine *machine)
 {
     uint32_t tid, number;
+    uint64_t bias;
     char folder[4096], name[32];
-    while (scanf("%" SCNu32 " %" SCNu32 " %4095[^\n]", &tid, &number, folder) == 3) {
-        struct thread thread = {0};
+    while (scanf("%" SCNu32 " %" SCNu32 " %" SCNu64 " %4095[^\n]", &tid, &number, &bias, folder) == 4) {
+        struct thread thread = {.bias = bias};
         struct thread_truth truth;
         size_t size;
         snprintf(name, sizeof name, "thread.%" PRIu32, number);
@@ -297,6 +349,11 @@ static void set_option(struct machine *machine, const char *argument)
         {"record_bytes=", &options->record_bytes},
         {"sync_bytes=", &options->sync_bytes},
         {"timestamp_period=", &options->timestamp_period},
+        {"timestamp_atoms=", &options->timestamp_atoms},
+        {"timer_period=", &options->timer_period},
+        {"short_records=", &options->short_records},
+        {"total_bytes=", &options->total_bytes},
+        {"strobes=", &options->strobes},
         {"quantum=", &options->quantum},
         {"repeat=", &options->repeat},
         {"sample_period=", &options->sample_period},
@@ -318,7 +375,7 @@ int main(int argc, char **argv)
 {
     if (argc < 2)
         errx(2, "usage: replay TRUTH_FOLDER [OPTION=NUMBER]... < THREADS");
-    struct machine machine = {.options = {.cpus = 1, .window_every = 1},
+    struct machine machine = {.options = {.cpus = 1, .window_every = 1, .timer_period = 1},
                               .truth.folder = argv[1],
                               .files = CT_TABLE(uint64_t[2], struct mapped_file)};
     for (int i = 2; i < argc; i++)
@@ -329,7 +386,8 @@ int main(int argc, char **argv)
         errx(1, "out of memory");
     for (unsigned i = 0; i < options->cpus; i++)
         machine.cpus[i] =
-            (struct cpu){.encoder = {.options = &options->encoder, .random = options->encoder.seed << 16 | i},
+            (struct cpu){.options = options,
+                         .encoder = {.options = &options->encoder, .random = options->encoder.seed << 16 | i},
                          .number = i,
                          .time = START_TIME};
     read_threads(&machine);

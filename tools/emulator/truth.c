@@ -5,7 +5,7 @@
 #include <limits.h>
 
 struct step_key {
-    const struct block *block;
+    struct block block;
     uint64_t target;
 };
 
@@ -90,7 +90,7 @@ void truth_count(struct truth *truth, struct thread_truth *thread, const struct 
     if (truth->shadow_period)
         print_shadow_stacks(truth, thread, block);
     thread->instructions += block->instructions;
-    struct step *step = add(&thread->steps, &(struct step_key){block, target});
+    struct step *step = add(&thread->steps, &(struct step_key){*block, target});
     step->count++;
     if (target) {
         uint64_t *entry = thread->history[thread->history_count++ % HISTORY_DEPTH];
@@ -145,7 +145,7 @@ static void print_pairs(FILE *file, const struct thread_truth *thread, unsigned 
     struct ct_table pairs = CT_TABLE(uint64_t[2], struct pair);
     for (size_t i = 0; i < thread->steps.count; i++) {
         const struct step *step = ct_table_at(&thread->steps, i);
-        const struct block *block = step->key.block;
+        const struct block *block = &step->key.block;
         if (flags && !(block->flags & flags && step->key.target))
             continue;
         uint64_t key[2] = {flags ? block_last(block) : block->start, flags ? step->key.target : block->end};

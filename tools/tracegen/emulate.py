@@ -2,7 +2,6 @@
 import dataclasses
 import random
 import shutil
-import struct
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +16,7 @@ from .unit import Unit, trace_id
 SYSROOT = "/usr/aarch64-linux-gnu"
 FIRST_PID = 1000
 NEVER = 1 << 60
+SCATTER = 0x1235000  # from the code of one scattered process to that of the next
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,19 @@ class Shape(Unit):
     shared_sink: bool = False  # all CPUs' trace is in one stream of frames
     metadata_version: int = 2
     record_bytes: int = 1 << 20  # an AUX record ends at about this size
+    short_records: bool = False  # and whenever a thread leaves its CPU
+    copy_bytes: int = 0  # perf copies all buffers out when one holds this much; 0 for after each AUX record
+    total_bytes: int = 0  # the recording ends at about this size; 0 for when the threads do
     sync_bytes: int = 4096
     timestamp_period: int = 5000
+    timestamp_atoms: int = 0  # in place of a period, a timestamp follows every 1 to this many atoms
+    timer_period: int = 1  # timestamps are multiples of this
+    strobes: int = 0  # each thread is traced for only this many AUX records, spread over its run
     quantum: int = NEVER  # how long a thread keeps a CPU
     repeat: int = 1  # each thread runs this many times over
     copies: int = 1  # each run becomes this many processes
     scattered: bool = False  # and each of them has its code at other addresses
+    thread_copies: int = 1  # each thread becomes this many in its process
     sample_period: int = 0  # of cycles samples; 0 for none
     window: int = 0  # trace only this long before a sample; 0 for all the time
     window_every: int = 1  # and only before every Nth sample
@@ -46,7 +53,12 @@ class Shape(Unit):
 
 _TIMED = Shape(timestamps=True, context_ids=True, cpus=4, quantum=50_000, record_bytes=1 << 18)
 _WINDOWS = _TIMED.but(cpus=2, sample_period=20_000, window=4000)
+_DEFAULT = Shape(timestamps=True, context_ids=True, timestamp_atoms=3, timer_period=10, short_records=True,
+                 copy_bytes=1 << 18)
 SHAPES = {
+    "default": _DEFAULT,
+    "default-4": _DEFAULT.but(cpus=4, copies=4),
+    "fleet": _DEFAULT.but(cpus=32, copies=200, scattered=True, record_bytes=4000, strobes=62),
     "thread-ete": Shape(),
     "thread-etmv4": Shape(protocol="etmv4", framed=True, metadata_version=1),
     "retstack": Shape(return_stack=True),
@@ -60,7 +72,7 @@ SHAPES = {
 }
 _REPLAY_OPTIONS = """timestamps context_ids return_stack broadcast speculation cycle_threshold seed cpus
     shared_sink record_bytes sync_bytes timestamp_period quantum repeat sample_period window window_every
-    shadow_period""".split()
+    shadow_period timestamp_atoms timer_period short_records total_bytes strobes""".split()
 
 
 @dataclass(frozen=True)
@@ -92,21 +104,6 @@ class Run:
         # The program comes first, as the kernel maps it before its interpreter.
         return sorted(found.values(), key=lambda mapping: mapping.elf.path.name != self.name)
 
-    def moved(self, folder: Path, distance: int) -> "Run":
-        """The same run with all its code `distance` bytes further on, as if loaded at a random address."""
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
-        block = struct.Struct("<QQ8s")
-        (folder / "blocks").write_bytes(b"".join(
-            block.pack(start + distance, end + distance, rest)
-            for start, end, rest in block.iter_unpack((self.folder / "blocks").read_bytes())))
-        maps = (line.split(maxsplit=1) for line in (self.folder / "maps").read_text().splitlines())
-        lines = (f"{int(start, 16) + distance:x} {rest}\n" for start, rest in maps)
-        (folder / "maps").write_text("".join(lines))
-        for thread in self.folder.glob("thread.*"):
-            (folder / thread.name).symlink_to(thread.resolve())
-        return dataclasses.replace(self, folder=folder)
-
     def bias(self, path: Path) -> int:
         """What to add to an address in the file to get the address at which it ran."""
         mapping = next(mapping for mapping in self.mappings() if mapping.elf.path == path.resolve())
@@ -127,37 +124,46 @@ def run_program(build: Path, folder: Path, command: Sequence[object], stdin: byt
     return Run(folder, program.name, result.stdout)
 
 
+@dataclass(frozen=True)
+class _Process:
+    pid: int
+    run: Run
+    bias: int
+
+
 class _Recorder:
     """Turns the events of tools/emulator/replay.c into records."""
 
     def __init__(self, writer: PerfWriter, shape: Shape, cache: Path, directory: Optional[str]) -> None:
         self.writer, self.shape, self.cache, self.directory = writer, shape, cache, directory
-        self.threads: dict[int, tuple[int, Run]] = {}  # the process and the run, by thread ID
+        self.threads: dict[int, _Process] = {}  # by thread ID
         self.mappings: dict[Run, list[Mapping]] = {}
         self.held: list[tuple[Origin, bytes]] = []  # trace that waits for its sample or its round's end
+        self.uncopied: dict[int, tuple[Origin, bytearray]] = {}  # by buffer
         self.chance = random.Random(shape.seed)
 
-    def add_process(self, run: Run) -> str:
+    def add_process(self, run: Run, bias: int) -> str:
         """Returns its threads as replay reads them."""
         if run not in self.mappings:
             self.mappings[run] = run.mappings()
             for elf in (mapping.elf for mapping in self.mappings[run] if mapping.elf.build_id):
                 elf.add_to_cache(self.cache)
                 self.writer.build_id(self._recorded_path(elf), elf.build_id)
-        pid, numbers = FIRST_PID + len(self.threads), range(run.thread_count())
-        self.threads.update({pid + number: (pid, run) for number in numbers})
-        return "".join(f"{pid + number} {number} {run.folder}\n" for number in numbers)
+        process = _Process(FIRST_PID + len(self.threads), run, bias)
+        numbers = dict(enumerate([*range(run.thread_count())] * self.shape.thread_copies, process.pid))
+        self.threads.update(dict.fromkeys(numbers, process))
+        return "".join(f"{tid} {number} {bias} {run.folder}\n" for tid, number in numbers.items())
 
     def _recorded_path(self, elf: Elf) -> str:
         return f"{self.directory}/{elf.path.name}" if self.directory else str(elf.path)
 
-    def _start(self, origin: Origin, run: Run) -> None:
+    def _start(self, origin: Origin, process: _Process) -> None:
         if origin.tid != origin.pid:
             self.writer.task(perfdata.FORK, dataclasses.replace(origin, time=origin.time + 1), origin.pid)
             return
-        self.writer.comm(origin, run.name[:15])
-        for mapping in self.mappings[run]:
-            self.writer.mmap(origin, self._recorded_path(mapping.elf), mapping.pages.address,
+        self.writer.comm(origin, process.run.name[:15])
+        for mapping in self.mappings[process.run]:
+            self.writer.mmap(origin, self._recorded_path(mapping.elf), mapping.pages.address + process.bias,
                              mapping.pages.size, mapping.pages.offset)
 
     def _write_held_trace(self) -> None:
@@ -167,20 +173,37 @@ class _Recorder:
             if len(sources) > 1:
                 sources = frames.interleave(sources, 20 if self.shape.seed else 400, self.chance)
             data = frames.frame(sources)
-        self.writer.aux(origin, len(data))
-        self.writer.auxtrace(origin, data)
         self.held.clear()
+        _, uncopied = self.uncopied.setdefault(self.writer.buffer(origin), (origin, bytearray()))
+        self.writer.aux(origin, len(data), after=len(uncopied))
+        uncopied += data
+        if not self.shape.copy_bytes:
+            self._copy_out()
+
+    def _copy_out(self) -> None:
+        for origin, data in self.uncopied.values():
+            self.writer.auxtrace(origin, bytes(data))
+        self.uncopied.clear()
+
+    def _end_round(self) -> None:
+        if self.shape.aux_sample_size:
+            self.held.clear()
+        elif self.held:
+            self._write_held_trace()
+        if any(len(data) >= self.shape.copy_bytes for _, data in self.uncopied.values()):
+            self._copy_out()
+            self.writer.record(perfdata.FINISHED_ROUND)
 
     def record(self, events: IO[bytes]) -> None:
         for line in iter(events.readline, b""):
             event, *numbers = line.decode().split()
             cpu, tid, time, ip, size = map(int, numbers)
-            pid, run = self.threads.get(tid) or self.threads[FIRST_PID]
-            origin = Origin(pid, tid, cpu, time)
+            process = self.threads.get(tid) or self.threads[FIRST_PID]
+            origin = Origin(process.pid, tid, cpu, time)
             if event == "start":
-                self._start(origin, run)
+                self._start(origin, process)
             elif event == "exit":
-                self.writer.task(perfdata.EXIT, origin, 1 if tid == pid else pid)
+                self.writer.task(perfdata.EXIT, origin, 1 if tid == process.pid else process.pid)
             elif event == "trace":
                 self.writer.announce_cpu(origin)
                 self.held.append((origin, events.read(size)))
@@ -189,10 +212,9 @@ class _Recorder:
             elif event == "sample":
                 own = self.shape.aux_sample_size and self.held and self.held[-1][0].cpu == cpu
                 self.writer.sample(origin, ip, self.held.pop()[1] if own else b"")
-            elif self.shape.aux_sample_size:
-                self.held.clear()
-            elif self.held:
-                self._write_held_trace()
+            else:
+                self._end_round()
+        self._copy_out()
 
 
 def write_capture(build: Path, folder: Path, runs: Sequence[Run], shape: Shape,
@@ -208,9 +230,8 @@ def write_capture(build: Path, folder: Path, runs: Sequence[Run], shape: Shape,
     with capture.data.open("wb") as file:
         writer = PerfWriter(file, recording)
         recorder = _Recorder(writer, shape, capture.cache, directory)
-        threads = "".join(
-            recorder.add_process(run.moved(folder / "moved" / str(i), i << 24) if shape.scattered else run)
-            for i, run in enumerate([*runs] * shape.copies))
+        threads = "".join(recorder.add_process(run, i * SCATTER * shape.scattered)
+                          for i, run in enumerate([*runs] * shape.copies))
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as replay:
             assert replay.stdin and replay.stdout
             replay.stdin.write(threads.encode())

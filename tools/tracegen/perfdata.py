@@ -195,14 +195,14 @@ class PerfWriter:
             self.record(HW_ID, struct.pack("<Q", minor_version | sink << 8 | trace_id(origin.cpu)), 0, origin,
                         TRACE_EVENT)
 
-    def _buffer(self, origin: Origin) -> int:
+    def buffer(self, origin: Origin) -> int:
         if self.recording.per_cpu:
             return self.recording.cpus.index(origin.cpu)
         return self.buffers.setdefault(origin.tid, len(self.buffers))
 
-    def aux(self, origin: Origin, size: int, flags: int = 0) -> None:
-        """Says that `size` bytes were written at the buffer's head. Snapshot mode names their end."""
-        offset = self.heads.get(self._buffer(origin), 0)
+    def aux(self, origin: Origin, size: int, flags: int = 0, after: int = 0) -> None:
+        """Says that `size` bytes follow `after` uncopied ones. Snapshot mode names their end."""
+        offset = self.heads.get(self.buffer(origin), 0) + after
         if self.recording.snapshot:
             offset, flags = offset + size, flags | AUX_OVERWRITE
         flags |= 0 if self.recording.framed else AUX_RAW
@@ -210,7 +210,7 @@ class PerfWriter:
 
     def auxtrace(self, origin: Origin, data: bytes, skipped: int = 0) -> None:
         """Copies bytes out of the buffer, after `skipped` bytes that were overwritten."""
-        buffer, data = self._buffer(origin), _padded(data)
+        buffer, data = self.buffer(origin), _padded(data)
         offset = self.heads.get(buffer, 0) + skipped
         self.heads[buffer] = offset + len(data)
         self.index.append(self.file.tell())
