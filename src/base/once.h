@@ -14,9 +14,14 @@ struct ct_once {
     pthread_mutex_t lock;
 };
 
+static inline bool ct_once_is_done(const struct ct_once *once)
+{
+    return atomic_load_explicit(&once->done, memory_order_acquire);
+}
+
 static inline bool ct_once_begin(struct ct_once *once)
 {
-    if (atomic_load_explicit(&once->done, memory_order_acquire))
+    if (ct_once_is_done(once))
         return false;
     pthread_mutex_lock(&once->lock);
     if (!atomic_load_explicit(&once->done, memory_order_relaxed))

@@ -120,8 +120,8 @@ static bool fail_empty(const struct ct_losses *losses, const struct ct_trace *tr
 bool ct_losses_report(const struct ct_losses *losses, struct ct_trace *trace,
                       const struct ct_session_options *options, struct ct_error *error)
 {
-    if (ct_machine_ran_out_of_memory(trace->machine))
-        return ct_fail_memory(error);
+    if (!ct_machine_check_binaries(trace->machine, error))
+        return false;
     report_gaps(losses, trace, options->lenient);
     return trace->totals.instructions || options->may_be_empty || fail_empty(losses, trace, error);
 }

@@ -95,6 +95,8 @@ const char *ct_trace_notice(const struct ct_trace *trace, size_t index)
 
 bool ct_trace_accept_losses(const struct ct_trace *trace, struct ct_error *error)
 {
+    if (!ct_machine_check_binaries(trace->machine, error))
+        return false;
     return !trace->options.strict || !trace->notices.first_loss ||
            ct_fail(error, CT_ERROR_FORMAT, "the result is incomplete, which --strict does not allow: %s",
                    trace->notices.first_loss);

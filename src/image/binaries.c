@@ -5,9 +5,10 @@
 #include "image/host.h"
 #include "image/kallsyms.h"
 #include "image/module.h"
-#include "symbols/units.h"
 
+#include <errno.h>
 #include <limits.h>
+#include <stdio.h>
 
 struct identity {
     uint32_t path; /* its number among the names */
@@ -27,7 +28,10 @@ static bool open_given_files(struct ct_binaries *binaries, struct ct_error *erro
         if (!CT_PUSH(binaries->given, (struct ct_file){0}))
             return ct_fail_memory(error);
         struct ct_file *file = &binaries->given.items[i];
-        if (!ct_file_open(file, options->binaries[i], true) || !ct_file_is_elf(file))
+        bool opened = ct_file_open(file, options->binaries[i], true);
+        if (!opened && !ct_is_fault_of_file(errno))
+            return ct_fail_errno(error, "cannot read %s", options->binaries[i]);
+        if (!opened || !ct_file_is_elf(file))
             return ct_fail(error, CT_ERROR_FORMAT, "%s is not a readable ELF file", options->binaries[i]);
     }
     const char *const kernel_files[] = {options->vmlinux, options->guest_vmlinux, options->kallsyms};
@@ -75,10 +79,20 @@ void ct_binaries_use_capture(struct ct_binaries *binaries, const struct ct_captu
     binaries->is_from_this_host = ct_is_this_host(capture);
 }
 
+bool ct_binaries_check(const struct ct_binaries *binaries, struct ct_error *error)
+{
+    if (!ct_once_is_done(&binaries->failed))
+        return !binaries->out_of_memory || ct_fail_memory(error);
+    *error = binaries->failure;
+    return false;
+}
+
 static void destroy_binary(struct ct_binary_state *state)
 {
-    ct_source_destroy(state->source);
-    ct_symbol_table_destroy(state->symbols);
+    if (state->source)
+        state->destroy_source(state->source);
+    if (state->symbols)
+        state->destroy_symbols(state->symbols);
     ct_module_destroy(state->module);
     ct_file_close(&state->file);
     ct_file_close(&state->debug_file);
@@ -105,12 +119,6 @@ void ct_binaries_destroy(struct ct_binaries *binaries)
     ct_table_clear(&binaries->by_identity);
     ct_names_clear(&binaries->names);
     free(binaries);
-}
-
-const char *ct_last_part(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
 }
 
 static const char *module_suffix(const char *path)

@@ -1,74 +1,9 @@
-/* What src/image keeps about each binary, and about all of them together. */
+/* The set of binaries, for those who fill it or need a binary's state. */
 #ifndef CT_IMAGE_BINARIES_H
 #define CT_IMAGE_BINARIES_H
 
-#include "base/once.h"
-#include "image/file.h"
-
-struct ct_binary_state {
-    struct ct_binary binary;
-    struct ct_binaries *owner;
-
-    /* For the kernel, a symbol and its address in the recording, or 0. For a module, where it was loaded. */
-    const char *anchor_symbol;
-    uint64_t anchor;
-    uint64_t text_offset;    /* as in ct_recorded_binary */
-    uint64_t generated_size; /* of a function that the kernel made itself, such as a BPF program */
-
-    struct ct_once located;
-    enum ct_binary_status status;
-    struct ct_file file;
-    char *refused_path;
-    const char *refusal; /* why an unusable file is */
-    struct ct_build_id refused_id;
-    ct_segments segments;
-    struct ct_elf_symbols symtab; /* for the kernel and modules */
-    uint64_t bias;                /* for the kernel and modules: a run-time address less the binary's own */
-
-    struct ct_once debug_located;
-    struct ct_file debug_file; /* a separate one */
-    const char *dwarf_path;
-
-    struct ct_once symbols_loaded, source_opened;
-    struct ct_symbol_table *symbols;
-    struct ct_source *source;
-    struct ct_module *module; /* for a relocatable file */
-};
-
-struct ct_binaries {
-    const struct ct_open_options *options;
-    const char *bundle, *kcore_dir; /* from the capture, or NULL */
-    bool is_from_this_host;         /* under the release of the kernel that runs now */
-    uint16_t machine;
-    char *cache; /* the build-id cache, or NULL */
-    CT_VEC(struct ct_file) given;
-    struct ct_names names;
-    struct ct_table by_identity;
-    CT_VEC(struct ct_binary_state *) all;
-    struct ct_binary_state *kernel; /* the host's, or NULL */
-
-    struct ct_once kcore_located;
-    struct ct_file kcore;
-    ct_segments kcore_segments;
-
-    struct ct_once kallsyms_loaded;
-    struct ct_kallsyms *kallsyms;
-
-    struct ct_once exports_gathered;
-    struct ct_table exports; /* the addresses of the functions that modules may call */
-
-    atomic_bool out_of_memory; /* some lazy work was left undone */
-};
-
-static inline struct ct_binary_state *ct_state_of(struct ct_binary *binary)
-{
-    return (struct ct_binary_state *)binary;
-}
-
-static inline bool ct_is_kernel_code(const struct ct_binary *binary)
-{
-    return binary->kind == CT_BINARY_KERNEL || binary->kind == CT_BINARY_MODULE;
-}
+#include "image/binary.h"
+#include "image/layout.h"
 
 /* Before any binary is added. CAPTURE outlives them. */
 void ct_binaries_use_capture(struct ct_binaries *binaries, const struct ct_capture *capture);
@@ -80,10 +15,5 @@ struct ct_binary_state *ct_binaries_add_kind(struct ct_binaries *binaries, const
 
 /* Whether PATH ends in .ko, or in that and a compressor's suffix. */
 bool ct_is_module_path(const char *path);
-
-const char *ct_last_part(const char *path);
-
-/* BINARY, once it has been looked for. */
-struct ct_binary_state *ct_binary_located(struct ct_binary *binary);
 
 #endif

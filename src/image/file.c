@@ -3,38 +3,95 @@
 #include "base/search.h"
 
 #include <elfutils/libdwelf.h>
-#include <fcntl.h>
+#include <errno.h>
 #include <limits.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>
 #include <zstd.h>
 
-enum { MAX_UNPACKED_SIZE = 1 << 30 };
+enum {
+    MAX_UNPACKED_SIZE = 1 << 30,
+    MAX_TEXT_SIZE = 1 << 28,
+    READ_SIZE = 1 << 16,
+    SMALL_FILE = 1 << 15,  /* reading it costs less than mapping it */
+    MOST_MAPPED = 1 << 14, /* Linux gives a process 65,530 mappings */
+};
 
-FILE *ct_open_text(const char *path)
+static atomic_uint mapped_files;
+
+bool ct_is_fault_of_file(int error)
 {
-    int fd = ct_open_regular(path);
-    FILE *text = fd < 0 ? NULL : fdopen(fd, "r");
-    if (fd >= 0 && !text)
-        close(fd);
-    return text;
+    static const int faults[] = {0,     ENOENT, ENOTDIR, EISDIR, ENODEV,  ENXIO,
+                                 ELOOP, EACCES, EPERM,   EINVAL, ENOEXEC, ENAMETOOLONG};
+    for (size_t i = 0; i < CT_LENGTH(faults); i++)
+        if (error == faults[i])
+            return true;
+    return false;
 }
 
+/* How many bytes there were, up to SIZE, or -1. */
+static ssize_t read_fully(int fd, void *bytes, size_t size, uint64_t offset)
+{
+    size_t done = 0;
+    for (ssize_t got = 1; got && done < size; done += (size_t)CT_MAX(got, 0))
+        if ((got = pread(fd, (char *)bytes + done, size - done, (off_t)(offset + done))) < 0 &&
+            errno != EINTR)
+            return -1;
+    return (ssize_t)done;
+}
+
+static bool close_keeping_errno(int fd, bool result)
+{
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return result;
+}
+
+bool ct_read_text(const char *path, ct_text *text)
+{
+    struct ct_located file;
+    text->count = 0;
+    if (!ct_locate(path, &file))
+        return false;
+    uint64_t limit = file.is_member ? CT_MIN(file.size, MAX_TEXT_SIZE) : MAX_TEXT_SIZE;
+    for (ssize_t got = 1; got; text->count += (size_t)got) {
+        size_t size = (size_t)CT_MIN(limit - text->count, READ_SIZE);
+        got = CT_RESERVE(*text, size + 1)
+                  ? read_fully(file.fd, text->items + text->count, size, file.start + text->count)
+                  : -1;
+        if (got < 0)
+            return close_keeping_errno(file.fd, false);
+    }
+    text->items[text->count] = '\0';
+    return close_keeping_errno(file.fd, true);
+}
+
+static bool give_up(struct ct_file *file)
+{
+    int cause = errno;
+    ct_file_close(file);
+    errno = cause;
+    return false;
+}
+
+/* FILE is zeroed but for its storage. libelf leaves errno alone unless the system failed it. */
 static bool adopt(struct ct_file *file, Elf *elf, const char *path)
 {
-    *file = (struct ct_file){.elf = elf, .path = strdup(path)};
+    file->elf = elf;
     file->bytes = elf ? (const uint8_t *)elf_rawfile(elf, &file->size) : NULL;
-    if (!file->bytes || !file->path) {
-        ct_file_close(file);
-        return false;
-    }
+    file->path = file->bytes ? strdup(path) : NULL;
+    if (!file->path)
+        return give_up(file);
     elf_cntl(elf, ELF_C_FDDONE);
     if (!gelf_getehdr(elf, &file->header)) {
         file->header = (GElf_Ehdr){0};
         return true;
     }
+    errno = 0;
     /* libelf reads lazily and without locks. After this, any thread can read headers and names. */
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
         GElf_Shdr header;
@@ -47,12 +104,17 @@ static bool adopt(struct ct_file *file, Elf *elf, const char *path)
         file->build_id.size = (uint8_t)CT_MIN((size_t)size, sizeof file->build_id.bytes);
         memcpy(file->build_id.bytes, id, file->build_id.size);
     }
-    return true;
+    return size > 0 || errno != ENOMEM || give_up(file);
 }
 
 static bool is_zstd(const void *bytes, size_t size)
 {
     return size >= 4 && ct_load(bytes, 4) == ZSTD_MAGICNUMBER;
+}
+
+static bool write_fully(int fd, const void *bytes, size_t size)
+{
+    return ct_outfile_write(&(struct ct_outfile){.fd = fd}, bytes, size, &(struct ct_error){0});
 }
 
 static bool expand_zstd(int fd, const void *bytes, size_t size)
@@ -64,8 +126,10 @@ static bool expand_zstd(int fd, const void *bytes, size_t size)
         char buffer[1 << 15];
         ZSTD_outBuffer output = {buffer, sizeof buffer, 0};
         wanted = ZSTD_decompressStream(stream, &output, &input);
-        if (ZSTD_isError(wanted) || !output.pos || write(fd, buffer, output.pos) != (ssize_t)output.pos)
+        if (ZSTD_isError(wanted) || !output.pos || !write_fully(fd, buffer, output.pos)) {
+            wanted = 1;
             break;
+        }
         total += output.pos;
     }
     ZSTD_freeDStream(stream);
@@ -78,46 +142,85 @@ bool ct_file_unpack(struct ct_file *file, const void *bytes, size_t size, const 
     int fd = memfd_create("elf", MFD_CLOEXEC);
     if (fd < 0)
         return false;
+    errno = 0;
     /* libdw expands gzip, xz and bzip2, but Debian's is built without zstd. */
-    bool filled =
-        is_zstd(bytes, size) ? expand_zstd(fd, bytes, size) : write(fd, bytes, size) == (ssize_t)size;
-    file->is_unpacked = filled && lseek(fd, 0, SEEK_SET) == 0 && adopt(file, dwelf_elf_begin(fd), path);
-    close(fd);
-    return file->is_unpacked;
+    bool filled = is_zstd(bytes, size) ? expand_zstd(fd, bytes, size) : write_fully(fd, bytes, size);
+    bool unpacked = filled && lseek(fd, 0, SEEK_SET) == 0 && adopt(file, dwelf_elf_begin(fd), path) &&
+                    (ct_file_is_elf(file) || give_up(file));
+    file->is_unpacked = unpacked;
+    return close_keeping_errno(fd, unpacked);
+}
+
+/* The mapping is writable because libelf changes a section's header when it expands the section. */
+static char *map_part(struct ct_file *file, const struct ct_located *part)
+{
+    size_t slack = (size_t)(part->start % (uint64_t)sysconf(_SC_PAGESIZE)), size = slack + (size_t)part->size;
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, part->fd,
+                       (off_t)(part->start - slack));
+    if (pages == MAP_FAILED)
+        return NULL;
+    mapped_files++;
+    file->storage = pages;
+    file->mapped_size = size;
+    return (char *)pages + slack;
+}
+
+bool ct_file_load(struct ct_file *file, const struct ct_located *part, const char *path)
+{
+    *file = (struct ct_file){0};
+    /* Files of /proc claim to be empty, and reading some of them has effects. */
+    errno = part->size ? EFBIG : ENOENT;
+    if (!part->size || part->size > SSIZE_MAX)
+        return false;
+    ssize_t size = (ssize_t)part->size;
+    bool maps = size > SMALL_FILE && mapped_files < MOST_MAPPED && part->start % sizeof(uint64_t) == 0;
+    char *bytes = maps ? map_part(file, part) : NULL;
+    /* Some file systems cannot map. */
+    if (!bytes && (!(bytes = file->storage = malloc((size_t)size)) ||
+                   (size = read_fully(part->fd, bytes, (size_t)size, part->start)) < 0))
+        return give_up(file);
+    errno = 0;
+    return adopt(file, elf_memory(bytes, (size_t)size), path);
 }
 
 bool ct_file_open(struct ct_file *file, const char *path, bool unpack)
 {
     *file = (struct ct_file){0};
-    int fd = ct_open_regular(path);
-    if (fd < 0)
+    struct ct_located whole;
+    if (!ct_locate(path, &whole) || !close_keeping_errno(whole.fd, ct_file_load(file, &whole, path)))
         return false;
-    /* Files of /proc claim to be empty, and reading some of them has effects. */
-    struct stat status;
-    bool opened = fstat(fd, &status) == 0 && status.st_size > 0 &&
-                  adopt(file, elf_begin(fd, ELF_C_READ_MMAP, NULL), path);
-    close(fd);
+    if (!unpack || ct_file_is_elf(file) || file->size >= MAX_UNPACKED_SIZE)
+        return true;
     struct ct_file unpacked;
-    if (opened && unpack && !ct_file_is_elf(file) && file->size < MAX_UNPACKED_SIZE &&
-        ct_file_unpack(&unpacked, file->bytes, file->size, path)) {
-        ct_file_close(file);
-        *file = unpacked;
-    }
-    return opened;
+    if (!ct_file_unpack(&unpacked, file->bytes, file->size, path))
+        return ct_is_fault_of_file(errno) || give_up(file);
+    ct_file_close(file);
+    *file = unpacked;
+    return true;
 }
 
 bool ct_file_open_own_vdso(struct ct_file *file)
 {
-    Elf64_Ehdr *header = (Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR); // NOLINT(performance-no-int-to-ptr)
+    *file = (struct ct_file){0};
+    const Elf64_Ehdr *header = (Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR); // NOLINT(performance-no-int-to-ptr)
+    errno = ENOENT;
     if (!header || header->e_ident[EI_CLASS] != ELFCLASS64)
         return false;
     size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
-    return adopt(file, elf_memory((char *)header, size), "[vdso]");
+    file->storage = malloc(size);
+    file->is_unpacked = file->storage;
+    return file->storage && adopt(file, elf_memory(memcpy(file->storage, header, size), size), "[vdso]");
 }
 
 void ct_file_close(struct ct_file *file)
 {
     elf_end(file->elf);
+    if (file->mapped_size) {
+        munmap(file->storage, file->mapped_size);
+        mapped_files--;
+    } else {
+        free(file->storage);
+    }
     free(file->path);
     *file = (struct ct_file){0};
 }
@@ -286,9 +389,12 @@ bool ct_file_build_id(const char *path, struct ct_build_id *build_id)
 {
     struct ct_file file;
     elf_version(EV_CURRENT);
-    bool is_elf = ct_file_open(&file, path, true) && ct_file_is_elf(&file);
+    bool opened = ct_file_open(&file, path, true), is_elf = opened && ct_file_is_elf(&file);
     *build_id = file.build_id;
-    ct_file_close(&file);
+    if (opened) {
+        ct_file_close(&file);
+        errno = ENOEXEC;
+    }
     return is_elf;
 }
 
@@ -301,4 +407,10 @@ char *ct_build_id_text(const struct ct_build_id *build_id, char text[CT_BUILD_ID
     }
     *at = '\0';
     return text;
+}
+
+const char *ct_last_part(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
 }

@@ -3,15 +3,21 @@
 #define CT_IMAGE_FILE_H
 
 #include "capture/archive/bundle.h"
-#include "image/binary.h"
+#include "capture/capture.h"
 
 #include <gelf.h>
-#include <stdio.h>
 
-/* Like ct_open_regular. */
-FILE *ct_open_text(const char *path);
+/* Functions that open or read a file set errno when they fail. This is true if that error says something of
+ * the file, such as that there is none, and false if the system has failed or run out of something. */
+bool ct_is_fault_of_file(int error);
 
-/* It holds no descriptor, so any number can be open. A zeroed one is closed. */
+typedef CT_VEC(char) ct_text;
+
+/* Reads a regular file to its end, which for those of /proc is not known before, and adds a NUL. */
+bool ct_read_text(const char *path, ct_text *text);
+
+/* It holds no descriptor, and is mapped only if it is large and mappings are not scarce, so any number can be
+ * open. A zeroed one is closed. */
 struct ct_file {
     char *path;
     Elf *elf; /* of kind ELF_K_NONE for a memory dump */
@@ -20,10 +26,14 @@ struct ct_file {
     GElf_Ehdr header; /* zero unless it is ELF */
     struct ct_build_id build_id;
     bool is_unpacked; /* the bytes are not those at the path */
+    void *storage;
+    size_t mapped_size; /* of the storage; 0 if it is on the heap */
 };
 
 /* With UNPACK, an ELF file that is compressed as a whole is expanded. */
 bool ct_file_open(struct ct_file *file, const char *path, bool unpack);
+/* The same for the part of an open file that PART delimits. */
+bool ct_file_load(struct ct_file *file, const struct ct_located *part, const char *path);
 /* The same for a writable copy of BYTES, which may be compressed. PATH is only its name. */
 bool ct_file_unpack(struct ct_file *file, const void *bytes, size_t size, const char *path);
 /* The same for the vdso of this process. */
@@ -75,6 +85,12 @@ bool ct_elf_symbol_at(const struct ct_elf_symbols *symbols, size_t index, struct
 /* Entry INDEX of a SHT_REL or SHT_RELA section. False past the last. */
 bool ct_section_relocation(const struct ct_section *section, size_t index, GElf_Rela *relocation);
 
+/* A PT_LOAD segment, or a section of a module. */
+struct ct_segment {
+    uint64_t address, file_offset, file_size, alignment;
+    bool executable;
+};
+
 typedef CT_VEC(struct ct_segment) ct_segments;
 
 /* Adds the PT_LOAD segments in order of address, cut to the file's size. False when memory runs out. */
@@ -87,5 +103,15 @@ const uint8_t *ct_segment_bytes(const struct ct_file *file, const ct_segments *s
 
 /* Old recordings pad short IDs with zeros, so sizes are not compared. */
 bool ct_build_ids_match(const struct ct_build_id *a, const struct ct_build_id *b);
+
+/* The build ID of the ELF file at PATH, of size 0 if it has none. False if it is not a readable ELF file. */
+bool ct_file_build_id(const char *path, struct ct_build_id *build_id);
+
+enum { CT_BUILD_ID_TEXT = 41 };
+
+/* Writes it in hex with a NUL, and returns TEXT. */
+char *ct_build_id_text(const struct ct_build_id *build_id, char text[CT_BUILD_ID_TEXT]);
+
+const char *ct_last_part(const char *path);
 
 #endif

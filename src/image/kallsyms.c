@@ -3,29 +3,14 @@
 #include "image/host.h"
 #include "image/locate.h"
 
-#include <ctype.h>
+#include <stdio.h>
 #include <string.h>
 
 struct ct_kallsyms {
-    CT_VEC(char) text;
+    ct_text text;
     CT_VEC(struct ct_kallsym) symbols;
     bool is_from_another_boot;
 };
-
-enum { READ_SIZE = 1 << 16, MAX_KALLSYMS_SIZE = 1 << 28 };
-
-static bool read_text(struct ct_kallsyms *kallsyms, FILE *file)
-{
-    size_t size;
-    do {
-        if (!CT_RESERVE(kallsyms->text, READ_SIZE + 1))
-            return false;
-        size = fread(kallsyms->text.items + kallsyms->text.count, 1, READ_SIZE, file);
-        kallsyms->text.count += size;
-    } while (size && kallsyms->text.count < MAX_KALLSYMS_SIZE);
-    kallsyms->text.items[kallsyms->text.count] = '\0';
-    return true;
-}
 
 /* A line is "ADDRESS TYPE NAME", and for a module a tab and "[MODULE]". Hidden addresses read as zero. */
 static bool parse_text(struct ct_kallsyms *kallsyms)
@@ -67,18 +52,19 @@ static void move_to_recording(struct ct_kallsyms *kallsyms, const struct ct_bina
     kallsyms->symbols.count = kept;
 }
 
-FILE *ct_open_kallsyms(const struct ct_binaries *binaries)
+bool ct_read_kallsyms(struct ct_binaries *binaries, ct_text *text)
 {
     char path[PATH_MAX];
     const struct ct_build_id *id = &binaries->kernel->binary.build_id;
     if (binaries->options->kallsyms)
-        return ct_open_text(binaries->options->kallsyms);
-    FILE *file = NULL;
-    if (binaries->kcore_dir && snprintf(path, sizeof path, "%s/kallsyms", binaries->kcore_dir) < PATH_MAX)
-        file = ct_open_text(path);
-    for (size_t i = 0; !file && ct_cache_entry(binaries, i, id, "/kallsyms", path); i++)
-        file = ct_open_text(path);
-    return file || ct_running_kernel(id) != CT_KERNEL_SAME ? file : ct_open_text("/proc/kallsyms");
+        return ct_binaries_read_text(binaries, binaries->options->kallsyms, text);
+    bool found = binaries->kcore_dir &&
+                 snprintf(path, sizeof path, "%s/kallsyms", binaries->kcore_dir) < PATH_MAX &&
+                 ct_binaries_read_text(binaries, path, text);
+    for (size_t i = 0; !found && ct_cache_entry(binaries, i, id, "/kallsyms", path); i++)
+        found = ct_binaries_read_text(binaries, path, text);
+    return found || (ct_running_kernel(binaries, id) == CT_KERNEL_SAME &&
+                     ct_binaries_read_text(binaries, "/proc/kallsyms", text));
 }
 
 void ct_kallsyms_destroy(struct ct_kallsyms *kallsyms)
@@ -92,18 +78,15 @@ void ct_kallsyms_destroy(struct ct_kallsyms *kallsyms)
 
 static struct ct_kallsyms *load_kallsyms(struct ct_binaries *binaries)
 {
-    FILE *file = binaries->kernel ? ct_open_kallsyms(binaries) : NULL;
-    if (!file)
-        return NULL;
     struct ct_kallsyms *kallsyms = calloc(1, sizeof *kallsyms);
-    bool loaded = kallsyms && read_text(kallsyms, file) && parse_text(kallsyms);
-    fclose(file);
-    if (loaded) {
+    bool found = kallsyms && binaries->kernel && ct_read_kallsyms(binaries, &kallsyms->text);
+    if (found && parse_text(kallsyms)) {
         move_to_recording(kallsyms, binaries->kernel);
         return kallsyms;
     }
+    if (found || !kallsyms)
+        binaries->out_of_memory = true;
     ct_kallsyms_destroy(kallsyms);
-    binaries->out_of_memory = true;
     return NULL;
 }
 
@@ -117,28 +100,6 @@ const struct ct_kallsym *ct_kallsyms(struct ct_binaries *binaries, size_t *count
     return binaries->kallsyms ? binaries->kallsyms->symbols.items : NULL;
 }
 
-bool ct_add_kallsyms(struct ct_candidates *candidates, struct ct_binary_state *state)
-{
-    size_t count = 0;
-    const struct ct_kallsym *symbols = state->binary.is_guest ? NULL : ct_kallsyms(state->owner, &count);
-    for (size_t i = 0; i < count; i++) {
-        const struct ct_kallsym *symbol = &symbols[i];
-        /* The kernel takes them all, for the sake of code that no module's mapping covers. */
-        if (state->binary.kind == CT_BINARY_MODULE &&
-            (!symbol->module || strcmp(symbol->module, state->binary.name) != 0))
-            continue;
-        bool is_function = strchr("TtWw", symbol->type);
-        int binding = symbol->type == 'W' ? STB_WEAK : isupper(symbol->type) ? STB_GLOBAL : STB_LOCAL;
-        uint64_t start = symbol->address - state->bias;
-        struct ct_symbol candidate = {
-            start, start, symbol->name, .is_function = is_function,
-            .info = (uint8_t)GELF_ST_INFO(binding, is_function ? STT_FUNC : STT_OBJECT)};
-        if (!CT_PUSH(candidates->symbols, candidate))
-            return false;
-    }
-    return ct_candidates_settle(candidates);
-}
-
 static void open_kcore(struct ct_binaries *binaries)
 {
     char path[PATH_MAX];
@@ -149,8 +110,10 @@ static void open_kcore(struct ct_binaries *binaries)
         snprintf(path, sizeof path, "%.*skcore", (int)(ct_last_part(kallsyms) - kallsyms), kallsyms);
     else
         return;
-    if (!ct_file_open(&binaries->kcore, path, false))
+    if (!ct_file_open(&binaries->kcore, path, false)) {
+        ct_binaries_note_failure(binaries, path);
         return;
+    }
     size_t count;
     if (!binaries->kcore_dir && (!ct_kallsyms(binaries, &count) || binaries->kallsyms->is_from_another_boot))
         return;

@@ -4,8 +4,10 @@
 #include "image/host.h"
 
 #include <elfutils/libdwelf.h>
+#include <errno.h>
 #include <glob.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 #include <zlib.h>
 
@@ -15,7 +17,8 @@ struct search {
     const char *symfs;            /* never NULL */
     /* Takes the file and returns true, or leaves it. */
     bool (*accept)(struct search *search, struct ct_file *file);
-    uint32_t checksum; /* from .gnu_debuglink */
+    uint32_t checksum;        /* from .gnu_debuglink */
+    char forbidden[PATH_MAX]; /* the first path that this user may not read */
 };
 
 static bool offer(struct search *search, struct ct_file *file)
@@ -34,8 +37,13 @@ CT_PRINTF(2, 3) static bool try_path(struct search *search, const char *format, 
     int length = vsnprintf(path, sizeof path, format, arguments);
     va_end(arguments);
     struct ct_file file;
-    return length > 0 && length < PATH_MAX &&
-           ct_file_open(&file, path, ct_is_kernel_code(&search->state->binary)) && offer(search, &file);
+    if (length <= 0 || length >= PATH_MAX)
+        return false;
+    if (ct_file_open(&file, path, ct_is_kernel_code(&search->state->binary)))
+        return offer(search, &file);
+    if ((errno == EACCES || errno == EPERM) && !*search->forbidden)
+        memcpy(search->forbidden, path, (size_t)length + 1);
+    return ct_binaries_note_failure(search->state->owner, path);
 }
 
 bool ct_cache_entry(const struct ct_binaries *binaries, size_t index, const struct ct_build_id *id,
@@ -123,6 +131,12 @@ static bool accept_binary(struct search *search, struct ct_file *file)
     return false;
 }
 
+static int is_system_failure(const char *folder, int error)
+{
+    (void)folder;
+    return !ct_is_fault_of_file(error);
+}
+
 /* Where distributions put a vmlinux. The build ID picks among the versions. */
 static bool try_installed_kernels(struct search *search)
 {
@@ -136,7 +150,9 @@ static bool try_installed_kernels(struct search *search)
         char pattern[PATH_MAX];
         glob_t matches = {0};
         snprintf(pattern, sizeof pattern, "%s%s", search->symfs, patterns[i]);
-        glob(pattern, 0, NULL, &matches);
+        int result = glob(pattern, 0, is_system_failure, &matches);
+        if (result == GLOB_NOSPACE || result == GLOB_ABORTED)
+            ct_binaries_note_failure(search->state->owner, pattern);
         for (size_t match = 0; match < matches.gl_pathc && !found; match++)
             found = try_path(search, "%s", matches.gl_pathv[match]);
         globfree(&matches);
@@ -168,16 +184,19 @@ static bool try_usual_places(struct search *search)
 static bool try_running_vdso(struct search *search)
 {
     const struct ct_binary *binary = &search->state->binary;
-    const struct ct_binaries *binaries = search->state->owner;
+    struct ct_binaries *binaries = search->state->owner;
     struct ct_file file;
-    if (binary->kind != CT_BINARY_VDSO || !ct_file_open_own_vdso(&file))
+    if (binary->kind != CT_BINARY_VDSO)
         return false;
-    bool is_same = search->id->size
-                       ? ct_build_ids_match(search->id, &file.build_id)
-                       : binaries->is_from_this_host && !binary->is_guest &&
-                             strcmp(binary->recorded_path, "[vdso]") == 0 &&
-                             !(binaries->kernel &&
-                               ct_running_kernel(&binaries->kernel->binary.build_id) == CT_KERNEL_OTHER);
+    if (!ct_file_open_own_vdso(&file))
+        return ct_binaries_note_failure(binaries, "the vdso");
+    bool is_same =
+        search->id->size
+            ? ct_build_ids_match(search->id, &file.build_id)
+            : binaries->is_from_this_host && !binary->is_guest &&
+                  strcmp(binary->recorded_path, "[vdso]") == 0 &&
+                  !(binaries->kernel &&
+                    ct_running_kernel(binaries, &binaries->kernel->binary.build_id) == CT_KERNEL_OTHER);
     if (is_same)
         return offer(search, &file);
     ct_file_close(&file);
@@ -208,7 +227,13 @@ void ct_locate_binary(struct ct_binary_state *state)
         try_caches(&search, binary->kind == CT_BINARY_VDSO ? "/elf" : "") || try_usual_places(&search) ||
         try_running_vdso(&search))
         return;
-    try_debuginfod(&search, CT_DEBUGINFOD_EXECUTABLE);
+    if (try_debuginfod(&search, CT_DEBUGINFOD_EXECUTABLE) || state->refused_path || !*search.forbidden)
+        return;
+    state->refusal = "may not be read by this user";
+    if ((state->refused_path = strdup(search.forbidden)))
+        state->status = CT_BINARY_UNUSABLE;
+    else
+        state->owner->out_of_memory = true;
 }
 
 /* A file with only symbols is kept, and the search goes on for one with DWARF. */

@@ -2,7 +2,7 @@
 #ifndef CT_IMAGE_LOCATE_H
 #define CT_IMAGE_LOCATE_H
 
-#include "image/binaries.h"
+#include "image/state.h"
 
 #include <limits.h>
 

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 
+#include <stdio.h>
 #include <sys/stat.h>
 
 static bool is_folder(const char *path)

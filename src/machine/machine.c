@@ -2,9 +2,12 @@
 #include "machine/machine.h"
 
 #include "base/cursor.h"
+#include "image/binaries.h"
 #include "image/kallsyms.h"
 #include "machine/memory.h"
 #include "machine/tasks.h"
+
+#include <stdio.h>
 
 struct ct_machine {
     struct ct_binaries *binaries;
@@ -353,9 +356,9 @@ const struct ct_space *ct_machine_memory(const struct ct_machine *machine, int32
     return machine->memories[(size_t)unit * CT_MEMORY_VIEWS + (size_t)__builtin_ctz(view)];
 }
 
-bool ct_machine_ran_out_of_memory(const struct ct_machine *machine)
+bool ct_machine_check_binaries(const struct ct_machine *machine, struct ct_error *error)
 {
-    return machine->binaries->out_of_memory;
+    return ct_binaries_check(machine->binaries, error);
 }
 
 size_t ct_machine_binary_count(const struct ct_machine *machine)

@@ -3,22 +3,13 @@
 #ifndef CT_MACHINE_MACHINE_H
 #define CT_MACHINE_MACHINE_H
 
-#include "capture/capture.h"
+#include "image/binary.h"
 
 struct ct_machine;
-
-/* A file that was mapped, whether or not it has been found. See image/binary.h. */
-struct ct_binary;
 
 /* An address space over a span of time in which no mapping replaces another. A user space finds kernel
  * addresses too. Within a round, pointers to spaces and mappings can serve as keys. */
 struct ct_space;
-
-struct ct_mapping {
-    uint64_t start, end, file_offset;
-    struct ct_binary *binary;
-    bool is_kernel;
-};
 
 struct ct_machine *ct_machine_create(const struct ct_capture *capture, const struct ct_open_options *options,
                                      struct ct_notices *notices, struct ct_error *error);
@@ -31,8 +22,8 @@ void ct_machine_destroy(struct ct_machine *machine);
  * may gain mappings, so what is cached by those pointers holds for one round only. */
 bool ct_machine_advance(struct ct_machine *machine, struct ct_error *error);
 
-/* Whether some code or symbols seemed to be missing only because memory ran out while they were loaded. */
-bool ct_machine_ran_out_of_memory(const struct ct_machine *machine);
+/* As ct_binaries_check. */
+bool ct_machine_check_binaries(const struct ct_machine *machine, struct ct_error *error);
 
 /* A thread as it was at some moment. Every answer holds for moments in [since, until). */
 struct ct_thread_view {
@@ -58,11 +49,8 @@ const struct ct_space *ct_machine_memory(const struct ct_machine *machine, int32
 
 const struct ct_mapping *ct_space_find(const struct ct_space *space, uint64_t address);
 
-/* The code at ADDRESS and how many bytes of it follow, never past the mapping's end. The binary is found and
- * checked on first use. NULL if it is missing or wrong, or has no bytes there. */
-const uint8_t *ct_mapping_code(const struct ct_mapping *mapping, uint64_t address, size_t *available);
-
-/* Adds a loss notice that says why BINARY's code is not available, and what to do. */
-void ct_binary_report_missing(struct ct_binary *binary, struct ct_notices *notices);
+/* Each distinct path and build ID that was mapped, in order of first appearance. */
+size_t ct_machine_binary_count(const struct ct_machine *machine);
+struct ct_binary *ct_machine_binary(const struct ct_machine *machine, size_t number);
 
 #endif

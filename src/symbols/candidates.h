@@ -9,6 +9,7 @@
 struct ct_candidates {
     CT_VEC(struct ct_symbol) symbols;
     struct ct_names names;     /* those that no file holds */
+    ct_text text;              /* of a runtime's map */
     struct ct_file mini_debug; /* unpacked from .gnu_debugdata */
     bool demangles;
 };
@@ -24,7 +25,5 @@ bool ct_add_elf_symbols(struct ct_candidates *candidates, struct ct_binary_state
 
 /* Adds a symbol for each PLT entry to settled candidates, and sorts them. */
 bool ct_add_plt_symbols(struct ct_candidates *candidates, const struct ct_file *file);
-
-void ct_symbol_table_destroy(struct ct_symbol_table *table);
 
 #endif

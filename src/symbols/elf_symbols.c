@@ -99,8 +99,9 @@ bool ct_add_elf_symbols(struct ct_candidates *candidates, struct ct_binary_state
     struct ct_section packed;
     Elf_Data *data =
         ct_file_section(file, ".gnu_debugdata", &packed) ? elf_rawdata(packed.handle, NULL) : NULL;
-    if (data && ct_file_unpack(&candidates->mini_debug, data->d_buf, data->d_size, file->path) &&
-        !add_table(candidates, state, &candidates->mini_debug, SHT_SYMTAB))
+    if (data && !ct_file_unpack(&candidates->mini_debug, data->d_buf, data->d_size, file->path))
+        ct_binaries_note_failure(state->owner, file->path);
+    if (!add_table(candidates, state, &candidates->mini_debug, SHT_SYMTAB))
         return false;
     return add_table(candidates, state, file, SHT_DYNSYM);
 }

@@ -4,6 +4,7 @@
 #include "base/search.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 struct slot {
     uint64_t address; /* in the global offset table */

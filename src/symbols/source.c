@@ -161,6 +161,7 @@ struct ct_source *ct_binary_source(struct ct_binary *binary)
 {
     struct ct_binary_state *state = ct_state_of(binary);
     if (ct_once_begin(&state->source_opened)) {
+        state->destroy_source = ct_source_destroy;
         state->source = ct_binary_debug_path(binary) ? open_source(state) : NULL;
         ct_once_end(&state->source_opened);
     }

@@ -6,7 +6,9 @@
 #include "image/kallsyms.h"
 #include "symbols/demangle.h"
 
+#include <ctype.h>
 #include <limits.h>
+#include <stdio.h>
 
 struct ct_symbol_table {
     struct ct_candidates chosen;
@@ -19,25 +21,43 @@ struct ct_symbol_table {
 static bool add_symbol_map(struct ct_candidates *candidates, const struct ct_binary_state *state)
 {
     const char *const roots[] = {state->owner->bundle, state->owner->options->symfs, ""};
-    FILE *map = NULL;
-    for (size_t i = 0; i < CT_LENGTH(roots) && !map; i++) {
+    bool found = false;
+    for (size_t i = 0; i < CT_LENGTH(roots) && !found; i++) {
         char path[PATH_MAX];
-        if (roots[i] && snprintf(path, sizeof path, "%s%s", roots[i], state->binary.recorded_path) < PATH_MAX)
-            map = ct_open_text(path);
+        found = roots[i] &&
+                snprintf(path, sizeof path, "%s%s", roots[i], state->binary.recorded_path) < PATH_MAX &&
+                ct_binaries_read_text(state->owner, path, &candidates->text);
     }
-    if (!map)
-        return true;
-    bool added = true;
-    for (char line[CT_SYMBOL_NAME_SIZE], *at; added && fgets(line, sizeof line, map);) {
-        uint64_t start = strtoull(line, &at, 16), size = strtoull(at, &at, 16);
-        if (*at++ != ' ' || !size)
+    for (char *rest = found ? candidates->text.items : NULL, *at; (at = strsep(&rest, "\n"));) {
+        uint64_t start = strtoull(at, &at, 16), size = strtoull(at, &at, 16);
+        if (*at++ == ' ' && size &&
+            !CT_PUSH(candidates->symbols, (struct ct_symbol){start, start + CT_MIN(size, ~start),
+                                                             strsep(&at, "\r"), .is_function = true}))
+            return false;
+    }
+    return ct_candidates_settle(candidates);
+}
+
+static bool add_kallsyms(struct ct_candidates *candidates, struct ct_binary_state *state)
+{
+    size_t count = 0;
+    const struct ct_kallsym *symbols = state->binary.is_guest ? NULL : ct_kallsyms(state->owner, &count);
+    for (size_t i = 0; i < count; i++) {
+        const struct ct_kallsym *symbol = &symbols[i];
+        /* The kernel takes them all, for the sake of code that no module's mapping covers. */
+        if (state->binary.kind == CT_BINARY_MODULE &&
+            (!symbol->module || strcmp(symbol->module, state->binary.name) != 0))
             continue;
-        const char *name = ct_names_add(&candidates->names, at, strcspn(at, "\r\n"));
-        added = name && CT_PUSH(candidates->symbols, (struct ct_symbol){start, start + CT_MIN(size, ~start),
-                                                                        name, .is_function = true});
+        bool is_function = strchr("TtWw", symbol->type);
+        int binding = symbol->type == 'W' ? STB_WEAK : isupper(symbol->type) ? STB_GLOBAL : STB_LOCAL;
+        uint64_t start = symbol->address - state->bias;
+        struct ct_symbol candidate = {
+            start, start, symbol->name, .is_function = is_function,
+            .info = (uint8_t)GELF_ST_INFO(binding, is_function ? STT_FUNC : STT_OBJECT)};
+        if (!CT_PUSH(candidates->symbols, candidate))
+            return false;
     }
-    fclose(map);
-    return added && ct_candidates_settle(candidates);
+    return ct_candidates_settle(candidates);
 }
 
 static bool add_kernel_symbols(struct ct_candidates *candidates, struct ct_binary_state *state)
@@ -49,7 +69,7 @@ static bool add_kernel_symbols(struct ct_candidates *candidates, struct ct_binar
     bool prefers_kallsyms = state == state->owner->kernel && state->owner->options->kallsyms;
     if (!prefers_kallsyms && !ct_add_elf_symbols(candidates, state))
         return false;
-    return candidates->symbols.count || ct_add_kallsyms(candidates, state);
+    return candidates->symbols.count || add_kallsyms(candidates, state);
 }
 
 static bool gather(struct ct_candidates *candidates, struct ct_binary_state *state)
@@ -78,12 +98,13 @@ static bool index_symbols(struct ct_symbol_table *table)
     return true;
 }
 
-void ct_symbol_table_destroy(struct ct_symbol_table *table)
+static void destroy_table(struct ct_symbol_table *table)
 {
     if (!table)
         return;
     free(table->chosen.symbols.items);
     ct_names_clear(&table->chosen.names);
+    free(table->chosen.text.items);
     ct_file_close(&table->chosen.mini_debug);
     free(table->enclosing);
     free(table->printed);
@@ -98,7 +119,7 @@ static struct ct_symbol_table *load_table(struct ct_binary_state *state)
         if (gather(&table->chosen, state) && index_symbols(table))
             return table;
     }
-    ct_symbol_table_destroy(table);
+    destroy_table(table);
     state->owner->out_of_memory = true;
     return NULL;
 }
@@ -107,6 +128,7 @@ static struct ct_symbol_table *table_of(struct ct_binary *binary)
 {
     struct ct_binary_state *state = ct_state_of(binary);
     if (ct_once_begin(&state->symbols_loaded)) {
+        state->destroy_symbols = destroy_table;
         state->symbols = load_table(ct_binary_located(binary));
         ct_once_end(&state->symbols_loaded);
     }

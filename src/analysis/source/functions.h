@@ -3,6 +3,7 @@
 #define CT_ANALYSIS_SOURCE_FUNCTIONS_H
 
 #include "isa/range.h"
+#include "machine/machine.h"
 #include "symbols/symbols.h"
 
 /* Addresses are the binary's own. */

@@ -2,10 +2,12 @@
 #include "capture/archive/bundle.h"
 #include "capture/container.h"
 #include "engine/trace.h"
+#include "image/binaries.h"
 #include "image/kallsyms.h"
 
 #include <coretrail/archive.h>
 #include <limits.h>
+#include <stdio.h>
 
 struct archive {
     struct ct_trace *trace;
@@ -78,18 +80,12 @@ static const char *cache_name(const struct ct_build_id *id, const char *file, ch
     return name;
 }
 
-/* /proc/kallsyms has no size until it has been read. */
 static bool add_kallsyms(struct archive *self, struct ct_binaries *binaries, const char *name)
 {
-    FILE *file = ct_open_kallsyms(binaries);
-    if (!file)
-        return true;
-    char *text = NULL;
-    size_t capacity;
-    ssize_t size = getdelim(&text, &capacity, '\0', file);
-    bool done = size <= 0 || add_bytes(self, name, text, (size_t)size);
-    free(text);
-    fclose(file);
+    ct_text text = {0};
+    bool done =
+        !ct_read_kallsyms(binaries, &text) || !text.count || add_bytes(self, name, text.items, text.count);
+    free(text.items);
     return done;
 }
 

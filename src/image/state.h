@@ -1,0 +1,82 @@
+/* What src/image keeps about each binary, and about all of them together. */
+#ifndef CT_IMAGE_STATE_H
+#define CT_IMAGE_STATE_H
+
+#include "base/once.h"
+#include "image/file.h"
+#include "image/identity.h"
+
+struct ct_binary_state {
+    struct ct_binary binary;
+    struct ct_binaries *owner;
+
+    /* For the kernel, a symbol and its address in the recording, or 0. For a module, where it was loaded. */
+    const char *anchor_symbol;
+    uint64_t anchor;
+    uint64_t text_offset;    /* as in ct_recorded_binary */
+    uint64_t generated_size; /* of a function that the kernel made itself, such as a BPF program */
+
+    struct ct_once located;
+    enum ct_binary_status status;
+    struct ct_file file;
+    char *refused_path;
+    const char *refusal; /* why an unusable file is */
+    struct ct_build_id refused_id;
+    ct_segments segments;
+    struct ct_elf_symbols symtab; /* for the kernel and modules */
+    uint64_t bias;                /* for the kernel and modules: a run-time address less the binary's own */
+    struct ct_module *module;     /* for a relocatable file */
+
+    struct ct_once debug_located;
+    struct ct_file debug_file; /* a separate one */
+    const char *dwarf_path;
+
+    struct ct_once symbols_loaded, source_opened;
+    struct ct_symbol_table *symbols;
+    struct ct_source *source;
+    /* Set by whoever makes those two. */
+    void (*destroy_symbols)(struct ct_symbol_table *symbols);
+    void (*destroy_source)(struct ct_source *source);
+};
+
+struct ct_binaries {
+    const struct ct_open_options *options;
+    const char *bundle, *kcore_dir; /* from the capture, or NULL */
+    bool is_from_this_host;         /* under the release of the kernel that runs now */
+    uint16_t machine;
+    char *cache; /* the build-id cache, or NULL */
+    CT_VEC(struct ct_file) given;
+    struct ct_names names;
+    struct ct_table by_identity;
+    CT_VEC(struct ct_binary_state *) all;
+    struct ct_binary_state *kernel; /* the host's, or NULL */
+
+    struct ct_once kcore_located;
+    struct ct_file kcore;
+    ct_segments kcore_segments;
+
+    struct ct_once kallsyms_loaded;
+    struct ct_kallsyms *kallsyms;
+
+    struct ct_once exports_gathered;
+    struct ct_table exports; /* the addresses of the functions that modules may call */
+
+    /* Why some lazy work was left undone. */
+    atomic_bool out_of_memory;
+    struct ct_once failed;
+    struct ct_error failure;
+};
+
+static inline struct ct_binary_state *ct_state_of(struct ct_binary *binary)
+{
+    return (struct ct_binary_state *)binary;
+}
+
+/* Call it when PATH could not be opened or read. Unless errno blames the file, ct_binaries_check then fails.
+ * Returns false and keeps errno. */
+bool ct_binaries_note_failure(struct ct_binaries *binaries, const char *path);
+
+/* ct_read_text, noting its failure. */
+bool ct_binaries_read_text(struct ct_binaries *binaries, const char *path, ct_text *text);
+
+#endif
