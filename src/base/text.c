@@ -1,6 +1,6 @@
 #include "base/text.h"
 
-#include <stddef.h>
+#include "base/cursor.h"
 
 char *ct_put_long_decimal(char *out, uint64_t value)
 {
@@ -27,9 +27,20 @@ static size_t printable_length(const unsigned char *text)
     return length;
 }
 
+/* Of eight bytes. One that is below a space or above a tilde sets a top bit. */
+static bool is_printable_ascii(uint64_t bytes)
+{
+    const uint64_t ones = 0x0101010101010101;
+    return !(((bytes - ones * ' ') | (bytes + ones) | bytes) & ones * 0x80);
+}
+
 void ct_make_printable(char *text)
 {
-    while (*text) {
+    for (const char *end = text + strlen(text); text < end;) {
+        if (end - text >= 8 && is_printable_ascii(ct_load(text, 8))) {
+            text += 8;
+            continue;
+        }
         size_t length = printable_length((const unsigned char *)text);
         if (length == 0)
             *text++ = '?';

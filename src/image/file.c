@@ -294,28 +294,18 @@ struct ct_elf_symbols ct_file_symbols(const struct ct_file *file, uint32_t type)
         return (struct ct_elf_symbols){0};
     Elf_Data *entries = elf_getdata(table.handle, NULL);
     Elf_Data *names = elf_getdata(elf_getscn(file->elf, table.header.sh_link), NULL);
-    if (!entries || !names || !names->d_buf || !names->d_size || ((char *)names->d_buf)[names->d_size - 1])
+    if (!entries || entries->d_type != ELF_T_SYM || !names || !names->d_buf || !names->d_size ||
+        ((char *)names->d_buf)[names->d_size - 1])
         return (struct ct_elf_symbols){0};
     bool extended = type == SHT_SYMTAB && ct_file_section_of_type(file, SHT_SYMTAB_SHNDX, &extension);
     return (struct ct_elf_symbols){
         .entries = entries,
+        .wide = gelf_getclass(file->elf) == ELFCLASS64 && !extended ? entries->d_buf : NULL,
         .extended_sections = extended ? elf_getdata(extension.handle, NULL) : NULL,
-        .count = entries->d_size / gelf_fsize(file->elf, ELF_T_SYM, 1, EV_CURRENT),
+        .count = CT_MIN(entries->d_size / gelf_fsize(file->elf, ELF_T_SYM, 1, EV_CURRENT), INT_MAX),
         .names = names->d_buf,
         .names_size = names->d_size,
     };
-}
-
-bool ct_elf_symbol_at(const struct ct_elf_symbols *symbols, size_t index, struct ct_elf_symbol *symbol)
-{
-    if (index >= symbols->count || index > INT_MAX ||
-        !gelf_getsymshndx(symbols->entries, symbols->extended_sections, (int)index, &symbol->entry,
-                          &symbol->section))
-        return false;
-    if (symbol->entry.st_shndx != SHN_XINDEX)
-        symbol->section = symbol->entry.st_shndx < SHN_LORESERVE ? symbol->entry.st_shndx : 0;
-    symbol->name = symbol->entry.st_name < symbols->names_size ? symbols->names + symbol->entry.st_name : "";
-    return true;
 }
 
 bool ct_section_relocation(const struct ct_section *section, size_t index, GElf_Rela *relocation)

@@ -66,6 +66,7 @@ bool ct_file_has_dwarf(const struct ct_file *file);
 /* A symbol table. A zeroed one is empty. */
 struct ct_elf_symbols {
     Elf_Data *entries, *extended_sections;
+    const Elf64_Sym *wide; /* the entries, if they need no conversion */
     size_t count;
     const char *names;
     size_t names_size;
@@ -80,7 +81,21 @@ struct ct_elf_symbol {
     uint32_t section; /* 0 if it is undefined or absolute */
 };
 
-bool ct_elf_symbol_at(const struct ct_elf_symbols *symbols, size_t index, struct ct_elf_symbol *symbol);
+static inline bool ct_elf_symbol_at(const struct ct_elf_symbols *symbols, size_t index,
+                                    struct ct_elf_symbol *symbol)
+{
+    GElf_Sym converted;
+    uint32_t extended = 0;
+    if (index >= symbols->count ||
+        (!symbols->wide &&
+         !gelf_getsymshndx(symbols->entries, symbols->extended_sections, (int)index, &converted, &extended)))
+        return false;
+    symbol->entry = symbols->wide ? symbols->wide[index] : converted;
+    uint16_t section = symbol->entry.st_shndx;
+    symbol->section = section < SHN_LORESERVE ? section : section == SHN_XINDEX ? extended : 0;
+    symbol->name = symbol->entry.st_name < symbols->names_size ? symbols->names + symbol->entry.st_name : "";
+    return true;
+}
 
 /* Entry INDEX of a SHT_REL or SHT_RELA section. False past the last. */
 bool ct_section_relocation(const struct ct_section *section, size_t index, GElf_Rela *relocation);

@@ -4,10 +4,12 @@
 #define CT_SYMBOLS_CANDIDATES_H
 
 #include "image/binaries.h"
-#include "symbols/symbols.h"
+#include "symbols/symbol.h"
+
+typedef CT_VEC(struct ct_symbol) ct_symbols;
 
 struct ct_candidates {
-    CT_VEC(struct ct_symbol) symbols;
+    ct_symbols symbols;
     struct ct_names names;     /* those that no file holds */
     ct_text text;              /* of a runtime's map */
     struct ct_file mini_debug; /* unpacked from .gnu_debugdata */
@@ -15,7 +17,10 @@ struct ct_candidates {
 };
 
 /* Orders them by address, keeping the order of equals. */
-bool ct_candidates_sort(struct ct_candidates *candidates);
+bool ct_symbols_sort(ct_symbols *symbols);
+
+/* The shift that cuts a span of addresses into at most about COUNT buckets. */
+unsigned ct_bucket_bits(uint64_t span, size_t count);
 
 /* Sorts them, extends those without a size, and keeps the best at each address. */
 bool ct_candidates_settle(struct ct_candidates *candidates);
@@ -23,7 +28,10 @@ bool ct_candidates_settle(struct ct_candidates *candidates);
 /* Adds and settles the symbols of the binary's file or debug file. */
 bool ct_add_elf_symbols(struct ct_candidates *candidates, struct ct_binary_state *state);
 
-/* Adds a symbol for each PLT entry to settled candidates, and sorts them. */
+/* Adds a symbol for each PLT entry to settled candidates, in order. */
 bool ct_add_plt_symbols(struct ct_candidates *candidates, const struct ct_file *file);
+
+/* All that the binary has, settled. */
+bool ct_gather_symbols(struct ct_candidates *candidates, struct ct_binary_state *state);
 
 #endif

@@ -1,7 +1,6 @@
 #include "symbols/demangle.h"
 
 #include <setjmp.h>
-#include <stdbool.h>
 #include <string.h>
 
 #define HAVE_DECL_BASENAME 1
@@ -49,12 +48,47 @@ static const char *rust_suffix(const char *name)
     return suffix && !is_hash ? suffix : "";
 }
 
+/* An older Rust name is valid C++ too, and ends in a hash. */
+static bool may_be_rust(const char *name)
+{
+    return name[1] == 'R' || (name[1] == 'Z' && name[2] == 'N' && strstr(name, "17h"));
+}
+
 const char *ct_demangle(const char *name, char text[CT_SYMBOL_NAME_SIZE])
 {
     if (name[0] != '_' || (name[1] != 'Z' && name[1] != 'R' && name[1] != 'G'))
         return name;
-    /* Rust's older names are valid C++ too. */
-    bool demangled = run(rust_demangle_callback, name, rust_suffix(name), text) ||
+    bool demangled = (may_be_rust(name) && run(rust_demangle_callback, name, rust_suffix(name), text)) ||
                      run(cplus_demangle_v3_callback, name, "", text);
     return demangled ? text : name;
+}
+
+static bool is_plain(char letter)
+{
+    return (unsigned)((letter | 0x20) - 'a') < 26 || (unsigned)(letter - '0') < 10 || letter == '_';
+}
+
+/* A mangled name starts with its outer scopes, each a length and that many letters. Those that are plain are
+ * printed as they stand, but for an anonymous namespace and Rust's hash. */
+bool ct_may_print_as(const char *name, const char *printed)
+{
+    if (name[0] != '_' || name[1] != 'Z')
+        return name[0] == '_' || name[0] == printed[0] || !is_plain(name[0]);
+    const char *at = name + 2;
+    while (*at && strchr("NKVRO", *at))
+        at++;
+    at += at[0] == 'S' && at[1] == 't' ? 2 : 0;
+    while (*at > '0' && *at <= '9') {
+        size_t length = 0, plain = 0;
+        for (; *at >= '0' && *at <= '9' && length < CT_SYMBOL_NAME_SIZE; at++)
+            length = length * 10 + (size_t)(*at - '0');
+        while (plain < length && is_plain(at[plain]))
+            plain++;
+        if (plain < length || (length == 17 && *at == 'h') || strncmp(at, "_GLOBAL_", 8) == 0)
+            break;
+        if (!memmem(printed, strlen(printed), at, length))
+            return false;
+        at += length;
+    }
+    return true;
 }

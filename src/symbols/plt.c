@@ -7,8 +7,8 @@
 #include <stdio.h>
 
 struct slot {
-    uint64_t address; /* in the global offset table */
-    const char *name;
+    uint64_t address;  /* in the global offset table */
+    const char *name;  /* or NULL */
     uint64_t resolver; /* of an indirect function that has no name here */
 };
 
@@ -20,7 +20,7 @@ struct layout {
 
 struct plt {
     struct ct_candidates *candidates;
-    size_t settled; /* how many of them were there before */
+    ct_symbols entries;
     const struct ct_file *file;
     bool is_x86;
 };
@@ -43,16 +43,20 @@ static bool read_slots(const struct ct_file *file, const struct ct_section *relo
     struct ct_elf_symbols symbols =
         ct_file_symbols(file, table.header.sh_type == SHT_SYMTAB ? SHT_SYMTAB : SHT_DYNSYM);
     GElf_Rela relocation;
+    bool is_ordered = true;
     for (size_t i = 0; ct_section_relocation(relocations, i, &relocation); i++) {
         struct ct_elf_symbol symbol;
         bool named = ct_elf_symbol_at(&symbols, GELF_R_SYM(relocation.r_info), &symbol);
-        struct slot slot = {relocation.r_offset, named ? symbol.name : "", (uint64_t)relocation.r_addend};
+        struct slot slot = {relocation.r_offset, named && symbol.entry.st_name ? symbol.name : NULL,
+                            (uint64_t)relocation.r_addend};
+        is_ordered &= !result->count || result->items[result->count - 1].address <= slot.address;
         if (is_tls_descriptor(file->header.e_machine, GELF_R_TYPE(relocation.r_info)))
             *has_trampoline = true;
         else if (!CT_PUSH(*result, slot))
             return false;
     }
-    CT_SORT(*result, ct_compare_addresses);
+    if (!is_ordered)
+        CT_SORT(*result, ct_compare_addresses);
     return true;
 }
 
@@ -74,44 +78,54 @@ static struct layout choose_layout(const struct plt *plt, const GElf_Shdr *secti
     return usual;
 }
 
-static struct ct_symbol *settled_before(const struct plt *plt, uint64_t address)
-{
-    struct ct_symbol *symbols = plt->candidates->symbols.items;
-    size_t count = ct_count_up_to(symbols, plt->settled, sizeof *symbols, address);
-    return count ? &symbols[count - 1] : NULL;
-}
-
 static bool add_symbol(struct plt *plt, uint64_t start, uint64_t size, const char *name, bool is_entry)
 {
-    struct ct_symbol symbol = {start, start + size, name, .is_function = true, .is_plt = is_entry};
-    if (!CT_RESERVE(plt->candidates->symbols, 1))
-        return false;
-    struct ct_symbol *before = settled_before(plt, start);
-    if (before && before->start == start) {
-        *before = symbol;
-        return true;
-    }
-    /* A symbol without a size, such as _init, has been extended over the table. */
-    if (before)
-        before->end = CT_MIN(before->end, start);
-    return CT_PUSH(plt->candidates->symbols, symbol);
+    return CT_PUSH(plt->entries,
+                   (struct ct_symbol){start, start + size, name, .is_function = true, .is_plt = is_entry});
 }
 
 static bool add_entry(struct plt *plt, const GElf_Shdr *section, uint64_t offset, uint64_t size,
                       const struct slot *slot)
 {
-    const char *target = slot ? slot->name : "";
+    const ct_symbols *others = &plt->candidates->symbols;
+    const char *target = slot ? slot->name : NULL;
     const struct ct_symbol *resolver =
-        slot && !*target && plt->is_x86 ? settled_before(plt, slot->resolver) : NULL;
-    if (resolver && resolver->start == slot->resolver)
+        slot && !target && plt->is_x86
+            ? bsearch(&slot->resolver, others->items, others->count, sizeof *resolver, ct_compare_addresses)
+            : NULL;
+    if (resolver)
         target = resolver->raw_name;
-    char text[4096];
-    if (*target)
-        memcpy(mempcpy(text, target, strnlen(target, sizeof text - sizeof "@plt")), "@plt", sizeof "@plt");
-    else
-        snprintf(text, sizeof text, "offset_%#" PRIx64 "@plt", section->sh_offset + offset);
-    const char *name = ct_names_add(&plt->candidates->names, text, strlen(text));
-    return name && add_symbol(plt, section->sh_addr + offset, size, name, true);
+    if (!target) {
+        char text[32];
+        int length = snprintf(text, sizeof text, "offset_%#" PRIx64, section->sh_offset + offset);
+        target = ct_names_add(&plt->candidates->names, text, (size_t)length);
+    }
+    return target && add_symbol(plt, section->sh_addr + offset, size, target, true);
+}
+
+/* From the back, in place. An entry takes the place of a symbol at its address, and ends one that has been
+ * extended over the table for want of a size, such as _init. */
+static bool merge_entries(struct plt *plt)
+{
+    ct_symbols *symbols = &plt->candidates->symbols;
+    if (!ct_symbols_sort(&plt->entries) || !CT_RESERVE(*symbols, plt->entries.count))
+        return false;
+    struct ct_symbol *first = symbols->items, *other = first + symbols->count,
+                     *end = other + plt->entries.count, *out = end;
+    for (size_t i = plt->entries.count; i--;) {
+        const struct ct_symbol *entry = &plt->entries.items[i];
+        while (other > first && other[-1].start > entry->start)
+            *--out = *--other;
+        if (other > first && other[-1].start == entry->start)
+            other--;
+        else if (other > first)
+            other[-1].end = CT_MIN(other[-1].end, entry->start);
+        *--out = *entry;
+    }
+    if (out != other)
+        memmove(other, out, (size_t)(end - out) * sizeof *out);
+    symbols->count = (size_t)(other - first) + (size_t)(end - out);
+    return true;
 }
 
 /* The slot that an x86-64 entry jumps through, after any endbr64 and bnd prefix. */
@@ -146,9 +160,9 @@ static bool add_got_entries(struct plt *plt)
 bool ct_add_plt_symbols(struct ct_candidates *candidates, const struct ct_file *file)
 {
     uint16_t machine = file->header.e_machine;
-    struct plt plt = {candidates, candidates->symbols.count, file, machine == EM_X86_64 || machine == EM_386};
+    struct plt plt = {candidates, {0}, file, machine == EM_X86_64 || machine == EM_386};
     struct ct_section section, relocations, second;
-    if (!plt.settled || !ct_file_section(file, ".plt", &section))
+    if (!candidates->symbols.count || !ct_file_section(file, ".plt", &section))
         return true;
     slots entries = {0};
     bool has_trampoline = false, added = true;
@@ -167,5 +181,7 @@ bool ct_add_plt_symbols(struct ct_candidates *candidates, const struct ct_file *
          i++, offset += layout.entry)
         added = add_entry(&plt, &section.header, offset, layout.entry, &entries.items[i]);
     free(entries.items);
-    return added && (!plt.is_x86 || add_got_entries(&plt)) && ct_candidates_sort(candidates);
+    added = added && (!plt.is_x86 || add_got_entries(&plt)) && merge_entries(&plt);
+    free(plt.entries.items);
+    return added;
 }

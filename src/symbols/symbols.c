@@ -1,100 +1,47 @@
 /* A binary's table of symbols, and their printed names. */
-#include "symbols/candidates.h"
+#include "symbols/symbols.h"
 
 #include "base/search.h"
 #include "base/text.h"
-#include "image/kallsyms.h"
+#include "symbols/candidates.h"
 #include "symbols/demangle.h"
+#include "symbols/name_pool.h"
 
-#include <ctype.h>
-#include <limits.h>
-#include <stdio.h>
+#define PLT_SUFFIX "@plt"
 
+/* The addresses from the first symbol to the last are cut into equal buckets, about one for each symbol. */
 struct ct_symbol_table {
     struct ct_candidates chosen;
-    uint32_t *enclosing; /* for each symbol, one more than the index of the nearest that covers its start */
+    uint64_t lowest, span;
+    unsigned bucket_bits;
+    uint32_t *before; /* for each bucket, and one past the last, how many symbols start before it */
     _Atomic(const char *) *printed;
-    pthread_mutex_t names_lock;
+    struct ct_name_pool names;
 };
-
-/* A runtime lists the code that it made in lines of "START SIZE NAME". */
-static bool add_symbol_map(struct ct_candidates *candidates, const struct ct_binary_state *state)
-{
-    const char *const roots[] = {state->owner->bundle, state->owner->options->symfs, ""};
-    bool found = false;
-    for (size_t i = 0; i < CT_LENGTH(roots) && !found; i++) {
-        char path[PATH_MAX];
-        found = roots[i] &&
-                snprintf(path, sizeof path, "%s%s", roots[i], state->binary.recorded_path) < PATH_MAX &&
-                ct_binaries_read_text(state->owner, path, &candidates->text);
-    }
-    for (char *rest = found ? candidates->text.items : NULL, *at; (at = strsep(&rest, "\n"));) {
-        uint64_t start = strtoull(at, &at, 16), size = strtoull(at, &at, 16);
-        if (*at++ == ' ' && size &&
-            !CT_PUSH(candidates->symbols, (struct ct_symbol){start, start + CT_MIN(size, ~start),
-                                                             strsep(&at, "\r"), .is_function = true}))
-            return false;
-    }
-    return ct_candidates_settle(candidates);
-}
-
-static bool add_kallsyms(struct ct_candidates *candidates, struct ct_binary_state *state)
-{
-    size_t count = 0;
-    const struct ct_kallsym *symbols = state->binary.is_guest ? NULL : ct_kallsyms(state->owner, &count);
-    for (size_t i = 0; i < count; i++) {
-        const struct ct_kallsym *symbol = &symbols[i];
-        /* The kernel takes them all, for the sake of code that no module's mapping covers. */
-        if (state->binary.kind == CT_BINARY_MODULE &&
-            (!symbol->module || strcmp(symbol->module, state->binary.name) != 0))
-            continue;
-        bool is_function = strchr("TtWw", symbol->type);
-        int binding = symbol->type == 'W' ? STB_WEAK : isupper(symbol->type) ? STB_GLOBAL : STB_LOCAL;
-        uint64_t start = symbol->address - state->bias;
-        struct ct_symbol candidate = {
-            start, start, symbol->name, .is_function = is_function,
-            .info = (uint8_t)GELF_ST_INFO(binding, is_function ? STT_FUNC : STT_OBJECT)};
-        if (!CT_PUSH(candidates->symbols, candidate))
-            return false;
-    }
-    return ct_candidates_settle(candidates);
-}
-
-static bool add_kernel_symbols(struct ct_candidates *candidates, struct ct_binary_state *state)
-{
-    if (state->generated_size)
-        return CT_PUSH(
-            candidates->symbols,
-            (struct ct_symbol){0, state->generated_size, state->binary.recorded_path, .is_function = true});
-    bool prefers_kallsyms = state == state->owner->kernel && state->owner->options->kallsyms;
-    if (!prefers_kallsyms && !ct_add_elf_symbols(candidates, state))
-        return false;
-    return candidates->symbols.count || add_kallsyms(candidates, state);
-}
-
-static bool gather(struct ct_candidates *candidates, struct ct_binary_state *state)
-{
-    if (state->binary.kind == CT_BINARY_ANONYMOUS)
-        return add_symbol_map(candidates, state);
-    if (ct_is_kernel_code(&state->binary))
-        return add_kernel_symbols(candidates, state);
-    return ct_add_elf_symbols(candidates, state) && ct_add_plt_symbols(candidates, &state->file);
-}
 
 static bool index_symbols(struct ct_symbol_table *table)
 {
-    const struct ct_symbol *symbols = table->chosen.symbols.items;
+    struct ct_symbol *symbols = table->chosen.symbols.items;
     size_t count = table->chosen.symbols.count;
-    table->enclosing = calloc(count + 1, sizeof *table->enclosing);
-    table->printed = calloc(count + 1, sizeof *table->printed);
-    if (!table->enclosing || !table->printed || count > UINT32_MAX)
+    if (!count)
+        return true;
+    table->lowest = symbols[0].start;
+    table->span = symbols[count - 1].start - table->lowest;
+    table->bucket_bits = ct_bucket_bits(table->span, count);
+    size_t buckets = (size_t)(table->span >> table->bucket_bits) + 1;
+    table->before = calloc(buckets + 1, sizeof *table->before);
+    table->printed = calloc(count, sizeof *table->printed);
+    if (!table->before || !table->printed || count > UINT32_MAX)
         return false;
     for (uint32_t i = 0; i < count; i++) {
         uint32_t outer = i;
         while (outer && symbols[outer - 1].end <= symbols[i].start)
-            outer = table->enclosing[outer - 1];
-        table->enclosing[i] = outer;
+            outer = symbols[outer - 1].enclosing;
+        symbols[i].enclosing = outer;
+        table->before[((symbols[i].start - table->lowest) >> table->bucket_bits) + 1]++;
     }
+    for (size_t bucket = 0; bucket < buckets; bucket++)
+        table->before[bucket + 1] += table->before[bucket];
     return true;
 }
 
@@ -106,8 +53,9 @@ static void destroy_table(struct ct_symbol_table *table)
     ct_names_clear(&table->chosen.names);
     free(table->chosen.text.items);
     ct_file_close(&table->chosen.mini_debug);
-    free(table->enclosing);
+    free(table->before);
     free(table->printed);
+    ct_name_pool_clear(&table->names);
     free(table);
 }
 
@@ -116,7 +64,7 @@ static struct ct_symbol_table *load_table(struct ct_binary_state *state)
     struct ct_symbol_table *table = calloc(1, sizeof *table);
     if (table) {
         table->chosen.demangles = !state->owner->options->no_demangle && !ct_is_kernel_code(&state->binary);
-        if (gather(&table->chosen, state) && index_symbols(table))
+        if (ct_gather_symbols(&table->chosen, state) && index_symbols(table))
             return table;
     }
     destroy_table(table);
@@ -142,16 +90,32 @@ const struct ct_symbol *ct_binary_symbols(struct ct_binary *binary, size_t *coun
     return table ? table->chosen.symbols.items : NULL;
 }
 
+static size_t count_up_to(const struct ct_symbol_table *table, uint64_t address)
+{
+    if (!table || address < table->lowest)
+        return 0;
+    if (address - table->lowest >= table->span)
+        return table->chosen.symbols.count;
+    const uint32_t *before = &table->before[(address - table->lowest) >> table->bucket_bits];
+    return before[0] + ct_count_up_to(table->chosen.symbols.items + before[0], before[1] - before[0],
+                                      sizeof(struct ct_symbol), address);
+}
+
+size_t ct_binary_symbols_up_to(struct ct_binary *binary, uint64_t address)
+{
+    return count_up_to(table_of(binary), address);
+}
+
 const struct ct_symbol *ct_binary_symbol(struct ct_binary *binary, uint64_t address)
 {
     const struct ct_symbol_table *table = table_of(binary);
-    if (!table)
-        return NULL;
-    const struct ct_symbol *symbols = table->chosen.symbols.items;
-    size_t place = ct_count_up_to(symbols, table->chosen.symbols.count, sizeof *symbols, address);
-    while (place && symbols[place - 1].end <= address)
-        place = table->enclosing[place - 1];
-    return place ? &symbols[place - 1] : NULL;
+    for (size_t place = count_up_to(table, address); place;) {
+        const struct ct_symbol *symbol = &table->chosen.symbols.items[place - 1];
+        if (address < symbol->end)
+            return symbol;
+        place = symbol->enclosing;
+    }
+    return NULL;
 }
 
 const struct ct_symbol *ct_mapping_symbol(const struct ct_mapping *mapping, uint64_t address,
@@ -164,31 +128,25 @@ const struct ct_symbol *ct_mapping_symbol(const struct ct_mapping *mapping, uint
     return symbol;
 }
 
-static void print_name(const struct ct_symbol_table *table, const char *raw_name, bool is_plt,
-                       char text[CT_SYMBOL_NAME_SIZE])
+/* Returns the length. */
+static size_t print_name(const struct ct_symbol_table *table, const char *raw_name, bool is_plt,
+                         char text[CT_SYMBOL_NAME_SIZE])
 {
-    char stem[CT_SYMBOL_NAME_SIZE];
-    const char *suffix = is_plt ? "@plt" : "";
-    size_t room = sizeof stem - sizeof "@plt";
-    *(char *)mempcpy(stem, raw_name, CT_MIN(strlen(raw_name) - strlen(suffix), room)) = '\0';
-    const char *name = table->chosen.demangles ? ct_demangle(stem, text) : stem;
-    size_t length = strnlen(name, room);
-    memmove(text, name, length);
-    memcpy(text + length, suffix, strlen(suffix) + 1);
+    const char *name = table->chosen.demangles ? ct_demangle(raw_name, text) : raw_name;
+    size_t length = strnlen(name, CT_SYMBOL_NAME_SIZE - sizeof PLT_SUFFIX);
+    if (name != text)
+        memcpy(text, name, length);
+    char *end = stpcpy(text + length, is_plt ? PLT_SUFFIX : "");
     ct_make_printable(text);
+    return (size_t)(end - text);
 }
 
 static const char *keep_name(struct ct_binary *binary, struct ct_symbol_table *table, const char *raw_name,
                              bool is_plt)
 {
     char text[CT_SYMBOL_NAME_SIZE];
-    const char *name = NULL;
-    if (table) {
-        print_name(table, raw_name, is_plt, text);
-        pthread_mutex_lock(&table->names_lock);
-        name = ct_names_add(&table->chosen.names, text, strlen(text));
-        pthread_mutex_unlock(&table->names_lock);
-    }
+    const char *name =
+        table ? ct_name_pool_add(&table->names, text, print_name(table, raw_name, is_plt, text)) : NULL;
     if (!name)
         ct_state_of(binary)->owner->out_of_memory = true;
     return name ? name : "[unknown]";
@@ -211,16 +169,30 @@ const char *ct_binary_demangle(struct ct_binary *binary, const char *raw_name)
     return keep_name(binary, table_of(binary), raw_name, false);
 }
 
+static bool is_named(const struct ct_symbol_table *table, const struct ct_symbol *symbol, const char *name,
+                     size_t stem_length)
+{
+    char text[CT_SYMBOL_NAME_SIZE];
+    if (symbol->is_plt && !name[stem_length])
+        return false;
+    if (symbol->is_plt ? strncmp(symbol->raw_name, name, stem_length) == 0 && !symbol->raw_name[stem_length]
+                       : strcmp(symbol->raw_name, name) == 0)
+        return true;
+    if (!ct_may_print_as(symbol->raw_name, name))
+        return false;
+    print_name(table, symbol->raw_name, symbol->is_plt, text);
+    return strcmp(text, name) == 0;
+}
+
 const struct ct_symbol *ct_binary_symbol_named(struct ct_binary *binary, const char *name,
                                                const struct ct_symbol *after)
 {
-    size_t count;
+    size_t count, stem_length = strlen(name), suffix = strlen(PLT_SUFFIX);
+    if (stem_length >= suffix && strcmp(name + stem_length - suffix, PLT_SUFFIX) == 0)
+        stem_length -= suffix;
     const struct ct_symbol *symbols = ct_binary_symbols(binary, &count);
-    for (size_t i = after ? (size_t)(after - symbols) + 1 : 0; i < count; i++) {
-        char text[CT_SYMBOL_NAME_SIZE];
-        print_name(table_of(binary), symbols[i].raw_name, symbols[i].is_plt, text);
-        if (strcmp(symbols[i].raw_name, name) == 0 || strcmp(text, name) == 0)
+    for (size_t i = after ? (size_t)(after - symbols) + 1 : 0; i < count; i++)
+        if (is_named(table_of(binary), &symbols[i], name, stem_length))
             return &symbols[i];
-    }
     return NULL;
 }

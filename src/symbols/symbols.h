@@ -1,21 +1,17 @@
 /* Symbols, as perf chooses and names them. A binary's are loaded on first use. Any thread may call these, and
- * what they return lives as long as the binary, so a symbol's pointer can serve as a key. */
+ * after that none takes a lock. What they return lives as long as the binary, so a symbol's pointer can serve
+ * as a key. */
 #ifndef CT_SYMBOLS_SYMBOLS_H
 #define CT_SYMBOLS_SYMBOLS_H
 
 #include "image/binary.h"
-
-struct ct_symbol {
-    uint64_t start, end;  /* the binary's own addresses; a symbol without a size reaches to the next */
-    const char *raw_name; /* as in the file: mangled, and perhaps not printable */
-    bool is_function;     /* and not data or a label */
-    bool is_plt;          /* named "NAME@plt" */
-    bool is_thumb;
-    uint8_t info; /* its ELF binding and type, which decide between aliases */
-};
+#include "symbols/symbol.h"
 
 /* All of them in order of address, one to an address. */
 const struct ct_symbol *ct_binary_symbols(struct ct_binary *binary, size_t *count);
+
+/* How many of those start at or before ADDRESS. */
+size_t ct_binary_symbols_up_to(struct ct_binary *binary, uint64_t address);
 
 /* The innermost symbol that covers one of the binary's own addresses, or NULL. */
 const struct ct_symbol *ct_binary_symbol(struct ct_binary *binary, uint64_t address);

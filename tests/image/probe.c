@@ -1,6 +1,6 @@
 /* Prints what src/image says of each hexadecimal address on standard input, for comparison with other tools.
  *
- * usage: image_probe symbol|source|disassembly FILE
+ * usage: image_probe symbol|named|source|disassembly FILE
  */
 #include "symbols/disassemble.h"
 #include "symbols/source.h"
@@ -10,9 +10,20 @@
 #include <stdio.h>
 #include <string.h>
 
-static void print_symbol(struct ct_binary *binary, uint64_t address)
+static const struct ct_symbol *find_by_name(struct ct_binary *binary, const struct ct_symbol *wanted)
+{
+    const struct ct_symbol *symbol = NULL;
+    do
+        symbol = ct_binary_symbol_named(binary, ct_symbol_name(binary, wanted), symbol);
+    while (symbol && symbol != wanted);
+    return symbol;
+}
+
+static void print_symbol(struct ct_binary *binary, uint64_t address, bool by_name)
 {
     const struct ct_symbol *symbol = ct_binary_symbol(binary, address);
+    if (symbol && by_name)
+        symbol = find_by_name(binary, symbol);
     if (symbol)
         printf("%s+0x%" PRIx64, ct_symbol_name(binary, symbol), address - symbol->start);
     else
@@ -54,7 +65,7 @@ static void print_disassembly(struct ct_disassembler *disassembler, struct ct_bi
 
 int main(int count, char **arguments)
 {
-    struct ct_error error = {.message = "usage: image_probe symbol|source|disassembly FILE"};
+    struct ct_error error = {.message = "usage: image_probe symbol|named|source|disassembly FILE"};
     struct ct_open_options options = {0};
     struct ct_binaries *binaries = count == 3 ? ct_binaries_create(&options, &error) : NULL;
     struct ct_binary *binary = binaries ? ct_binaries_add(binaries, arguments[2], NULL) : NULL;
@@ -68,7 +79,7 @@ int main(int count, char **arguments)
         else if (strcmp(arguments[1], "source") == 0)
             print_source(binary, address);
         else
-            print_symbol(binary, address);
+            print_symbol(binary, address, strcmp(arguments[1], "named") == 0);
     }
     if (!ready)
         fprintf(stderr, "%s\n", error.message);

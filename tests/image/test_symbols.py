@@ -1,4 +1,6 @@
+import random
 import subprocess
+from pathlib import Path
 
 import pytest
 from recording import LATER, THREAD, recording, sampled_symbols
@@ -108,3 +110,26 @@ def test_symbol_map_of_generated_code(coretrail, tmp_path):
             writer.sample(LATER, address)
     assert sampled_symbols(coretrail, tmp_path / "perf.data", "--symfs", tmp_path) == [
         "first+0x4", "JS:*second a.js+0x0", "[unknown]"]
+
+
+def test_crowded_and_scattered_symbols_are_all_found(probe, tmp_path):
+    """Clusters within clusters, listed in no order."""
+    generator = random.Random(1)
+    offsets = {4 * (generator.randrange(4) * 50000 + generator.randrange(3) * 3000 + generator.randrange(200))
+               for _ in range(1500)}
+    listed = generator.sample(sorted(offsets), len(offsets))
+    text = "".join(f".type f{at}, %function\n.set f{at}, base + {at}\n.size f{at}, 4\n" for at in listed)
+    program = link(tmp_path / "program", f".set base, . + 4\n.skip 700000\n{text}", "a64", 0x400000 - 4, {})
+    asked = sorted({at + step for at in offsets for step in (0, 3, 4)})
+    assert probe("symbol", program.path, [0x400000 + at for at in asked]) == [
+        f"f{at & ~3}+{at & 3:#x}" if at & ~3 in offsets else "[unknown]" for at in asked]
+
+
+def test_every_symbol_is_found_by_its_printed_name(probe, cross_compile):
+    library = subprocess.check_output(["aarch64-linux-gnu-g++", "-print-file-name=libstdc++.so"], text=True)
+    for path in (Path(library.strip()), cross_compile("tests/programs/inlined.cc")):
+        code = Elf(path).code()[0]
+        addresses = range(code.address, code.address + code.size, max(16, code.size // 6400 * 16))
+        symbols = probe("symbol", path, addresses)
+        assert any("@plt" in symbol for symbol in symbols) and any("::" in symbol for symbol in symbols)
+        assert probe("named", path, addresses) == symbols

@@ -251,7 +251,7 @@ bool ct_filter_code(const struct ct_filter *filter, const struct ct_space *space
     if (filter->addresses.count &&
         (covers(&filter->addresses, address) || (symbol && covers(&filter->addresses, address - offset))))
         return true;
-    return symbol && (lists(filter, CT_FILTER_SYMBOLS, symbol->raw_name) ||
+    return symbol && ((!symbol->is_plt && lists(filter, CT_FILTER_SYMBOLS, symbol->raw_name)) ||
                       lists(filter, CT_FILTER_SYMBOLS, ct_symbol_name(mapping->binary, symbol)));
 }
 

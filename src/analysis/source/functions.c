@@ -99,15 +99,8 @@ static void narrow_by_unwind_table(struct ct_binary *binary, uint64_t address, s
 
 static void narrow_by_symbols(struct ct_binary *binary, uint64_t address, struct ct_function *function)
 {
-    size_t count, low = 0;
+    size_t count, low = ct_binary_symbols_up_to(binary, address);
     const struct ct_symbol *symbols = ct_binary_symbols(binary, &count);
-    for (size_t high = count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (symbols[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
     if (low < count)
         narrow(function, address, symbols[low].start);
     if (low > 0) {
