@@ -1,66 +1,28 @@
-/* Opening a binary's DWARF, and finding the unit for an address. */
-#include "symbols/units.h"
+/* Opens a binary's DWARF, and goes from an address to its unit and on to its function and its row. */
+#include "symbols/source.h"
 
-#include "image/module.h"
+#include "symbols/dwarf/companions.h"
+#include "symbols/dwarf/lines.h"
+#include "symbols/dwarf/scopes.h"
 
-/* Far from any module's code, for the sections that have no place. */
-#define NOWHERE (UINT64_C(1) << 31)
+/* What has been read of a unit that has code. */
+struct unit_index {
+    struct ct_once lines_opened, split_opened, functions_opened;
+    struct ct_line_table lines;
+    struct ct_function_table functions;
+    struct ct_companion split;
+    struct ct_dwarf_unit *split_unit;
+};
 
-static int open_dwarf_file(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
-                           char **path, Elf **elf)
-{
-    (void)module, (void)name, (void)base, (void)path;
-    struct ct_binary_state *state = *context;
-    const struct ct_file *file = state->dwarf_path == state->file.path ? &state->file : &state->debug_file;
-    struct ct_file copy;
-    /* Relocation writes to the file's image, so libdw gets a private one. */
-    if (file->is_unpacked) {
-        *elf = ct_file_unpack(&copy, file->bytes, file->size, "") ? copy.elf : NULL;
-        free(copy.path);
-        return -1;
-    }
-    return ct_open_regular(file->path);
-}
-
-static int find_no_other_file(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
-                              const char *path, const char *link, GElf_Word checksum, char **found)
-{
-    (void)module, (void)context, (void)name, (void)base, (void)path, (void)link, (void)checksum, (void)found;
-    return -1;
-}
-
-static int place_section(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
-                         const char *section_name, GElf_Word index, const GElf_Shdr *header,
-                         Dwarf_Addr *address)
-{
-    (void)module, (void)name, (void)base, (void)section_name, (void)header;
-    const struct ct_binary_state *state = *context;
-    if (!state->module || !ct_module_section_address(state->module, index, address))
-        *address = NOWHERE;
-    return 0;
-}
-
-static Dwarf *open_dwarf(struct ct_source *source)
-{
-    static const Dwfl_Callbacks callbacks = {open_dwarf_file, find_no_other_file, place_section, NULL};
-    source->session = dwfl_begin(&callbacks);
-    Dwfl_Module *module = source->session ? dwfl_report_module(source->session, "", 0, NOWHERE) : NULL;
-    if (!module)
-        return NULL;
-    void **context;
-    dwfl_module_info(module, &context, NULL, NULL, NULL, NULL, NULL, NULL);
-    *context = source->binary;
-    Dwarf_Addr bias;
-    return dwfl_report_end(source->session, NULL, NULL) == 0 ? dwfl_module_getdwarf(module, &bias) : NULL;
-}
-
-/* The linker gives what it discards an address near 0 or -1. In a PIE even 0 is in the code segment, so the
- * lower bound is that of the code sections. */
-static bool is_linked_code(const struct ct_source *source, uint64_t lowest, uint64_t address)
-{
-    const struct ct_segment *segment = ct_segment_at(&source->binary->segments, address);
-    return segment && segment->executable && address >= lowest;
-}
+struct ct_source {
+    struct ct_dwarf_reader reader;
+    const struct ct_file *file;
+    struct ct_dwarf_file dwarf;
+    struct ct_companion supplement;
+    struct ct_packages packages;
+    ct_claims claims;           /* of the units */
+    struct unit_index *indexes; /* one for each unit */
+};
 
 static uint64_t lowest_code_address(const struct ct_file *file)
 {
@@ -71,70 +33,11 @@ static uint64_t lowest_code_address(const struct ct_file *file)
     return lowest == UINT64_MAX ? 0 : lowest;
 }
 
-static int compare_ranges(const void *a, const void *b)
-{
-    const struct ct_unit_range *first = a, *second = b;
-    int order = CT_COMPARE(first->start, second->start);
-    return order ? order : CT_COMPARE(first->unit, second->unit);
-}
-
-/* Each unit that held a copy of an inline function may claim the one that was kept. The first gets it. */
-static void separate_ranges(struct ct_source *source)
-{
-    CT_SORT(source->ranges, compare_ranges);
-    size_t kept = 0;
-    CT_EACH (range, source->ranges) {
-        struct ct_unit_range *last = kept ? &source->ranges.items[kept - 1] : NULL;
-        range->start = CT_MAX(range->start, last ? last->end : 0);
-        if (range->start >= range->end)
-            continue;
-        if (last && last->unit == range->unit && last->end == range->start)
-            last->end = range->end;
-        else
-            source->ranges.items[kept++] = *range;
-    }
-    source->ranges.count = kept;
-}
-
 /* .debug_aranges would be quicker, but clang does not write it. */
-static bool list_units(struct ct_source *source, Dwarf *dwarf)
+static void claim_unit(void *context, const struct ct_dwarf_entry *root)
 {
-    uint64_t lowest = lowest_code_address(&source->binary->file);
-    Dwarf_Die die;
-    for (Dwarf_CU *unit = NULL; dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;) {
-        size_t before = source->ranges.count;
-        Dwarf_Addr base, start, end;
-        for (ptrdiff_t next = 0; die.addr && (next = dwarf_ranges(&die, next, &base, &start, &end)) > 0;)
-            if (is_linked_code(source, lowest, start) &&
-                !CT_PUSH(source->ranges, (struct ct_unit_range){start, end, source->units.count}))
-                return false;
-        if (source->ranges.count > before && !CT_PUSH(source->units, (struct ct_dwarf_unit){.die = die}))
-            return false;
-    }
-    separate_ranges(source);
-    return true;
-}
-
-static void clear_index(struct ct_source_unit *index)
-{
-    free((void *)index->lines);
-    free((void *)index->scopes);
-    free((void *)index->spans);
-    *index = (struct ct_source_unit){.producer = ""};
-}
-
-void ct_source_destroy(struct ct_source *source)
-{
-    if (!source)
-        return;
-    CT_EACH (unit, source->units)
-        clear_index(&unit->index);
-    free(source->units.items);
-    free(source->ranges.items);
-    ct_names_clear(&source->paths);
-    ct_table_clear(&source->paths_by_pointer);
-    dwfl_end(source->session);
-    free(source);
+    struct ct_source *source = context;
+    ct_claim_entry(&source->claims, root, source->dwarf.units.count);
 }
 
 static struct ct_source *open_source(struct ct_binary_state *state)
@@ -144,24 +47,43 @@ static struct ct_source *open_source(struct ct_binary_state *state)
         state->owner->out_of_memory = true;
         return NULL;
     }
-    source->binary = state;
-    Dwarf *dwarf = open_dwarf(source);
-    if (!dwarf) {
-        ct_source_destroy(source);
-        return NULL;
-    }
-    if (!list_units(source, dwarf)) {
-        source->failed = true;
-        source->units.count = source->ranges.count = 0;
-    }
+    source->reader.binary = state;
+    source->reader.lowest_code = lowest_code_address(&state->file);
+    source->file = state->dwarf_path == state->file.path ? &state->file : &state->debug_file;
+    ct_dwarf_sections_load(&source->dwarf.sections, &source->reader, source->file, false);
+    if (ct_open_supplement(&source->supplement, &source->reader, source->file))
+        source->dwarf.supplement = &source->supplement.dwarf;
+    ct_dwarf_list_units(&source->dwarf, claim_unit, source);
+    ct_claims_settle(&source->claims, &source->reader);
+    source->indexes = calloc(source->dwarf.units.count + 1, sizeof *source->indexes);
+    if (!ct_dwarf_allocated(&source->reader, source->indexes))
+        source->claims.count = 0;
     return source;
+}
+
+static void destroy_source(struct ct_source *source)
+{
+    if (!source)
+        return;
+    for (size_t i = 0; source->indexes && i < source->dwarf.units.count; i++) {
+        ct_line_table_clear(&source->indexes[i].lines);
+        ct_function_table_clear(&source->indexes[i].functions);
+        ct_companion_close(&source->indexes[i].split);
+    }
+    free(source->indexes);
+    free(source->claims.items);
+    ct_packages_close(&source->packages);
+    ct_companion_close(&source->supplement);
+    ct_dwarf_file_clear(&source->dwarf);
+    ct_names_clear(&source->reader.texts);
+    free(source);
 }
 
 struct ct_source *ct_binary_source(struct ct_binary *binary)
 {
     struct ct_binary_state *state = ct_state_of(binary);
     if (ct_once_begin(&state->source_opened)) {
-        state->destroy_source = ct_source_destroy;
+        state->destroy_source = destroy_source;
         state->source = ct_binary_debug_path(binary) ? open_source(state) : NULL;
         ct_once_end(&state->source_opened);
     }
@@ -170,54 +92,145 @@ struct ct_source *ct_binary_source(struct ct_binary *binary)
 
 bool ct_source_failed(const struct ct_source *source)
 {
-    return source->failed;
+    return source->reader.binary->owner->out_of_memory;
 }
 
-size_t ct_source_unit_count(const struct ct_source *source)
+const char *ct_source_lack(const struct ct_source *source)
 {
-    return source->units.count;
+    return source->reader.lack;
 }
 
-const struct ct_source_unit *ct_source_unit(struct ct_source *source, size_t index)
+bool ct_source_check(const struct ct_source *source, struct ct_error *error)
 {
-    struct ct_dwarf_unit *unit = &source->units.items[index];
-    if (!unit->is_indexed && !ct_index_unit(source, index)) {
-        source->failed = true;
-        clear_index(&unit->index);
+    return ct_binaries_check(source->reader.binary->owner, error) &&
+           (!ct_source_lack(source) || ct_fail(error, CT_ERROR_FORMAT, "%s", ct_source_lack(source)));
+}
+
+static struct ct_holding code_of(const struct ct_source *source, size_t unit)
+{
+    return (struct ct_holding){&source->claims, .owner = unit};
+}
+
+static struct ct_line_table *lines_of(struct ct_source *source, size_t unit)
+{
+    struct unit_index *index = &source->indexes[unit];
+    if (ct_once_begin(&index->lines_opened)) {
+        ct_line_table_open(&index->lines, &source->dwarf.units.items[unit], code_of(source, unit));
+        ct_once_end(&index->lines_opened);
     }
-    unit->is_indexed = true;
-    return &unit->index;
+    return &index->lines;
 }
 
-const struct ct_source_unit *ct_source_unit_at(struct ct_source *source, uint64_t address)
+/* With split DWARF the lines stay in the binary and the functions are elsewhere. NULL if they are not. */
+static struct ct_dwarf_unit *split_unit_of(struct ct_source *source, size_t unit)
 {
-    const struct ct_unit_range *range = ct_unit_range_at(source, address);
-    return range ? ct_source_unit(source, range->unit) : NULL;
+    struct unit_index *index = &source->indexes[unit];
+    struct ct_dwarf_unit *skeleton = &source->dwarf.units.items[unit];
+    if (skeleton->split_name && ct_once_begin(&index->split_opened)) {
+        index->split_unit = ct_open_split_unit(&index->split, skeleton, &source->packages);
+        ct_once_end(&index->split_opened);
+    }
+    return index->split_unit;
+}
+
+static struct ct_function_table *functions_of(struct ct_source *source, size_t unit)
+{
+    struct unit_index *index = &source->indexes[unit];
+    if (ct_once_begin(&index->functions_opened)) {
+        struct ct_dwarf_unit *split = split_unit_of(source, unit);
+        ct_function_table_open(&index->functions, split ? split : &source->dwarf.units.items[unit],
+                               code_of(source, unit));
+        ct_once_end(&index->functions_opened);
+    }
+    return &index->functions;
 }
 
 const struct ct_line *ct_source_line(struct ct_source *source, uint64_t address)
 {
-    const struct ct_source_unit *unit = ct_source_unit_at(source, address);
-    return unit ? CT_SPAN_AT(unit->lines, unit->line_count, address) : NULL;
+    const struct ct_claim *unit = ct_claim_at(&source->claims, address);
+    struct ct_line_table *table = unit ? lines_of(source, unit->owner) : NULL;
+    const struct ct_claim *sequence = table ? ct_claim_at(&table->claims, address) : NULL;
+    size_t count = 0;
+    const struct ct_line *rows = sequence ? ct_line_table_rows(table, sequence, &count) : NULL;
+    return CT_SPAN_AT(rows, count, address);
 }
 
-/* The start of the first of ITEMS that starts after ADDRESS. */
-static uint64_t next_start(const void *items, size_t count, size_t item_size, uint64_t address)
+const struct ct_line *ct_source_line_after(struct ct_source *source, const struct ct_line *near,
+                                           uint64_t address)
 {
-    size_t passed = ct_count_up_to(items, count, item_size, address);
-    return passed < count ? ct_load((const char *)items + passed * item_size, sizeof address) : UINT64_MAX;
+    enum { MOST_STEPS = 32 };
+    for (size_t i = 0; near && i < MOST_STEPS && near->start <= address && address < UINT64_MAX; i++, near++)
+        if (address < near->end)
+            return near;
+    return ct_source_line(source, address);
+}
+
+/* If there is none, END gets the address up to which that holds. */
+static const struct ct_source_function *function_at(struct ct_source *source, uint64_t address, uint64_t *end)
+{
+    const struct ct_claim *unit = ct_claim_at(&source->claims, address);
+    if (!unit) {
+        *end = ct_next_claim(&source->claims, address);
+        return NULL;
+    }
+    struct ct_function_table *table = functions_of(source, unit->owner);
+    const struct ct_claim *function = ct_claim_at(&table->claims, address);
+    *end = function ? address + 1 : CT_MIN(unit->end, ct_next_claim(&table->claims, address));
+    return function ? ct_function_table_at(table, function->owner) : NULL;
+}
+
+const struct ct_source_function *ct_source_function_at(struct ct_source *source, uint64_t address)
+{
+    const struct ct_source_function *function = function_at(source, address, &(uint64_t){0});
+    return function && function->scope_count ? function : NULL;
 }
 
 const struct ct_scope *ct_source_scope(struct ct_source *source, uint64_t address, uint64_t *end)
 {
-    const struct ct_unit_range *range = ct_unit_range_at(source, address);
-    const struct ct_source_unit *unit = range ? ct_source_unit(source, range->unit) : NULL;
-    const struct ct_scope_span *span = unit ? CT_SPAN_AT(unit->spans, unit->span_count, address) : NULL;
-    if (end && span)
-        *end = span->end;
-    else if (end && unit)
-        *end = CT_MIN(range->end, next_start(unit->spans, unit->span_count, sizeof *span, address));
-    else if (end)
-        *end = next_start(source->ranges.items, source->ranges.count, sizeof *range, address);
+    uint64_t limit;
+    const struct ct_source_function *function = function_at(source, address, &limit);
+    const struct ct_scope_span *span =
+        function ? CT_SPAN_AT(function->spans, function->span_count, address) : NULL;
+    if (end)
+        *end = span ? span->end : limit;
     return span ? span->scope : NULL;
+}
+
+static bool visit_unit(struct ct_source *source, size_t unit, const struct ct_source_visitor *visitor)
+{
+    char name[PATH_MAX];
+    const struct ct_companion *split = &source->indexes[unit].split;
+    const struct ct_dwarf_unit *split_unit = visitor->companion ? split_unit_of(source, unit) : NULL;
+    if (split_unit && !visitor->companion(visitor->context, split->dwarf.sections.path,
+                                          ct_split_cache_name(split, split_unit, name)))
+        return false;
+    struct ct_function_table *functions = visitor->function ? functions_of(source, unit) : NULL;
+    for (size_t i = 0; functions && i < functions->functions.count; i++)
+        if (!visitor->function(visitor->context, ct_function_table_at(functions, i)))
+            return false;
+    struct ct_line_table *lines = visitor->lines ? lines_of(source, unit) : NULL;
+    for (size_t i = 0, count; lines && i < lines->claims.count; i++) {
+        const struct ct_line *rows = ct_line_table_rows(lines, &lines->claims.items[i], &count);
+        if (count && !visitor->lines(visitor->context, rows, count))
+            return false;
+    }
+    return true;
+}
+
+bool ct_source_visit(struct ct_source *source, const struct ct_source_visitor *visitor)
+{
+    char name[PATH_MAX];
+    if (visitor->companion && source->dwarf.supplement &&
+        !visitor->companion(visitor->context, source->supplement.file.path,
+                            ct_supplement_cache_name(source->file, name)))
+        return false;
+    bool *has_code = calloc(source->dwarf.units.count + 1, sizeof *has_code), going = true;
+    if (!ct_dwarf_allocated(&source->reader, has_code))
+        return true;
+    CT_EACH (claim, source->claims)
+        has_code[claim->owner] = true;
+    for (size_t i = 0; going && i < source->dwarf.units.count; i++)
+        going = !has_code[i] || visit_unit(source, i, visitor);
+    free(has_code);
+    return going;
 }

@@ -1,7 +1,6 @@
-/* Source lines and inlining, from DWARF. Addresses are the binary's own. A compilation unit is indexed when
- * it is first needed, after which a lookup is a binary search. Use a binary's source from one thread at a
- * time. What these return lives as long as the binary. Strings are as in the file, so perhaps not printable.
- */
+/* Source lines and inlining, from DWARF. Addresses are the binary's own. A function is read when it is first
+ * needed, after which a lookup is a binary search. Any thread may call these, and what they return lives as
+ * long as the binary. Strings are as in the file, so perhaps not printable. */
 #ifndef CT_SYMBOLS_SOURCE_H
 #define CT_SYMBOLS_SOURCE_H
 
@@ -14,6 +13,13 @@ struct ct_source *ct_binary_source(struct ct_binary *binary);
 /* Whether memory ran out, so that some answers were empty that should not have been. */
 bool ct_source_failed(const struct ct_source *source);
 
+/* Why some answer so far was empty that should not have been, and what to do: a .dwo file is missing, say. It
+ * is printable, or NULL if nothing was lacking. */
+const char *ct_source_lack(const struct ct_source *source);
+
+/* Fails with the reason if either of those two has one. */
+bool ct_source_check(const struct ct_source *source, struct ct_error *error);
+
 struct ct_source_location {
     const char *file; /* with its folder; equal paths in one binary are the same pointer; NULL if unknown */
     uint32_t line;    /* 0 if unknown */
@@ -25,7 +31,7 @@ struct ct_line {
     uint64_t start, end; /* equal when the next row has the same address */
     struct ct_source_location location;
     uint16_t column;
-    bool is_statement;
+    bool is_statement, ends_prologue;
 };
 
 /* A function's code: out of line, or one inlined copy. Its pointer can serve as a key. */
@@ -43,6 +49,10 @@ struct ct_scope {
 /* The last row that covers ADDRESS, or NULL. */
 const struct ct_line *ct_source_line(struct ct_source *source, uint64_t address);
 
+/* The same, but quicker if NEAR, an earlier answer or NULL, is just before it. */
+const struct ct_line *ct_source_line_after(struct ct_source *source, const struct ct_line *near,
+                                           uint64_t address);
+
 /* The innermost scope at ADDRESS, whose callers are the inline chain, or NULL. END, which may be NULL, gets
  * the address up to which the answer holds. */
 const struct ct_scope *ct_source_scope(struct ct_source *source, uint64_t address, uint64_t *end);
@@ -53,21 +63,29 @@ struct ct_scope_span {
     const struct ct_scope *scope;
 };
 
-/* All that a compilation unit says of code that is in the binary. What the linker discarded is left out. */
-struct ct_source_unit {
-    const struct ct_line *lines; /* in order of address */
-    size_t line_count;
-    const struct ct_scope *scopes; /* a caller comes before what it inlines */
+/* An out-of-line function, with all that it inlines. */
+struct ct_source_function {
+    const struct ct_scope *scopes; /* the first is its own, and a caller comes before what it inlines */
     size_t scope_count;
     const struct ct_scope_span *spans; /* in order of address */
     size_t span_count;
     const char *producer; /* the compiler; never NULL */
 };
 
-size_t ct_source_unit_count(const struct ct_source *source);
-const struct ct_source_unit *ct_source_unit(struct ct_source *source, size_t index);
+/* The function whose code holds ADDRESS, or NULL. */
+const struct ct_source_function *ct_source_function_at(struct ct_source *source, uint64_t address);
 
-/* The unit whose code holds ADDRESS, or NULL. */
-const struct ct_source_unit *ct_source_unit_at(struct ct_source *source, uint64_t address);
+/* Each visitor may be NULL, and returns false to stop. What the linker discarded is left out. */
+struct ct_source_visitor {
+    void *context;
+    bool (*function)(void *context, const struct ct_source_function *function);
+    /* Rows in order of address. */
+    bool (*lines)(void *context, const struct ct_line *lines, size_t count);
+    /* A file that holds more of the DWARF, and its name in an archive or a build-id cache. It may repeat. */
+    bool (*companion)(void *context, const char *path, const char *cache_name);
+};
+
+/* False if a visitor stopped it. */
+bool ct_source_visit(struct ct_source *source, const struct ct_source_visitor *visitor);
 
 #endif

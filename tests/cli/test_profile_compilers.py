@@ -203,8 +203,7 @@ def test_a_folder_has_each_binary_that_can_be_profiled(coretrail, built, profile
         "guided.prof": profile(build, "llvm").read_text()}
 
 
-@pytest.mark.parametrize("flags", ["-fno-debug-info-for-profiling -fpseudo-probe-for-profiling",
-                                   "-mllvm -enable-fs-discriminator"])
+@pytest.mark.parametrize("flags", ["-fno-debug-info-for-profiling -fpseudo-probe-for-profiling"])
 def test_some_builds_are_left_to_llvm_profgen(coretrail, built, profile, flags):
     build = built("clang", "c", *flags.split())
     command = build.capture.command("profile", "--format=llvm", "--binary", build.program, "-o", "-")

@@ -189,21 +189,34 @@ static bool is_wanted(const struct survey *survey, const struct ct_source_locati
     return location->file && location->line && ct_selects_code(survey->selected, survey->binary, address);
 }
 
-/* Only the rows that start a statement count for a line: an optimizer moves its other instructions to where
- * they run even when the line does not. */
-static bool add_unit(struct survey *survey, const struct ct_source_unit *unit)
+static bool add_functions(void *context, const struct ct_source_function *function)
 {
-    for (const struct ct_scope *scope = unit->scopes; scope < unit->scopes + unit->scope_count; scope++)
+    struct survey *survey = context;
+    for (const struct ct_scope *scope = function->scopes; scope < function->scopes + function->scope_count;
+         scope++)
         if (*scope->linkage_name && is_wanted(survey, &scope->declared, scope->entry) &&
             !add_function(survey, scope))
             return false;
-    for (const struct ct_line *line = unit->lines; line < unit->lines + unit->line_count; line++)
-        if (line->is_statement && is_wanted(survey, &line->location, line->start) && !add_line(survey, line))
+    return true;
+}
+
+/* Only the rows that start a statement count for a line: an optimizer moves its other instructions to where
+ * they run even when the line does not. */
+static bool add_statements(void *context, const struct ct_line *lines, size_t count)
+{
+    for (const struct ct_line *line = lines; line < lines + count; line++)
+        if (line->is_statement && is_wanted(context, &line->location, line->start) &&
+            !add_line(context, line))
             return false;
+    return true;
+}
+
+static bool add_all_branches(void *context, const struct ct_line *lines, size_t count)
+{
     uint64_t guarded = 0;
-    for (const struct ct_line *line = unit->lines; line < unit->lines + unit->line_count; line++)
-        if (line->end > line->start && is_wanted(survey, &line->location, line->start) &&
-            !add_branches(survey, line, &guarded))
+    for (const struct ct_line *line = lines; line < lines + count; line++)
+        if (line->end > line->start && is_wanted(context, &line->location, line->start) &&
+            !add_branches(context, line, &guarded))
             return false;
     return true;
 }
@@ -213,14 +226,13 @@ static bool add_binary(struct survey *survey, const struct ct_binary_counts *cou
     survey->ran.count = 0;
     if (!ct_counts_expand(counts, &survey->ran, error))
         return false;
-    bool ok = find_repeats(survey, &counts->edges);
-    for (size_t i = 0; ok && i < ct_source_unit_count(survey->source); i++) {
-        const struct ct_source_unit *unit = ct_source_unit(survey->source, i);
-        ok = !unit || add_unit(survey, unit);
-    }
+    bool ok = find_repeats(survey, &counts->edges) &&
+              ct_source_visit(survey->source,
+                              &(struct ct_source_visitor){survey, add_functions, add_statements, NULL}) &&
+              ct_source_visit(survey->source, &(struct ct_source_visitor){survey, .lines = add_all_branches});
     ct_table_clear(&survey->copies);
     ct_table_clear(&survey->repeats);
-    return (ok && !ct_source_failed(survey->source)) || ct_fail_memory(error);
+    return (ok || ct_fail_memory(error)) && ct_source_check(survey->source, error);
 }
 
 static int in_order(const void *left, const void *right)

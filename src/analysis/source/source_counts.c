@@ -24,7 +24,7 @@ struct builder {
     struct ct_source *source;
     enum ct_compiler compiler;
     ct_instruction_counts instructions;
-    struct ct_table units;  /* those that ran */
+    struct ct_table ran;    /* of pointers to ct_source_function */
     struct ct_table scopes; /* of scope_entry */
     struct ct_table names;  /* of known_name */
     CT_VEC(char) text;
@@ -98,6 +98,9 @@ static struct ct_position position_of(const struct builder *builder, uint32_t fu
     *copies = 1;
     if (for_gcc)
         return at;
+    at.discriminator = location.discriminator;
+    if (builder->result->is_flow_sensitive)
+        return at;
     at.discriminator = unpack(&location.discriminator);
     uint32_t factor = unpack(&location.discriminator);
     *copies = CT_MAX(factor, 1);
@@ -128,38 +131,58 @@ static uint32_t function_of(struct builder *builder, const struct ct_scope *scop
     return known->function = (uint32_t)ct_table_index(&builder->result->functions, function);
 }
 
-/* Adds the functions that ran, and notes their units. */
+/* Instructions in a row that have no source line, in one symbol or in none. */
+struct bare_code {
+    const struct ct_symbol *symbol;
+    uint64_t address, count;
+};
+
+static void note_bare(struct builder *builder, struct bare_code *bare,
+                      const struct ct_instruction_count *instruction)
+{
+    struct ct_source_counts *result = builder->result;
+    const struct ct_symbol *symbol = ct_binary_symbol(builder->counts->binary, instruction->address);
+    if (!bare->count || symbol != bare->symbol)
+        *bare = (struct bare_code){symbol, instruction->address, 0};
+    bare->count = ct_saturating_add(bare->count, instruction->count);
+    if (bare->count > result->hottest_bare.count) {
+        result->hottest_bare.address = bare->address;
+        result->hottest_bare.count = bare->count;
+    }
+}
+
+/* Notes the functions that ran, and what ran outside them. */
 static bool find_functions(struct builder *builder)
 {
+    struct bare_code bare = {0};
+    const struct ct_source_function *function = NULL;
     uint64_t end = 0;
     CT_EACH (instruction, builder->instructions) {
+        uint64_t address = instruction->address;
         builder->result->instructions = ct_saturating_add(builder->result->instructions, instruction->count);
-        if (instruction->address < end)
-            continue;
-        const struct ct_scope *scope = scope_at(builder, instruction->address, &end);
-        if (!scope)
-            continue;
-        const struct ct_source_unit *unit = ct_source_unit_at(builder->source, instruction->address);
-        if (unit->line_count &&
-            (function_of(builder, scope) == CT_NO_FUNCTION || !ct_table_add(&builder->units, &unit, NULL)))
-            return false;
+        if (address >= end) {
+            const struct ct_scope *scope = scope_at(builder, address, &end);
+            const struct ct_scope *root = scope ? root_of(scope) : NULL;
+            if (!function || root != function->scopes) {
+                function = root && ct_source_line(builder->source, root->entry)
+                               ? ct_source_function_at(builder->source, address)
+                               : NULL;
+                if (function && !ct_table_add(&builder->ran, &function, NULL))
+                    return false;
+            }
+        }
+        if (!function)
+            note_bare(builder, &bare, instruction);
     }
     return true;
 }
 
-/* How far a pass over a unit's code has got. */
+/* How far a pass over a function's code has got. */
 struct progress {
-    const struct ct_line *row, *rows_end;
+    uint64_t address;
+    const struct ct_line *row;
     size_t instruction;
 };
-
-/* ADDRESS does not go backwards from call to call. */
-static const struct ct_line *row_at(struct progress *progress, uint64_t address)
-{
-    while (progress->row < progress->rows_end && progress->row->end <= address)
-        progress->row++;
-    return progress->row < progress->rows_end && progress->row->start <= address ? progress->row : NULL;
-}
 
 static bool count_span(struct builder *builder, const struct ct_scope_span *span, struct progress *progress)
 {
@@ -170,10 +193,11 @@ static bool count_span(struct builder *builder, const struct ct_scope_span *span
     struct ct_function_count *function = ct_table_at(&result->functions, index);
     const struct ct_instruction_count *ran = builder->instructions.items;
     size_t next = progress->instruction, count = builder->instructions.count;
-    if (next < count && ran[next].address < span->start)
-        next = ct_count_up_to(ran, count, sizeof *ran, span->start - 1);
+    if (span->start != progress->address)
+        next = span->start ? ct_count_up_to(ran, count, sizeof *ran, span->start - 1) : 0;
     for (uint64_t address = span->start; address < span->end;) {
-        const struct ct_line *row = row_at(progress, address);
+        const struct ct_line *row = ct_source_line_after(builder->source, progress->row, address);
+        progress->row = row;
         if (row)
             address = CT_MIN(row->end, span->end);
         else /* Code without a row counts as line 0, an instruction at a time. */
@@ -192,26 +216,18 @@ static bool count_span(struct builder *builder, const struct ct_scope_span *span
         }
     }
     progress->instruction = next;
+    progress->address = span->end;
     return true;
 }
 
-/* Counts all the code of each function that ran: a zero tells the compiler that a line is cold. */
-static bool count_unit(struct builder *builder, const struct ct_source_unit *unit)
+/* Counts all its code: a zero tells the compiler that a line is cold. */
+static bool count_function(struct builder *builder, const struct ct_source_function *function)
 {
-    const struct ct_scope *root = NULL;
-    bool root_ran = false;
-    struct progress progress = {unit->lines, unit->lines + unit->line_count, 0};
-    for (size_t i = 0; i < unit->span_count; i++) {
-        const struct ct_scope_span *span = &unit->spans[i];
-        if (span->scope->depth > DEEPEST_INLINING)
-            continue;
-        if (root_of(span->scope) != root) {
-            root = root_of(span->scope);
-            root_ran = ct_table_find(&builder->scopes, &root);
-        }
-        if (root_ran && !count_span(builder, span, &progress))
+    struct progress progress = {0};
+    for (const struct ct_scope_span *span = function->spans; span < function->spans + function->span_count;
+         span++)
+        if (span->scope->depth <= DEEPEST_INLINING && !count_span(builder, span, &progress))
             return false;
-    }
     return true;
 }
 
@@ -266,14 +282,14 @@ static bool count_all(struct builder *builder)
 {
     if (!ct_names_add(&builder->result->names, "", 0) || !find_functions(builder))
         return false;
-    for (size_t i = 0; i < builder->units.count; i++)
-        if (!count_unit(builder, *(const struct ct_source_unit **)ct_table_at(&builder->units, i)))
+    for (size_t i = 0; i < builder->ran.count; i++)
+        if (!count_function(builder, *(const struct ct_source_function **)ct_table_at(&builder->ran, i)))
             return false;
     CT_EACH (edge, builder->counts->edges) {
         if (builder->result->attributed && !count_call(builder, edge))
             return false;
     }
-    return !ct_source_failed(builder->source) && ct_source_counts_link(builder->result, builder->compiler);
+    return ct_source_counts_link(builder->result, builder->compiler);
 }
 
 static bool has_pseudo_probes(struct ct_binary *binary)
@@ -281,16 +297,24 @@ static bool has_pseudo_probes(struct ct_binary *binary)
     return ct_file_section(&ct_binary_located(binary)->file, ".pseudo_probe_desc", &(struct ct_section){0});
 }
 
-/* libdw refuses the line tables of such a build, whose discriminators pass 24 bits. This looks in the file's
- * own table, which is quicker than loading its symbols. */
-static bool is_flow_sensitive(struct ct_binary *binary)
+/* This looks in the file's own table, which is quicker than loading its symbols. */
+static bool defines_flow_marker(const struct ct_file *file, uint32_t table)
 {
-    struct ct_elf_symbols symbols = ct_file_symbols(&ct_binary_located(binary)->file, SHT_SYMTAB);
+    struct ct_elf_symbols symbols = ct_file_symbols(file, table);
     struct ct_elf_symbol symbol;
-    for (size_t i = symbols.count; i-- > 0;)
-        if (ct_elf_symbol_at(&symbols, i, &symbol) && strcmp(symbol.name, "__llvm_fs_discriminator__") == 0)
+    for (size_t i = 0; ct_elf_symbol_at(&symbols, i, &symbol); i++)
+        if (GELF_ST_TYPE(symbol.entry.st_info) == STT_OBJECT &&
+            strcmp(symbol.name, "__llvm_fs_discriminator__") == 0)
             return true;
     return false;
+}
+
+static bool is_flow_sensitive(struct ct_binary *binary)
+{
+    const struct ct_binary_state *state = ct_binary_located(binary);
+    return defines_flow_marker(&state->file, SHT_SYMTAB) ||
+           defines_flow_marker(&state->debug_file, SHT_SYMTAB) ||
+           defines_flow_marker(&state->file, SHT_DYNSYM);
 }
 
 bool ct_source_counts_build(struct ct_source_counts *result, const struct ct_binary_counts *counts,
@@ -303,7 +327,7 @@ bool ct_source_counts_build(struct ct_source_counts *result, const struct ct_bin
                               counts,
                               ct_binary_source(counts->binary),
                               compiler,
-                              .units = CT_TABLE(void *, void *),
+                              .ran = CT_TABLE(void *, void *),
                               .scopes = CT_TABLE(void *, struct scope_entry),
                               .names = CT_TABLE(void *, struct known_name)};
     if (!builder.source)
@@ -312,23 +336,22 @@ bool ct_source_counts_build(struct ct_source_counts *result, const struct ct_bin
             "%s has no debug information; build it with -g and record again, or name the unstripped "
             "file with --binary",
             counts->path);
-    bool has_probes = has_pseudo_probes(counts->binary);
-    if (has_probes || is_flow_sensitive(counts->binary))
-        return ct_fail(error, CT_ERROR_UNSUPPORTED,
-                       "%s was built with %s; write --format=llvm-ranges and pass that to llvm-profgen",
-                       counts->path, has_probes ? "pseudo-probes" : "flow-sensitive discriminators");
+    result->is_flow_sensitive = compiler == CT_FOR_LLVM && is_flow_sensitive(counts->binary);
+    if (has_pseudo_probes(counts->binary))
+        return ct_fail(
+            error, CT_ERROR_UNSUPPORTED,
+            "%s was built with pseudo-probes; write --format=llvm-ranges and pass that to llvm-profgen",
+            counts->path);
     bool done = ct_counts_expand(counts, &builder.instructions, error) &&
-                (count_all(&builder) || ct_fail_memory(error));
+                (count_all(&builder) || ct_fail_memory(error)) && ct_source_check(builder.source, error);
     free(builder.instructions.items);
     free(builder.text.items);
-    ct_table_clear(&builder.units);
+    ct_table_clear(&builder.ran);
     ct_table_clear(&builder.scopes);
     ct_table_clear(&builder.names);
     if (done && !result->attributed)
-        return ct_fail(
-            error, CT_ERROR_EMPTY,
-            "none of the code that ran in %s has debug information; build all of it with -g, and keep "
-            "any .dwo files where the compiler left them",
-            counts->path);
+        return ct_fail(error, CT_ERROR_EMPTY,
+                       "none of the code that ran in %s has debug information; build all of it with -g",
+                       counts->path);
     return done;
 }

@@ -45,8 +45,12 @@ struct ct_function_count {
 struct ct_source_counts {
     const struct ct_function_count *const *roots; /* the out-of-line functions that ran, the hottest first */
     size_t root_count;
-    struct ct_names names;                   /* number 0 is empty */
-    uint64_t attributed, instructions;       /* how many of those executed have a source line */
+    struct ct_names names;             /* number 0 is empty */
+    uint64_t attributed, instructions; /* how many of those executed have a source line */
+    struct {
+        uint64_t address, count;
+    } hottest_bare;         /* the symbol, or stretch without one, that ran the most of the others */
+    bool is_flow_sensitive; /* its discriminators are whole, and not only their base */
     struct ct_table functions, lines, calls; /* private */
     const struct ct_function_count **order;
 };

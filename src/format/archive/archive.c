@@ -4,6 +4,7 @@
 #include "engine/trace.h"
 #include "image/binaries.h"
 #include "image/kallsyms.h"
+#include "symbols/source.h"
 
 #include <coretrail/archive.h>
 #include <limits.h>
@@ -121,6 +122,23 @@ static const char *name_for(const struct archive *self, const struct ct_binary *
     return is_safe_name(path) && !is_reserved ? path : NULL;
 }
 
+static bool add_companion(void *context, const char *path, const char *cache_name)
+{
+    struct archive *self = context;
+    return ct_names_find(&self->names, cache_name, strlen(cache_name)) || add_file(self, cache_name, path);
+}
+
+/* Split DWARF, and what dwz has moved out. */
+static bool add_companions(struct archive *self, struct ct_binary *binary)
+{
+    struct ct_source *source = ct_binary_source(binary);
+    if (source && !ct_source_visit(source, &(struct ct_source_visitor){self, .companion = add_companion}))
+        return false;
+    if (source && ct_source_lack(source))
+        ct_notice(&self->trace->notices, CT_NOTICE_LOSS, "%s", ct_source_lack(source));
+    return true;
+}
+
 static bool add_binary(struct archive *self, struct ct_binary *binary)
 {
     char buffer[PATH_MAX];
@@ -144,7 +162,8 @@ static bool add_binary(struct archive *self, struct ct_binary *binary)
     return ct_outfile_add_origin(&self->bundle.out->file, file->path, self->error) &&
            add_bytes(self, name, file->bytes, file->size) &&
            (!symbols_path || !file->build_id.size ||
-            add_file(self, cache_name(&file->build_id, "debug", buffer), symbols_path));
+            add_file(self, cache_name(&file->build_id, "debug", buffer), symbols_path)) &&
+           add_companions(self, binary);
 }
 
 static bool add_everything(struct archive *self)
