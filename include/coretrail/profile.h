@@ -16,15 +16,23 @@ struct ct_profile_input {
 struct ct_profile_options {
     const struct ct_profile_input *inputs;
     size_t input_count;
-    const char *format; /* "llvm", "gcc", "bolt", "autofdo", "llvm-ranges" or "counts" */
+    /* "llvm", "llvm-binary", "gcc", "bolt", "propeller", "order", "autofdo", "llvm-ranges" or "counts". */
+    const char *format;
     /* A recorded path, its last part, a build ID in hex, or a local ELF file. NULL for every binary. */
     const char *binary;
-    /* A file, or "-" for standard output. Without `binary`, a folder, unless the format is "counts". */
+    /* A file, or "-" for standard output. With no binary named, a folder, unless the format is "counts".
+     * docs/profiles.md has the rules for several. */
     const char *output;
     unsigned shard, shard_count; /* counts only this part, from 0, of each capture; 0 of 0 is everything */
     /* Gets what the user should know, as ct_trace_notice gives it, before the call returns. May be NULL. */
     void (*notice)(void *context, const char *line);
     void *notice_context;
+    const char *const *binaries; /* more, as `binary` */
+    size_t binary_count;
+    const char *order;         /* for "order": "hot", which NULL means too, or "startup" */
+    bool contexts;             /* for "llvm", "llvm-binary" and "counts": count by calling context */
+    unsigned max_contexts;     /* how many of the hottest a profile keeps; 0 means 10,000 */
+    bool allow_missing_shards; /* counts files may hold only some of a capture's shards */
 };
 
 struct ct_profile_summary {

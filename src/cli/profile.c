@@ -10,7 +10,7 @@
 #include <string.h>
 
 static struct ct_profile_options options;
-static struct cli_list plain_inputs, weighted_inputs;
+static struct cli_list plain_inputs, weighted_inputs, binaries;
 static const char *shard;
 static bool quiet;
 
@@ -104,6 +104,8 @@ static int run(__typeof__(ct_profile) *command, const char *default_input)
         struct ct_profile_summary summary;
         struct ct_error error = {0};
         options.notice = say_notice;
+        options.binaries = binaries.items;
+        options.binary_count = binaries.count;
         bool done = command(&options, &cli.open, &summary, &error);
         if (done && !quiet)
             say_summary(&summary);
@@ -127,40 +129,40 @@ static int run_merge(void)
 }
 
 static const char binary_help[] =
-    "Only this one: a recorded path, its last part, a build ID or a local ELF file";
+    "Only this one: a recorded path, its last part, a build ID or a local ELF file; may repeat";
 static const char weight_help[] = "An input that counts N times; may repeat";
 static const char quiet_help[] = "Print no summary; losses are still reported";
 
 static struct cli_command profile_command = {
     .name = "profile",
-    .summary = "Write an exact profile for clang, GCC or BOLT",
+    .summary = "Write an exact profile for clang, GCC, BOLT or a linker",
     .description =
         "Counts every run of instructions and every taken branch, without sampling. The input holds "
-        "CoreSight "
-        "trace or hardware branch stacks, or is a counts file. Several inputs add up, with binaries matched "
-        "by "
-        "build ID.\n"
-        "llvm is for clang -fprofile-sample-use, and gcc for gcc -fauto-profile; both need debug "
-        "information. "
-        "bolt is for llvm-bolt -pa, llvm-ranges for llvm-profgen --use-offset=0 --unsymbolized-profile, and "
-        "autofdo for create_gcov --profiler=text. counts is a partial result for merge and for profile "
-        "itself.\n"
+        "CoreSight trace or hardware branch stacks, or is a counts file. Several inputs add up, with "
+        "binaries matched by build ID.\n"
+        "llvm and llvm-binary are for clang -fprofile-sample-use, and gcc for gcc -fauto-profile; they need "
+        "debug information or pseudo-probes. bolt is for llvm-bolt -pa, propeller for clang "
+        "-fbasic-block-sections=list= with lld, order for lld --symbol-ordering-file, llvm-ranges for "
+        "llvm-profgen --use-offset=0 --unsymbolized-profile, and autofdo for create_gcov --profiler=text. "
+        "counts is a partial result for merge and for profile itself.\n"
         "Without --binary the output is a folder with a file for each binary, except that one counts file "
-        "holds "
-        "them all.",
+        "holds them all. Several binaries that --binary names, such as the releases of one program, add up "
+        "to one profile for a compiler, unless the output is a folder.",
     .options =
         (const struct cli_option[]){
             {"format", 0, "NAME", "What to write", .text = &options.format, .required = true,
-             .choices =
-                 (const char *const[]){"llvm", "gcc", "bolt", "autofdo", "llvm-ranges", "counts", NULL}},
+             .choices = (const char *const[]){"llvm", "llvm-binary", "gcc", "bolt", "propeller", "order",
+                                              "autofdo", "llvm-ranges", "counts", NULL}},
             {"output", 'o', "FILE", "The file or folder to write, or - for standard output",
              .text = &options.output, .required = true},
             {"input", 'i', "FILE", "A capture or a counts file; may repeat (default perf.data)",
              .list = &plain_inputs},
             {"weighted-input", 0, "N,FILE", weight_help, .list = &weighted_inputs},
-            {"binary", 0, "NAME", binary_help, .text = &options.binary},
+            {"binary", 0, "NAME", binary_help, .list = &binaries},
             {"quiet", 'q', NULL, quiet_help, .flag = &quiet},
             {"shard", 0, "I/N", "Count only part I of N of each capture", .text = &shard},
+            {"allow-missing-shards", 0, NULL, "Write a profile though the counts lack some shards",
+             .flag = &options.allow_missing_shards},
             {0},
         },
     .examples =
@@ -186,7 +188,7 @@ static struct cli_command merge_command = {
              .text = &options.output, .required = true},
             {"input", 'i', "FILE", "Another way to name a counts file; may repeat", .list = &plain_inputs},
             {"weighted-input", 0, "N,FILE", weight_help, .list = &weighted_inputs},
-            {"binary", 0, "NAME", binary_help, .text = &options.binary},
+            {"binary", 0, "NAME", binary_help, .list = &binaries},
             {"quiet", 'q', NULL, quiet_help, .flag = &quiet},
             {0},
         },

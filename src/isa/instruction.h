@@ -28,6 +28,13 @@ static inline bool ct_a64_is_plain(uint32_t opcode)
     return (opcode >> 26 & 7) != 5 && opcode >> 16;
 }
 
+/* Whether two A64 instructions add registers and jump to the sum, as a switch does and a tail call does not.
+ */
+static inline bool ct_a64_jumps_to_sum(uint32_t first, uint32_t second)
+{
+    return first >> 24 == 0x8b && second == (0xd61f0000 | (first & 0x1f) << 5);
+}
+
 /* Decodes the instruction at ADDRESS from the AVAILABLE bytes at CODE. False if they do not hold all of it,
  * or for CT_ISA_OTHER. */
 bool ct_instruction_decode(enum ct_isa isa, const uint8_t *code, size_t available, uint64_t address,

@@ -148,13 +148,14 @@ def number(value):
     return bytes([value]) if value < 0x80 else bytes([value & 0x7f | 0x80]) + number(value >> 7)
 
 
-def sealed(body, version=1):
+def sealed(body, version=2):
     data = b"CTCOUNTS" + struct.pack("<I", version) + body
     return data + struct.pack("<I", zlib.crc32(data))
 
 
-def counts_file(binaries, missing=(), gaps=0):
-    """Each binary is a path, a build ID, and runs and edges that map two addresses to a count."""
+def counts_file(binaries, missing=(), gaps=0, shards=()):
+    """Each binary is a path, a build ID, and runs and edges that map two addresses to a count. A list of
+    contexts may follow, each a parent, a site, runs and edges. A shard is a capture, a total and an index."""
     def string(data):
         return number(len(data)) + data
 
@@ -166,10 +167,17 @@ def counts_file(binaries, missing=(), gaps=0):
             previous = start
         return b"".join(data)
 
-    body = b"".join(map(number, (0, 0, gaps, 0, 0, 0, len(missing)))) + b"".join(map(string, missing))
+    body = number(any(len(binary) > 4 for binary in binaries)) + number(len(shards))
+    for capture, total, index in shards:
+        body += struct.pack("<Q", capture) + number(total) + number(index) + number(1)
+    body += b"".join(map(number, (0, 0, gaps, 0, 0, 0, len(missing)))) + b"".join(map(string, missing))
     body += number(len(binaries))
-    for path, build_id, runs, edges in binaries:
+    for path, build_id, runs, edges, *more in binaries:
         instructions = min(sum(per_instruction(runs).values()), 2 ** 64 - 1)
         body += string(path) + string(build_id) + number(0) + number(instructions)
         body += items(runs, 0) + items(edges, 1)
+        for contexts in more:
+            body += number(len(contexts))
+            for parent, site, runs, edges in contexts:
+                body += number(parent) + number(site) + items(runs, 0) + items(edges, 1)
     return sealed(body)

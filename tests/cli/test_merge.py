@@ -79,10 +79,10 @@ def test_a_thousand_files_merge_in_the_memory_of_a_few(build, tmp_path):
 
 
 SOUND = counts_file([(b"/app", ID, {(0, 4): 1}, {(4, 0): 1})])
-ONE_BINARY = bytes(7) + b"\1\1a\0\0\0"
+ONE_BINARY = bytes(9) + b"\1\1a\0\0\0"
 DAMAGED = {
     "cut": SOUND[:-1], "flipped": SOUND[:-6] + b"\2" + SOUND[-5:], "header only": SOUND[:12],
-    "trailing bytes": sealed(SOUND[12:-4] + b"\0"), "long number": sealed(b"\xff" * 10 + bytes(8)),
+    "trailing bytes": sealed(SOUND[12:-4] + b"\0"), "long number": sealed(bytes(2) + b"\xff" * 10 + bytes(8)),
     "huge list": sealed(ONE_BINARY + number(2 ** 60)), "backward run": sealed(ONE_BINARY + b"\1\x08\1\1\0\0"),
     "zero count": sealed(ONE_BINARY + b"\1\0\0\0\0\0"),
     "repeat": sealed(ONE_BINARY + b"\2" + b"\0\0\1\0" * 2 + b"\0"),
@@ -98,7 +98,7 @@ def test_damage_is_refused(merge, name):
 
 
 def test_other_files_are_named_for_what_they_are(merge):
-    assert b"version 2" in merge(sealed(b"", version=2), status=1).stderr
+    assert b"version 3" in merge(sealed(b"", version=3), status=1).stderr
     assert b"not a counts file" in merge(b"PERFILE2" + bytes(100), status=1).stderr
     assert b"not a counts file" in merge(b"", status=1).stderr
     merge(status=2)

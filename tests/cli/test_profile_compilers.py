@@ -201,11 +201,3 @@ def test_a_folder_has_each_binary_that_can_be_profiled(coretrail, built, profile
     assert re.search(r"left out: \S*libc.so.6 has no debug information", coretrail(*command).stderr)
     assert {file.name: file.read_text() for file in (tmp_path / "out").iterdir()} == {
         "guided.prof": profile(build, "llvm").read_text()}
-
-
-@pytest.mark.parametrize("flags", ["-fno-debug-info-for-profiling -fpseudo-probe-for-profiling"])
-def test_some_builds_are_left_to_llvm_profgen(coretrail, built, profile, flags):
-    build = built("clang", "c", *flags.split())
-    command = build.capture.command("profile", "--format=llvm", "--binary", build.program, "-o", "-")
-    assert "llvm-ranges" in coretrail(*command, status=1).stderr
-    assert re.search(r"^rare:\d+:2000$", through_profgen(profile, build).read_text(), re.MULTILINE)

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <zlib.h>
 
-static void add_file(struct ct_counts *sum, const ct_counts_bytes *file, uint64_t weight)
+static void add_file(struct ct_counts *sum, const ct_bytes *file, uint64_t weight)
 {
     struct ct_counts part = {0};
     struct ct_error error;
@@ -14,9 +14,9 @@ static void add_file(struct ct_counts *sum, const ct_counts_bytes *file, uint64_
     ct_counts_clear(&part);
 }
 
-static ct_counts_bytes encode_and_clear(struct ct_counts *counts)
+static ct_bytes encode_and_clear(struct ct_counts *counts)
 {
-    ct_counts_bytes file = {0};
+    ct_bytes file = {0};
     struct ct_error error;
     require(ct_counts_settle(counts, &error) && ct_counts_encode(counts, &file, &error));
     ct_counts_clear(counts);
@@ -25,14 +25,14 @@ static ct_counts_bytes encode_and_clear(struct ct_counts *counts)
 
 static void check_merging(struct ct_counts *counts)
 {
-    ct_counts_bytes file = encode_and_clear(counts);
+    ct_bytes file = encode_and_clear(counts);
     struct ct_counts sum = {0};
     add_file(&sum, &file, 1);
     add_file(&sum, &file, 3);
-    ct_counts_bytes forwards = encode_and_clear(&sum);
+    ct_bytes forwards = encode_and_clear(&sum);
     add_file(&sum, &file, 3);
     add_file(&sum, &file, 1);
-    ct_counts_bytes backwards = encode_and_clear(&sum);
+    ct_bytes backwards = encode_and_clear(&sum);
     require(forwards.count == backwards.count &&
             memcmp(forwards.items, backwards.items, forwards.count) == 0);
     free(file.items);

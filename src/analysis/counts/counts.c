@@ -1,5 +1,7 @@
 #include "analysis/counts/counts.h"
 
+#include "image/binary.h"
+
 #include <string.h>
 
 /* Either a build ID, padded with zeros, or the number of a path, from 1. */
@@ -32,8 +34,11 @@ void ct_counts_clear(struct ct_counts *counts)
     CT_EACH (entry, counts->binaries) {
         free((*entry)->runs.items);
         free((*entry)->edges.items);
+        free((*entry)->code.items);
+        ct_context_tree_clear(&(*entry)->contexts);
         free(*entry);
     }
+    free(counts->shards.items);
     free(counts->binaries.items);
     ct_names_clear(&counts->missing);
     ct_names_clear(&counts->paths);
@@ -68,6 +73,33 @@ struct ct_binary_counts *ct_counts_entry(struct ct_counts *counts, const char *p
     return entry;
 }
 
+bool ct_counts_find_code(struct ct_binary_counts *entry)
+{
+    size_t count = 0;
+    const struct ct_segment *segments = entry->code.count ? NULL : ct_binary_segments(entry->binary, &count);
+    for (size_t i = 0; i < count; i++) {
+        struct ct_code_span span = {segments[i].address, segments[i].address + segments[i].file_size,
+                                    segments[i].file_offset};
+        uint64_t covered = entry->code.count ? entry->code.items[entry->code.count - 1].end : 0;
+        if (segments[i].executable && span.start >= covered && span.start < span.end &&
+            !CT_PUSH(entry->code, span))
+            return false;
+    }
+    return true;
+}
+
+/* Of two accounts of where the code lies, any order of inputs must keep the same one. */
+static void choose_code(ct_code_spans *kept, ct_code_spans *offered)
+{
+    size_t size = kept->count * sizeof *kept->items;
+    if (kept->count != offered->count ? kept->count < offered->count
+                                      : size && memcmp(offered->items, kept->items, size) < 0) {
+        ct_code_spans other = *kept;
+        *kept = *offered;
+        *offered = other;
+    }
+}
+
 static bool absorb_binary(struct ct_counts *counts, struct ct_binary_counts *part, uint64_t weight)
 {
     struct ct_binary_counts *entry = ct_counts_entry(counts, part->path, &part->build_id);
@@ -76,10 +108,12 @@ static bool absorb_binary(struct ct_counts *counts, struct ct_binary_counts *par
     if (!entry->binary)
         entry->binary = part->binary;
     entry->first_segment = CT_MIN(entry->first_segment, part->first_segment);
+    choose_code(&entry->code, &part->code);
     entry->instructions =
         ct_saturating_add(entry->instructions, ct_saturating_multiply(part->instructions, weight));
     return ct_count_list_absorb(&entry->runs, &part->runs, weight) &&
-           ct_count_list_absorb(&entry->edges, &part->edges, weight);
+           ct_count_list_absorb(&entry->edges, &part->edges, weight) &&
+           ct_context_tree_absorb(&entry->contexts, &part->contexts, weight);
 }
 
 bool ct_counts_absorb(struct ct_counts *counts, struct ct_counts *part, uint64_t weight,
@@ -97,7 +131,8 @@ bool ct_counts_absorb(struct ct_counts *counts, struct ct_counts *part, uint64_t
     }
     for (size_t i = 0; i < CT_LENGTH(counts->totals.all); i++)
         counts->totals.all[i] = ct_saturating_add(counts->totals.all[i], part->totals.all[i]);
-    return true;
+    counts->has_contexts |= part->has_contexts;
+    return ct_count_list_absorb(&counts->shards, &part->shards, 1) || ct_fail_memory(error);
 }
 
 static int compare_entries(const void *left, const void *right)
@@ -111,9 +146,10 @@ static int compare_entries(const void *left, const void *right)
 bool ct_counts_settle(struct ct_counts *counts, struct ct_error *error)
 {
     CT_EACH (entry, counts->binaries) {
-        if (!ct_count_list_settle(&(*entry)->runs) || !ct_count_list_settle(&(*entry)->edges))
+        if (!ct_count_list_settle(&(*entry)->runs) || !ct_count_list_settle(&(*entry)->edges) ||
+            !ct_context_tree_settle(&(*entry)->contexts))
             return ct_fail_memory(error);
     }
     CT_SORT(counts->binaries, compare_entries);
-    return true;
+    return ct_count_list_settle(&counts->shards) || ct_fail_memory(error);
 }

@@ -3,11 +3,18 @@
 #ifndef CT_ANALYSIS_COUNTS_COUNTS_H
 #define CT_ANALYSIS_COUNTS_COUNTS_H
 
-#include "analysis/counts/count_list.h"
+#include "analysis/counts/contexts.h"
 #include "engine/tally.h"
 
 /* The end of an edge that lies in another binary, or in none. */
 #define CT_OUTSIDE UINT64_MAX
+
+/* Where some of a binary's code lies in its file. */
+struct ct_code_span {
+    uint64_t start, end, file_offset;
+};
+
+typedef CT_VEC(struct ct_code_span) ct_code_spans;
 
 struct ct_binary_counts {
     struct ct_build_id build_id; /* the key; the path serves if there is none */
@@ -16,6 +23,8 @@ struct ct_binary_counts {
     uint64_t first_segment;      /* the virtual address of the first PT_LOAD */
     uint64_t instructions;       /* 0 where instruction lengths are unknown */
     struct ct_count_list runs, edges;
+    ct_code_spans code;              /* in order; empty if unknown, as in counts files of version 1 */
+    struct ct_context_tree contexts; /* the same runs and edges again, if the counts have contexts */
 };
 
 /* What went into the counts. Weights do not apply to these. */
@@ -34,6 +43,8 @@ struct ct_counts {
     CT_VEC(struct ct_binary_counts *) binaries; /* by path and build ID, after ct_counts_settle */
     struct ct_names missing;                    /* the paths of binaries that ran but could not be read */
     union ct_counts_totals totals;
+    struct ct_count_list shards; /* see shards.h; weights do not apply */
+    bool has_contexts;
     struct ct_names paths; /* private */
     struct ct_table by_key;
 };
@@ -43,6 +54,9 @@ void ct_counts_clear(struct ct_counts *counts);
 /* The entry for a binary, added if it was absent. NULL when memory runs out. */
 struct ct_binary_counts *ct_counts_entry(struct ct_counts *counts, const char *path,
                                          const struct ct_build_id *build_id);
+
+/* Fills in ENTRY's `code` from its `binary`, unless it is known. False when memory runs out. */
+bool ct_counts_find_code(struct ct_binary_counts *entry);
 
 /* Adds WEIGHT times PART, which is settled, and is only fit to be cleared afterwards. WEIGHT is not 0. */
 bool ct_counts_absorb(struct ct_counts *counts, struct ct_counts *part, uint64_t weight,
@@ -75,5 +89,14 @@ typedef CT_VEC(struct ct_instruction_count) ct_instruction_counts;
  * unknown (CT_ISA_OTHER), each byte stands as an instruction. */
 bool ct_counts_expand(const struct ct_binary_counts *counts, ct_instruction_counts *instructions,
                       struct ct_error *error);
+
+/* The index of the first instruction at or after ADDRESS, or else their number. */
+size_t ct_instruction_search(const ct_instruction_counts *instructions, uint64_t address);
+
+/* How often the instruction at ADDRESS ran. */
+uint64_t ct_instruction_count_at(const ct_instruction_counts *instructions, uint64_t address);
+
+/* Whether any instruction from START up to END ran. */
+bool ct_any_instruction_ran(const ct_instruction_counts *instructions, uint64_t start, uint64_t end);
 
 #endif

@@ -1,5 +1,6 @@
 /* From overlapping runs to a count for each instruction, in one sweep over the code. */
 #include "analysis/counts/counts.h"
+#include "base/search.h"
 #include "image/binary.h"
 #include "isa/instruction.h"
 
@@ -76,4 +77,23 @@ bool ct_counts_expand(const struct ct_binary_counts *counts, ct_instruction_coun
         done = sweep_stretch(&sweep, counts->binary, instructions);
     free(ends.items);
     return done || ct_fail_memory(error);
+}
+
+size_t ct_instruction_search(const ct_instruction_counts *instructions, uint64_t address)
+{
+    size_t size = sizeof *instructions->items;
+    return address ? ct_count_up_to(instructions->items, instructions->count, size, address - 1) : 0;
+}
+
+uint64_t ct_instruction_count_at(const ct_instruction_counts *instructions, uint64_t address)
+{
+    size_t index = ct_instruction_search(instructions, address);
+    bool ran = index < instructions->count && instructions->items[index].address == address;
+    return ran ? instructions->items[index].count : 0;
+}
+
+bool ct_any_instruction_ran(const ct_instruction_counts *instructions, uint64_t start, uint64_t end)
+{
+    size_t index = ct_instruction_search(instructions, start);
+    return index < instructions->count && instructions->items[index].address < end;
 }

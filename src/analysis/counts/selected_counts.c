@@ -96,16 +96,3 @@ bool ct_selects_code(const struct ct_selected_counts *selected, const struct ct_
     const struct home *home = ct_table_find(&selected->homes, &binary);
     return home && ct_filter_code(selected->filter, home->space, address + home->bias);
 }
-
-size_t ct_instruction_search(const ct_instruction_counts *instructions, uint64_t address)
-{
-    size_t low = 0;
-    for (size_t high = instructions->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (instructions->items[middle].address < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}

@@ -30,7 +30,4 @@ void ct_selected_counts_clear(struct ct_selected_counts *selected);
 bool ct_selects_code(const struct ct_selected_counts *selected, const struct ct_binary *binary,
                      uint64_t address);
 
-/* The index of the first instruction at or after ADDRESS, or else their number. */
-size_t ct_instruction_search(const ct_instruction_counts *instructions, uint64_t address);
-
 #endif

@@ -23,6 +23,7 @@ struct builder {
     const struct ct_binary_counts *counts;
     struct ct_source *source;
     enum ct_compiler compiler;
+    struct ct_source_marks *marks;
     ct_instruction_counts instructions;
     struct ct_table ran;    /* of pointers to ct_source_function */
     struct ct_table scopes; /* of scope_entry */
@@ -123,12 +124,10 @@ static uint32_t function_of(struct builder *builder, const struct ct_scope *scop
     const char *name = name_of(builder, scope);
     if (!name)
         return CT_NO_FUNCTION;
-    at.name = ct_name_number(name);
-    struct ct_function_count *function = ct_table_add(&builder->result->functions, &at, NULL);
-    if (!function || !(known = ct_table_add(&builder->scopes, &scope, NULL)))
+    uint32_t index = ct_source_counts_function(builder->result, at, name);
+    if (index == CT_NO_FUNCTION || !(known = ct_table_add(&builder->scopes, &scope, NULL)))
         return CT_NO_FUNCTION;
-    function->name = name;
-    return known->function = (uint32_t)ct_table_index(&builder->result->functions, function);
+    return known->function = index;
 }
 
 /* Instructions in a row that have no source line, in one symbol or in none. */
@@ -209,6 +208,9 @@ static bool count_span(struct builder *builder, const struct ct_scope_span *span
             return false;
         for (; next < count && ran[next].address < address; next++) {
             uint64_t times = ran[next].count;
+            if (!ct_source_mark(builder->marks,
+                                (struct ct_source_mark){ran[next].address, at, copies, false}))
+                return false;
             line->count = CT_MAX(line->count, ct_saturating_multiply(times, copies));
             function->total =
                 ct_saturating_add(function->total, ct_saturating_multiply(times, ran[next].size));
@@ -256,7 +258,7 @@ static bool count_call(struct builder *builder, const struct ct_count *edge)
     if (is_internal(builder, edge, from, callee))
         return true;
     uint32_t index = function_of(builder, callee), copies;
-    if (index == CT_NO_FUNCTION)
+    if (index == CT_NO_FUNCTION || !ct_source_mark_call(builder->marks, edge, index))
         return false;
     struct ct_function_count *function = ct_table_at(&result->functions, index);
     function->entries = ct_saturating_add(function->entries, edge->count);
@@ -267,20 +269,12 @@ static bool count_call(struct builder *builder, const struct ct_count *edge)
     const struct ct_line *row = ct_source_line(builder->source, edge->from);
     struct ct_position at = position_of(builder, function_of(builder, from), from,
                                         row ? row->location : (struct ct_source_location){0}, &copies);
-    if (at.function == CT_NO_FUNCTION || !ct_table_add(&result->lines, &at, NULL))
-        return false;
-    at.name = ct_name_number(name);
-    struct ct_call_count *call = ct_table_add(&result->calls, &at, NULL);
-    if (!call)
-        return false;
-    call->callee = name;
-    call->count = ct_saturating_add(call->count, edge->count);
-    return true;
+    return at.function != CT_NO_FUNCTION && ct_source_counts_add_call(result, at, name, edge->count);
 }
 
 static bool count_all(struct builder *builder)
 {
-    if (!ct_names_add(&builder->result->names, "", 0) || !find_functions(builder))
+    if (!find_functions(builder))
         return false;
     for (size_t i = 0; i < builder->ran.count; i++)
         if (!count_function(builder, *(const struct ct_source_function **)ct_table_at(&builder->ran, i)))
@@ -290,11 +284,6 @@ static bool count_all(struct builder *builder)
             return false;
     }
     return ct_source_counts_link(builder->result, builder->compiler);
-}
-
-static bool has_pseudo_probes(struct ct_binary *binary)
-{
-    return ct_file_section(&ct_binary_located(binary)->file, ".pseudo_probe_desc", &(struct ct_section){0});
 }
 
 /* This looks in the file's own table, which is quicker than loading its symbols. */
@@ -318,15 +307,15 @@ static bool is_flow_sensitive(struct ct_binary *binary)
 }
 
 bool ct_source_counts_build(struct ct_source_counts *result, const struct ct_binary_counts *counts,
-                            enum ct_compiler compiler, struct ct_error *error)
+                            enum ct_compiler compiler, struct ct_source_marks *marks, struct ct_error *error)
 {
-    *result = (struct ct_source_counts){.functions = CT_TABLE(struct ct_position, struct ct_function_count),
-                                        .lines = CT_TABLE(struct ct_position, struct ct_line_count),
-                                        .calls = CT_TABLE(struct ct_position, struct ct_call_count)};
+    if (!ct_source_counts_start(result))
+        return ct_fail_memory(error);
     struct builder builder = {result,
                               counts,
                               ct_binary_source(counts->binary),
                               compiler,
+                              marks,
                               .ran = CT_TABLE(void *, void *),
                               .scopes = CT_TABLE(void *, struct scope_entry),
                               .names = CT_TABLE(void *, struct known_name)};
@@ -337,11 +326,6 @@ bool ct_source_counts_build(struct ct_source_counts *result, const struct ct_bin
             "file with --binary",
             counts->path);
     result->is_flow_sensitive = compiler == CT_FOR_LLVM && is_flow_sensitive(counts->binary);
-    if (has_pseudo_probes(counts->binary))
-        return ct_fail(
-            error, CT_ERROR_UNSUPPORTED,
-            "%s was built with pseudo-probes; write --format=llvm-ranges and pass that to llvm-profgen",
-            counts->path);
     bool done = ct_counts_expand(counts, &builder.instructions, error) &&
                 (count_all(&builder) || ct_fail_memory(error)) && ct_source_check(builder.source, error);
     free(builder.instructions.items);

@@ -1,7 +1,59 @@
-/* Puts the functions, lines and calls of source counts in order and links them. */
+/* Collects the functions, lines and calls of source counts, puts them in order and links them. */
 #include "analysis/source/source_counts.h"
 
 #include <string.h>
+
+bool ct_source_counts_start(struct ct_source_counts *counts)
+{
+    *counts = (struct ct_source_counts){.functions = CT_TABLE(struct ct_position, struct ct_function_count),
+                                        .lines = CT_TABLE(struct ct_position, struct ct_line_count),
+                                        .calls = CT_TABLE(struct ct_position, struct ct_call_count)};
+    return ct_names_add(&counts->names, "", 0) != NULL;
+}
+
+uint32_t ct_source_counts_function(struct ct_source_counts *counts, struct ct_position at, const char *name)
+{
+    at.name = ct_name_number(name);
+    struct ct_function_count *function = ct_table_add(&counts->functions, &at, NULL);
+    if (!function)
+        return CT_NO_FUNCTION;
+    function->name = name;
+    return (uint32_t)(function - ct_source_function(counts, 0));
+}
+
+bool ct_source_counts_add_line(struct ct_source_counts *counts, struct ct_position at, uint64_t count)
+{
+    struct ct_line_count *line = ct_table_add(&counts->lines, &at, NULL);
+    if (line)
+        line->count = ct_saturating_add(line->count, count);
+    return line != NULL;
+}
+
+bool ct_source_counts_add_call(struct ct_source_counts *counts, struct ct_position at, const char *callee,
+                               uint64_t count)
+{
+    if (!ct_source_counts_add_line(counts, at, 0))
+        return false;
+    at.name = ct_name_number(callee);
+    struct ct_call_count *call = ct_table_add(&counts->calls, &at, NULL);
+    if (call)
+        *call = (struct ct_call_count){at, callee, ct_saturating_add(call->count, count)};
+    return call != NULL;
+}
+
+bool ct_source_mark(struct ct_source_marks *marks, struct ct_source_mark mark)
+{
+    return !marks || CT_PUSH(marks->places, mark);
+}
+
+bool ct_source_mark_call(struct ct_source_marks *marks, const struct ct_count *edge, uint32_t callee)
+{
+    struct ct_marked_call *call =
+        marks ? ct_table_add(&marks->calls, (uint64_t[]){edge->from, edge->to}, NULL) : NULL;
+    if (call)
+        call->callee = callee;
+    return call || !marks;
+}
 
 static int compare_places(const struct ct_position *a, const struct ct_position *b)
 {
@@ -59,7 +111,8 @@ static void link_lines(struct ct_source_counts *counts, enum ct_compiler compile
         }
         /* Copies of one call share a line, which must account for them all. llvm-profgen sees to that only
          * outside inlined code. */
-        if (compiler != CT_FOR_LLVM || functions[line->at.function].at.function == CT_NO_FUNCTION)
+        if (compiler != CT_FOR_LLVM || counts->has_contexts ||
+            functions[line->at.function].at.function == CT_NO_FUNCTION)
             line->count = CT_MAX(line->count, called);
         if (!functions[line->at.function].line_count++)
             functions[line->at.function].lines = line;
@@ -76,7 +129,7 @@ bool ct_source_counts_link(struct ct_source_counts *counts, enum ct_compiler com
     /* A caller is added before what it inlines. */
     for (size_t i = count; i-- > 0;) {
         counts->order[i] = &functions[i];
-        if (functions[i].at.function != CT_NO_FUNCTION) {
+        if (functions[i].at.function != CT_NO_FUNCTION && !counts->has_contexts) {
             struct ct_function_count *caller = &functions[functions[i].at.function];
             caller->total = ct_saturating_add(caller->total, functions[i].total);
         }

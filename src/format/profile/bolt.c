@@ -1,3 +1,4 @@
+#include "format/profile/bolt_unused.h"
 #include "format/profile/formats.h"
 #include "format/profile/pair_text.h"
 
@@ -27,10 +28,14 @@ static bool find_returns(const struct ct_count_list *edges, struct ct_count_list
 
 /* BOLT ignores returns. It learns that a call fell through to the next block only from a run marked 'f'. */
 static void write_runs(struct ct_writer *writer, const struct ct_count_list *runs,
-                       struct ct_count_list *returns)
+                       struct ct_count_list *returns, const struct ct_count_list *unused)
 {
-    for (size_t i = 0, arrival = 0; i < runs->count;) {
+    for (size_t i = 0, arrival = 0, span = 0; i < runs->count;) {
         struct ct_count run = ct_count_list_next(runs, &i);
+        while (span < unused->count && unused->items[span].to <= run.from)
+            span++;
+        if (span < unused->count && unused->items[span].from <= run.from)
+            continue;
         while (arrival < returns->count && returns->items[arrival].from < run.from)
             arrival++;
         uint64_t resumed = 0;
@@ -44,16 +49,18 @@ static void write_runs(struct ct_writer *writer, const struct ct_count_list *run
     }
 }
 
-bool ct_write_bolt(struct ct_writer *writer, const struct ct_binary_counts *counts)
+bool ct_write_bolt(struct ct_writer *writer, const struct ct_draft *draft)
 {
+    const struct ct_binary_counts *counts = draft->entry;
     /* BOLT would take an unknown target for one in another binary. */
     CT_EACH (edge, counts->edges)
         if (!(edge->flags & CT_IS_SKIPPED))
             write_line(writer, 'B', edge->from, edge->to, edge->count);
-    struct ct_count_list returns = {0};
-    bool done = find_returns(&counts->edges, &returns);
+    struct ct_count_list returns = {0}, unused = {0};
+    bool done = find_returns(&counts->edges, &returns) && ct_find_code_bolt_skips(counts, &unused);
     if (done)
-        write_runs(writer, &counts->runs, &returns);
+        write_runs(writer, &counts->runs, &returns, &unused);
     free(returns.items);
+    free(unused.items);
     return done;
 }

@@ -11,14 +11,14 @@ enum { MOST_LISTED = 6, LIST_SIZE = 640 };
 /* From the surest way to name a binary to the loosest. */
 enum naming { BY_LOCAL_BUILD, BY_BUILD_ID, BY_PATH, BY_LAST_PART, BY_LOCAL_NAME, NAMINGS };
 
-static bool is_named(const struct ct_profile_job *job, const struct ct_binary_counts *entry,
+static bool is_named(const struct ct_binary_choice *choice, const struct ct_binary_counts *entry,
                      enum naming naming)
 {
-    const char *name = job->options->binary;
+    const char *name = choice->name;
     char text[CT_BUILD_ID_TEXT];
     switch (naming) {
     case BY_LOCAL_BUILD:
-        return job->local_build_id.size && ct_build_ids_match(&job->local_build_id, &entry->build_id);
+        return choice->local_build_id.size && ct_build_ids_match(&choice->local_build_id, &entry->build_id);
     case BY_BUILD_ID:
         return entry->build_id.size && strcasecmp(name, ct_build_id_text(&entry->build_id, text)) == 0;
     case BY_PATH:
@@ -26,19 +26,20 @@ static bool is_named(const struct ct_profile_job *job, const struct ct_binary_co
     case BY_LAST_PART:
         return strcmp(name, basename(entry->path)) == 0;
     default:
-        return job->binary_is_local && !job->local_build_id.size && !entry->build_id.size &&
+        return choice->is_local && !choice->local_build_id.size && !entry->build_id.size &&
                strcmp(basename(name), basename(entry->path)) == 0;
     }
 }
 
 /* Lists the binaries that NAMING fits, with their build IDs, or the paths of all if it is NAMINGS. */
-static const char *list_binaries(const struct ct_profile_job *job, enum naming naming, char list[LIST_SIZE])
+static const char *list_binaries(const struct ct_profile_job *job, const struct ct_binary_choice *choice,
+                                 enum naming naming, char list[LIST_SIZE])
 {
     size_t length = 0, listed = 0;
     list[0] = '\0';
     CT_EACH (each, job->counts.binaries) {
         const struct ct_binary_counts *entry = *each;
-        if ((naming != NAMINGS && !is_named(job, entry, naming)) || length >= LIST_SIZE ||
+        if ((naming != NAMINGS && !is_named(choice, entry, naming)) || length >= LIST_SIZE ||
             listed > MOST_LISTED)
             continue;
         char text[CT_BUILD_ID_TEXT] = "";
@@ -53,9 +54,10 @@ static const char *list_binaries(const struct ct_profile_job *job, enum naming n
     return list;
 }
 
-static void explain_absence(const struct ct_profile_job *job, struct ct_error *error)
+static void explain_absence(const struct ct_profile_job *job, const struct ct_binary_choice *choice,
+                            struct ct_error *error)
 {
-    const char *name = job->options->binary;
+    const char *name = choice->name;
     char list[LIST_SIZE], text[CT_BUILD_ID_TEXT];
     for (size_t i = 0; i < job->counts.missing.table.count; i++) {
         const char *path = ct_names_at(&job->counts.missing, i);
@@ -67,39 +69,76 @@ static void explain_absence(const struct ct_profile_job *job, struct ct_error *e
             return;
         }
     }
-    if (job->binary_is_local && job->local_build_id.size)
+    if (choice->is_local && choice->local_build_id.size)
         ct_error_set(
             error, CT_ERROR_EMPTY,
             "nothing ran in %s (build ID %s); if it was rebuilt, record again, or else choose from %s", name,
-            ct_build_id_text(&job->local_build_id, text), list_binaries(job, NAMINGS, list));
+            ct_build_id_text(&choice->local_build_id, text), list_binaries(job, choice, NAMINGS, list));
     else
         ct_error_set(error, CT_ERROR_EMPTY, "nothing ran in %s; choose --binary from %s", name,
-                     list_binaries(job, NAMINGS, list));
+                     list_binaries(job, choice, NAMINGS, list));
 }
 
-struct ct_binary_counts *ct_profile_choose(struct ct_profile_job *job, struct ct_error *error)
+static size_t count_named(const struct ct_profile_job *job, const struct ct_binary_choice *choice,
+                          enum naming naming)
 {
-    for (enum naming naming = 0; naming < NAMINGS; naming++) {
-        struct ct_binary_counts *chosen = NULL;
-        size_t matches = 0;
-        CT_EACH (entry, job->counts.binaries) {
-            if (is_named(job, *entry, naming) && !matches++)
-                chosen = *entry;
-        }
-        char list[LIST_SIZE];
-        if (matches > 1) {
-            ct_error_set(error, CT_ERROR_UNSUPPORTED,
-                         "several binaries are called %s; give --binary the file or the build ID of one: %s",
-                         job->options->binary, list_binaries(job, naming, list));
-            return NULL;
-        }
-        if (matches && naming != BY_LOCAL_BUILD && job->local_build_id.size && chosen->build_id.size)
-            ct_notice(&job->notices, CT_NOTICE_REMARK,
-                      "the file %s is not the build that ran; the profile is of build ID %s",
-                      job->options->binary, ct_build_id_text(&chosen->build_id, list));
-        if (matches)
-            return chosen;
+    size_t count = 0;
+    CT_EACH (entry, job->counts.binaries)
+        count += is_named(choice, *entry, naming);
+    return count;
+}
+
+static bool add_chosen(struct ct_profile_job *job, struct ct_binary_counts *entry)
+{
+    CT_EACH (chosen, job->chosen)
+        if (*chosen == entry)
+            return true;
+    return CT_PUSH(job->chosen, entry);
+}
+
+/* Says where the choice may not be what the user thinks. */
+static void remark_on(struct ct_profile_job *job, const struct ct_binary_choice *choice, enum naming naming,
+                      const struct ct_binary_counts *entry)
+{
+    char text[CT_BUILD_ID_TEXT];
+    if (naming != BY_LOCAL_BUILD && choice->local_build_id.size && entry->build_id.size)
+        ct_notice(&job->notices, CT_NOTICE_REMARK,
+                  "the file %s is not the build that ran; the profile is of build ID %s", choice->name,
+                  ct_build_id_text(&entry->build_id, text));
+    struct ct_binary_choice namesakes = {.name = basename(entry->path)};
+    if (naming == BY_LOCAL_BUILD && job->choices.count == 1 && job->format->kind == CT_PROFILE_OF_SOURCE &&
+        count_named(job, &namesakes, BY_LAST_PART) > 1)
+        ct_notice(&job->notices, CT_NOTICE_REMARK,
+                  "other builds of %s ran too; repeat --binary to add them: %s", namesakes.name,
+                  list_binaries(job, &namesakes, BY_LAST_PART, (char[LIST_SIZE]){0}));
+}
+
+bool ct_profile_choose(struct ct_profile_job *job, const struct ct_binary_choice *choice,
+                       struct ct_error *error)
+{
+    enum naming naming = 0;
+    size_t matches = 0;
+    while (naming < NAMINGS && !(matches = count_named(job, choice, naming)))
+        naming++;
+    if (!matches) {
+        explain_absence(job, choice, error);
+        return false;
     }
-    explain_absence(job, error);
-    return NULL;
+    char list[LIST_SIZE];
+    bool can_add_up = job->format->kind == CT_PROFILE_OF_SOURCE || job->format->kind == CT_PROFILE_OF_COUNTS;
+    if (matches > 1 && !can_add_up)
+        return ct_fail(error, CT_ERROR_UNSUPPORTED,
+                       "several binaries are called %s; give --binary the file or the build ID of one: %s",
+                       choice->name, list_binaries(job, choice, naming, list));
+    if (matches > 1)
+        ct_notice(&job->notices, CT_NOTICE_REMARK, "%s stands for %zu builds: %s", choice->name, matches,
+                  list_binaries(job, choice, naming, list));
+    CT_EACH (entry, job->counts.binaries) {
+        if (!is_named(choice, *entry, naming))
+            continue;
+        if (!add_chosen(job, *entry))
+            return ct_fail_memory(error);
+        remark_on(job, choice, naming, *entry);
+    }
+    return true;
 }

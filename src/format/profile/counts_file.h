@@ -3,15 +3,14 @@
 #define CT_FORMAT_PROFILE_COUNTS_FILE_H
 
 #include "analysis/counts/counts.h"
+#include "format/profile/bytes.h"
 
 #include <sys/stat.h>
 
-enum { CT_COUNTS_VERSION = 1, CT_COUNTS_LARGEST_FILE = 256 << 20, CT_COUNTS_MOST_BINARIES = 1 << 20 };
-
-typedef CT_VEC(uint8_t) ct_counts_bytes;
+enum { CT_COUNTS_VERSION = 2, CT_COUNTS_LARGEST_FILE = 256 << 20, CT_COUNTS_MOST_BINARIES = 1 << 20 };
 
 /* Appends the file for settled COUNTS to empty BYTES. */
-bool ct_counts_encode(const struct ct_counts *counts, ct_counts_bytes *bytes, struct ct_error *error);
+bool ct_counts_encode(const struct ct_counts *counts, ct_bytes *bytes, struct ct_error *error);
 
 /* Fills empty COUNTS, which come out settled and must be cleared either way. NAME is for messages. */
 bool ct_counts_decode(struct ct_counts *counts, const uint8_t *bytes, size_t size, const char *name,

@@ -73,8 +73,9 @@ static size_t size_of_functions(const struct ct_source_counts *counts)
     return 4 + 20 * counts->root_count + 16 * inlinees + 16 * counts->lines.count + 20 * counts->calls.count;
 }
 
-void ct_write_gcc_profile(struct ct_writer *writer, const struct ct_source_counts *counts)
+bool ct_write_gcc_profile(struct ct_writer *writer, const struct ct_draft *draft)
 {
+    const struct ct_source_counts *counts = &draft->source;
     write_u32(writer, MAGIC);
     write_u32(writer, VERSION);
     write_u32(writer, 0);
@@ -89,4 +90,5 @@ void ct_write_gcc_profile(struct ct_writer *writer, const struct ct_source_count
     write_u32(writer, MODULES_TAG);
     write_u32(writer, 4);
     write_u32(writer, 0);
+    return true;
 }

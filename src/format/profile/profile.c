@@ -1,38 +1,78 @@
-#include "format/profile/formats.h"
+#include "analysis/counts/shards.h"
 #include "format/profile/job.h"
 #include "image/binary.h"
 
+#include <inttypes.h>
+
 static const struct ct_profile_format formats[] = {
-    {"bolt", ".preagg", .write_addresses = ct_write_bolt},
-    {"autofdo", ".autofdo", .write_addresses = ct_write_autofdo},
-    {"llvm-ranges", ".ranges", .write_addresses = ct_write_llvm_ranges},
-    {"llvm", ".prof", .write_source = ct_write_llvm_profile, .compiler = CT_FOR_LLVM},
-    {"gcc", ".afdo", .write_source = ct_write_gcc_profile, .compiler = CT_FOR_GCC, .is_binary = true},
-    {.name = "counts", .is_binary = true},
+    {"llvm", ".prof", CT_PROFILE_OF_SOURCE, ct_prepare_source, ct_write_llvm_profile,
+     .compiler = CT_FOR_LLVM},
+    {"llvm-binary", ".profdata", CT_PROFILE_OF_SOURCE, ct_prepare_llvm_binary, ct_write_llvm_binary,
+     CT_FOR_LLVM, .is_binary = true},
+    {"gcc", ".afdo", CT_PROFILE_OF_SOURCE, ct_prepare_source, ct_write_gcc_profile, CT_FOR_GCC,
+     .is_binary = true},
+    {"bolt", ".preagg", CT_PROFILE_OF_ADDRESSES, ct_prepare_bolt, .write = ct_write_bolt},
+    {"propeller", .kind = CT_PROFILE_FOR_PROPELLER, .prepare = ct_prepare_propeller},
+    {"order", ".order", CT_PROFILE_OF_ADDRESSES, ct_prepare_order, .write = ct_write_function_order},
+    {"autofdo", ".autofdo", CT_PROFILE_OF_ADDRESSES, ct_prepare_autofdo, .write = ct_write_autofdo},
+    {"llvm-ranges", ".ranges", CT_PROFILE_OF_ADDRESSES, .write = ct_write_llvm_ranges},
+    {"counts", .kind = CT_PROFILE_OF_COUNTS, .is_binary = true},
 };
 
-static bool is_counts(const struct ct_profile_format *format)
-{
-    return !format->write_addresses && !format->write_source;
-}
-
-static bool check_options(struct ct_profile_job *job, struct ct_error *error)
+static bool check_format(struct ct_profile_job *job, struct ct_error *error)
 {
     const struct ct_profile_options *options = job->options;
     const char *name = job->is_merge ? "counts" : options->format;
     for (size_t i = 0; name && i < CT_LENGTH(formats); i++)
         if (strcmp(name, formats[i].name) == 0)
             job->format = &formats[i];
-    if (!job->format)
+    const struct ct_profile_format *format = job->format;
+    if (!format)
         return ct_fail(error, CT_ERROR_USAGE,
-                       "--format must be llvm, gcc, bolt, autofdo, llvm-ranges or counts");
+                       "--format must be llvm, llvm-binary, gcc, bolt, propeller, order, autofdo, "
+                       "llvm-ranges or counts");
+    bool is_llvm = format->kind == CT_PROFILE_OF_SOURCE && format->compiler == CT_FOR_LLVM;
+    if (options->contexts && !is_llvm && format->kind != CT_PROFILE_OF_COUNTS)
+        return ct_fail(error, CT_ERROR_USAGE, "--contexts is for the formats llvm, llvm-binary and counts");
+    if (options->max_contexts && !(options->contexts && is_llvm))
+        return ct_fail(error, CT_ERROR_USAGE,
+                       "--max-contexts is for --contexts with llvm or llvm-binary; a counts file keeps all");
+    job->by_startup = options->order && strcmp(options->order, "startup") == 0;
+    if (options->order &&
+        (format->prepare != ct_prepare_order || (!job->by_startup && strcmp(options->order, "hot") != 0)))
+        return ct_fail(error, CT_ERROR_USAGE, "--order is for --format=order, and must be hot or startup");
+    return true;
+}
+
+/* Otherwise it is one file. */
+static bool output_is_folder(const struct ct_profile_job *job)
+{
+    const char *output = job->options->output;
+    struct stat existing;
+    switch (job->format->kind) {
+    case CT_PROFILE_OF_ADDRESSES:
+        return job->choices.count != 1;
+    case CT_PROFILE_OF_SOURCE:
+        return !job->choices.count || (job->choices.count > 1 && strcmp(output, "-") != 0 &&
+                                       (output[strlen(output) - 1] == '/' ||
+                                        (stat(output, &existing) == 0 && S_ISDIR(existing.st_mode))));
+    default:
+        return job->format->kind == CT_PROFILE_FOR_PROPELLER;
+    }
+}
+
+static bool check_files(const struct ct_profile_job *job, struct ct_error *error)
+{
+    const struct ct_profile_options *options = job->options;
     if (!options->input_count)
         return ct_fail(error, CT_ERROR_USAGE, "name at least one input");
     if (!options->output || !*options->output)
         return ct_fail(error, CT_ERROR_USAGE, "name the output with -o");
-    if (!options->binary && !is_counts(job->format) && strcmp(options->output, "-") == 0)
+    if (strcmp(options->output, "-") == 0 && output_is_folder(job))
         return ct_fail(error, CT_ERROR_USAGE,
-                       "standard output takes the profile of one binary; choose it with --binary");
+                       job->format->kind == CT_PROFILE_FOR_PROPELLER
+                           ? "Propeller takes two files; name a folder for them with -o"
+                           : "standard output takes the profile of one binary; choose it with --binary");
     if (options->shard && options->shard >= options->shard_count)
         return ct_fail(error, CT_ERROR_USAGE, "there is no shard %u of %u", options->shard,
                        options->shard_count);
@@ -40,20 +80,29 @@ static bool check_options(struct ct_profile_job *job, struct ct_error *error)
 }
 
 /* A local file is also a place to find the code and its debug information. */
-static bool offer_local_binary(struct ct_profile_job *job, struct ct_error *error)
+static bool add_choice(struct ct_profile_job *job, const char *name, struct ct_error *error)
 {
-    const char *name = job->options->binary;
-    job->binary_is_local = name && ct_file_build_id(name, &job->local_build_id);
-    if (!job->binary_is_local)
-        return true;
+    struct ct_binary_choice choice = {.name = name};
+    choice.is_local = ct_file_build_id(name, &choice.local_build_id);
     struct stat file;
-    if (stat(name, &file) != 0)
+    if (choice.is_local && stat(name, &file) != 0)
         return ct_fail_errno(error, "cannot read %s", name);
-    if (!CT_PUSH(job->origins, file) || !CT_RESERVE(job->local_files, job->open.binary_count + 1))
-        return ct_fail_memory(error);
-    job->local_files.items[job->local_files.count++] = name;
+    return (CT_PUSH(job->choices, choice) &&
+            (!choice.is_local || (CT_PUSH(job->origins, file) && CT_PUSH(job->local_files, name)))) ||
+           ct_fail_memory(error);
+}
+
+static bool list_choices(struct ct_profile_job *job, struct ct_error *error)
+{
+    const struct ct_profile_options *options = job->options;
+    if (options->binary && !add_choice(job, options->binary, error))
+        return false;
+    for (size_t i = 0; i < options->binary_count; i++)
+        if (!add_choice(job, options->binaries[i], error))
+            return false;
     for (size_t i = 0; i < job->open.binary_count; i++)
-        job->local_files.items[job->local_files.count++] = job->open.binaries[i];
+        if (!CT_PUSH(job->local_files, job->open.binaries[i]))
+            return ct_fail_memory(error);
     job->open.binaries = job->local_files.items;
     job->open.binary_count = job->local_files.count;
     return true;
@@ -87,24 +136,37 @@ static bool fail_empty(const struct ct_counts *counts, struct ct_error *error)
         "shards");
 }
 
+/* A shard that this call itself counts is what the user asked for. */
+static bool check_shards(const struct ct_profile_job *job, struct ct_error *error)
+{
+    struct ct_shard first;
+    uint64_t missing = ct_missing_shards(&job->counts.shards, &first);
+    if (!missing || job->format->kind == CT_PROFILE_OF_COUNTS || job->options->shard_count ||
+        job->options->allow_missing_shards)
+        return true;
+    return ct_fail(error, CT_ERROR_FORMAT,
+                   "shard %u/%u of capture %016" PRIx64 " is missing (%" PRIu64
+                   " in all); add it with -i, or do "
+                   "without by --allow-missing-shards",
+                   first.index + 1, first.count, first.capture, missing);
+}
+
 static bool write_output(struct ct_profile_job *job, struct ct_error *error)
 {
+    bool is_counts = job->format->kind == CT_PROFILE_OF_COUNTS;
     /* One part of a larger job may hold nothing. */
-    bool may_be_empty = is_counts(job->format) && (job->is_merge || job->options->shard_count);
+    bool may_be_empty = is_counts && (job->is_merge || job->options->shard_count);
     if (!job->counts.binaries.count && !may_be_empty)
         return fail_empty(&job->counts, error);
-    if (!job->options->binary)
-        return is_counts(job->format) ? ct_profile_write_counts(job, &job->counts, error)
-                                      : ct_profile_write_folder(job, error);
-    struct ct_binary_counts *entry = ct_profile_choose(job, error);
-    if (!entry && !(may_be_empty && error->status == CT_ERROR_EMPTY))
-        return false;
-    if (!is_counts(job->format))
-        return ct_profile_write_file(job, entry, error);
-    struct ct_counts chosen = job->counts;
-    chosen.binaries.items = &entry;
-    chosen.binaries.count = entry != NULL;
-    return ct_profile_write_counts(job, &chosen, error);
+    CT_EACH (choice, job->choices)
+        if (!ct_profile_choose(job, choice, error) && !(may_be_empty && error->status == CT_ERROR_EMPTY))
+            return false;
+    CT_EACH (entry, job->counts.binaries)
+        if (!job->choices.count && !CT_PUSH(job->chosen, *entry))
+            return ct_fail_memory(error);
+    return is_counts               ? ct_profile_write_counts(job, error)
+           : output_is_folder(job) ? ct_profile_write_folder(job, error)
+                                   : ct_profile_write_file(job, error);
 }
 
 static void finish(struct ct_profile_job *job)
@@ -119,6 +181,8 @@ static void finish(struct ct_profile_job *job)
     free(job->traces.items);
     free(job->origins.items);
     free(job->local_files.items);
+    free(job->choices.items);
+    free(job->chosen.items);
 }
 
 static bool run(struct ct_profile_job job, const struct ct_open_options *open,
@@ -126,7 +190,8 @@ static bool run(struct ct_profile_job job, const struct ct_open_options *open,
 {
     if (open)
         job.open = *open;
-    bool done = check_options(&job, error) && offer_local_binary(&job, error) && ct_profile_read(&job, error);
+    bool done = check_format(&job, error) && list_choices(&job, error) && check_files(&job, error) &&
+                ct_profile_read(&job, error) && check_shards(&job, error);
     if (done) {
         summarize_inputs(&job);
         done = write_output(&job, error);

@@ -1,10 +1,31 @@
 /* Adds up a profile's inputs, one at a time, so that memory does not grow with their number. */
+#include "analysis/counts/shards.h"
 #include "format/profile/counts_file.h"
 #include "format/profile/job.h"
 
 #include <inttypes.h>
 
-static bool add_counts_file(struct ct_profile_job *job, const char *path, uint64_t weight,
+/* A merge keeps contexts, and so takes only files that all have them or all lack them. */
+static bool match_contexts(const struct ct_profile_job *job, struct ct_counts *part, const char *path,
+                           bool is_first, struct ct_error *error)
+{
+    if (job->is_merge && !is_first && part->has_contexts != job->counts.has_contexts)
+        return ct_fail(error, CT_ERROR_FORMAT,
+                       "%s was counted %s --contexts, unlike the files before it; 'coretrail profile "
+                       "--format=counts' adds them up without contexts",
+                       path, part->has_contexts ? "with" : "without");
+    if (job->options->contexts && !part->has_contexts)
+        return ct_fail(error, CT_ERROR_UNSUPPORTED,
+                       "%s has no contexts; count its capture again with --contexts", path);
+    if (!job->is_merge && !job->options->contexts) {
+        part->has_contexts = false;
+        CT_EACH (entry, part->binaries)
+            ct_context_tree_clear(&(*entry)->contexts);
+    }
+    return true;
+}
+
+static bool add_counts_file(struct ct_profile_job *job, const char *path, uint64_t weight, bool is_first,
                             struct ct_error *error)
 {
     if (job->options->shard_count)
@@ -12,6 +33,7 @@ static bool add_counts_file(struct ct_profile_job *job, const char *path, uint64
     struct ct_counts part = {0};
     struct stat file;
     bool done = ct_counts_read(&part, path, &file, error) &&
+                match_contexts(job, &part, path, is_first, error) &&
                 ct_counts_absorb(&job->counts, &part, weight, error) &&
                 (CT_PUSH(job->origins, file) || ct_fail_memory(error));
     if (done && job->open.strict && (part.totals.gaps || part.missing.table.count))
@@ -48,6 +70,13 @@ static bool copy_origins(struct ct_profile_job *job, struct ct_origins origins, 
     return true;
 }
 
+static bool add_shard(struct ct_profile_job *job, const struct ct_capture *capture, struct ct_error *error)
+{
+    struct ct_shard shard = {.index = job->options->shard, .count = CT_MAX(job->options->shard_count, 1)};
+    return ct_capture_identity(capture, &shard.capture, error) &&
+           (ct_count_list_add(&job->counts.shards, ct_shard_item(shard)) || ct_fail_memory(error));
+}
+
 static bool add_capture(struct ct_profile_job *job, const char *path, uint64_t weight, struct ct_error *error)
 {
     if (!CT_RESERVE(job->traces, 1))
@@ -57,11 +86,13 @@ static bool add_capture(struct ct_profile_job *job, const char *path, uint64_t w
         return false;
     size_t in_use = binaries_in_use(&job->counts);
     struct ct_tally_options options = {job->options->shard, job->options->shard_count, .open_edges = true};
-    bool done = ct_counts_add_trace(&job->counts, trace, &options, weight, error) &&
+    bool done = add_shard(job, trace->capture, error) &&
+                ct_counts_add_trace(&job->counts, trace, &options, weight, error) &&
                 ct_trace_accept_losses(trace, error) && copy_origins(job, trace->capture->origins, error);
     copy_notices(job, trace, path);
-    if (!job->format->write_source) {
-        CT_EACH (entry, job->counts.binaries)
+    CT_EACH (entry, job->counts.binaries) {
+        done = done && (!(*entry)->binary || ct_counts_find_code(*entry) || ct_fail_memory(error));
+        if (!job->format->prepare)
             (*entry)->binary = NULL;
     }
     /* A binary that came inside an archive can be read only while that is open. */
@@ -78,11 +109,18 @@ bool ct_profile_read(struct ct_profile_job *job, struct ct_error *error)
         const char *path = job->options->inputs[i].path;
         uint64_t weight = CT_MAX(job->options->inputs[i].weight, 1);
         bool is_counts = job->is_merge || ct_is_counts_file(path);
-        if (is_counts ? add_counts_file(job, path, weight, error) : add_capture(job, path, weight, error))
+        if (is_counts ? add_counts_file(job, path, weight, i == 0, error)
+                      : add_capture(job, path, weight, error))
             continue;
         if (job->options->input_count > 1 && !strstr(error->message, path))
             ct_error_set(error, error->status, "%s: %s", path, error->message);
         return false;
     }
-    return ct_counts_settle(&job->counts, error);
+    if (!ct_counts_settle(&job->counts, error) || !ct_join_shards(&job->counts.shards, error))
+        return false;
+    CT_EACH (item, job->counts.shards)
+        if (item->count > 1)
+            ct_notice(&job->notices, CT_NOTICE_REMARK, "capture %016" PRIx64 " is counted %" PRIu64 " times",
+                      ct_shard_of(item).capture, item->count);
+    return true;
 }
