@@ -1,4 +1,4 @@
-#include "format/profile/bolt_unused.h"
+#include "format/profile/bolt_spans.h"
 #include "format/profile/formats.h"
 #include "format/profile/pair_text.h"
 
@@ -28,13 +28,13 @@ static bool find_returns(const struct ct_count_list *edges, struct ct_count_list
 
 /* BOLT ignores returns. It learns that a call fell through to the next block only from a run marked 'f'. */
 static void write_runs(struct ct_writer *writer, const struct ct_count_list *runs,
-                       struct ct_count_list *returns, const struct ct_count_list *unused)
+                       struct ct_count_list *returns, const struct ct_count_list *spans)
 {
     for (size_t i = 0, arrival = 0, span = 0; i < runs->count;) {
         struct ct_count run = ct_count_list_next(runs, &i);
-        while (span < unused->count && unused->items[span].to <= run.from)
+        while (span < spans->count && spans->items[span].to <= run.from)
             span++;
-        if (span < unused->count && unused->items[span].from <= run.from)
+        if (span < spans->count && spans->items[span].from <= run.from)
             continue;
         while (arrival < returns->count && returns->items[arrival].from < run.from)
             arrival++;
@@ -56,11 +56,16 @@ bool ct_write_bolt(struct ct_writer *writer, const struct ct_draft *draft)
     CT_EACH (edge, counts->edges)
         if (!(edge->flags & CT_IS_SKIPPED))
             write_line(writer, 'B', edge->from, edge->to, edge->count);
-    struct ct_count_list returns = {0}, unused = {0};
-    bool done = find_returns(&counts->edges, &returns) && ct_find_code_bolt_skips(counts, &unused);
-    if (done)
-        write_runs(writer, &counts->runs, &returns, &unused);
+    struct ct_count_list returns = {0};
+    struct ct_bolt_spans refused = {0};
+    bool done = find_returns(&counts->edges, &returns) && ct_find_bolt_spans(counts, &returns, &refused);
+    if (done) {
+        CT_EACH (fall, refused.falls)
+            write_line(writer, 'B', fall->from, fall->to, fall->count);
+        write_runs(writer, &counts->runs, &returns, &refused.spans);
+    }
     free(returns.items);
-    free(unused.items);
+    free(refused.spans.items);
+    free(refused.falls.items);
     return done;
 }

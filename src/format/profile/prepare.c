@@ -23,7 +23,7 @@ static bool find_binary(struct ct_profile_job *job, struct ct_binary_counts *ent
     return true;
 }
 
-/* The binary only tells which runs BOLT has no use for. */
+/* The binary only tells which runs BOLT would refuse. */
 bool ct_prepare_bolt(struct ct_profile_job *job, struct ct_draft *draft, struct ct_error *error)
 {
     struct ct_error absence;
