@@ -75,6 +75,7 @@ struct ct_capture {
     ct_recorded_binaries binaries;
     CT_VEC(struct ct_memory_image) images;
     struct ct_trace_layout layout;
+    uint64_t round; /* the present one, from 0 */
 };
 
 /* Damage that leaves the rest usable goes into NOTICES, which outlives the capture. */

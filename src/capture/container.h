@@ -18,7 +18,8 @@ struct ct_container_state {
     struct ct_names names;
     const char *folder; /* or NULL if the capture is one file */
     CT_VEC(struct ct_member) members;
-    ct_spans extents; /* each buffer's, one after another */
+    ct_spans extents;    /* of each buffer that is not in one piece, one after another */
+    size_t held_buffers; /* those of later rounds, which follow the layout's in its array */
     struct ct_perf_file perf;
 };
 
@@ -38,18 +39,5 @@ bool ct_container_open_member(struct ct_container_state *self, const char *name,
 
 /* A stream with no units yet; NULL when memory runs out. */
 struct ct_stream *ct_container_add_stream(struct ct_container_state *self, enum ct_framing framing);
-
-/* Starts an empty buffer, and adds bytes to the newest one. Both return false when memory runs out. */
-bool ct_container_add_buffer(struct ct_container_state *self, struct ct_buffer buffer);
-bool ct_container_extend_buffer(struct ct_container_state *self, struct ct_span extent);
-
-static inline bool ct_is_trace_id(uint64_t id)
-{
-    return id > 0 && id < 0x70;
-}
-
-bool ct_read_snapshot(struct ct_container_state *self, struct ct_error *error);
-bool ct_read_raw(struct ct_container_state *self, struct ct_span span, const struct ct_raw_options *options,
-                 struct ct_error *error);
 
 #endif

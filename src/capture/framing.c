@@ -1,7 +1,6 @@
 #include "capture/framing.h"
 
 #include "base/cursor.h"
-#include "capture/container.h"
 
 enum { FULL_SYNC = 0x7fffffff, HALF_SYNC = 0x7fff, TRIGGER_ID = 0x7d, FLUSH_ID = 0x7b, ENOUGH_IDS = 32 };
 
@@ -37,13 +36,12 @@ bool ct_looks_framed(const struct ct_stream *stream, const uint8_t *bytes, size_
     return known > 2 * unknown;
 }
 
-uint8_t ct_first_unknown_id(const struct ct_stream *stream, const uint8_t *bytes, size_t size)
+void ct_gather_ids(const uint8_t *bytes, size_t size, struct ct_id_set *ids)
 {
     size_t at = 0;
     for (int id; (id = next_id(bytes, size, &at)) >= 0;)
-        if (ct_is_trace_id((uint64_t)id) && stream->unit_by_id[id] == CT_NO_UNIT)
-            return (uint8_t)id;
-    return 0;
+        if (ct_is_trace_id((uint64_t)id))
+            ids->bits[id / 64] |= UINT64_C(1) << id % 64;
 }
 
 /* A sync word would name the reserved ID 0x7f, so frames never hold one by chance. */

@@ -420,4 +420,13 @@ size_t ct_perf_sample_id_size(const struct ct_perf_attr *attr);
 size_t ct_perf_encode_sample_id(void *out, const struct ct_perf_attr *attr,
                                 const struct ct_perf_sample_id *origin);
 
+/* The flags of an AUX record. */
+enum {
+    CT_AUX_TRUNCATED = 1 << 0,
+    CT_AUX_OVERWRITE = 1 << 1,
+    CT_AUX_PARTIAL = 1 << 2,
+    CT_AUX_COLLISION = 1 << 3,
+    CT_AUX_RAW = 1 << 8,
+};
+
 #endif

@@ -1,7 +1,5 @@
 #include "capture/registers.h"
 
-#include "capture/container.h"
-
 #include <ctype.h>
 #include <errno.h>
 
@@ -86,6 +84,16 @@ const char *ct_unit_finish(struct ct_unit_builder *builder, bool needs_trace_id)
             return known[i].name;
     }
     return NULL;
+}
+
+bool ct_units_are_alike(const struct ct_trace_unit *a, const struct ct_trace_unit *b)
+{
+    enum { VERSION = 0xff0 };
+    return a->protocol == b->protocol && a->virtual_timestamps == b->virtual_timestamps &&
+           a->trcconfigr == b->trcconfigr && a->trcidr0 == b->trcidr0 && a->trcidr2 == b->trcidr2 &&
+           a->trcidr8 == b->trcidr8 && a->trcdevarch == b->trcdevarch &&
+           !((a->trcidr1 ^ b->trcidr1) & VERSION) && a->etmcr == b->etmcr && a->etmccer == b->etmccer &&
+           a->etmidr == b->etmidr;
 }
 
 bool ct_parse_number(const char *text, size_t length, uint64_t *number)

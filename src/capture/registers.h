@@ -23,6 +23,9 @@ const char *ct_unit_finish(struct ct_unit_builder *builder, bool needs_trace_id)
 /* Decimal, or hexadecimal after 0x. Leading zeros are refused, since they might mean octal or hexadecimal. */
 bool ct_parse_number(const char *text, size_t length, uint64_t *number);
 
+/* Whether the same packets mean the same from both. */
+bool ct_units_are_alike(const struct ct_trace_unit *a, const struct ct_trace_unit *b);
+
 const char *ct_protocol_name(enum ct_protocol protocol);
 
 #endif

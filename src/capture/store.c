@@ -1,17 +1,18 @@
 #include "capture/store.h"
 
-#include "base/outfile.h"
 #include "capture/archive/bundle.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
 enum {
     MAX_PARTS = 1 << 14,
     SPOOL_MEMORY = 8 << 20,
-    PIPE_CHUNK = 1 << 16,
-    BLOCK_SIZE = 8 << 10,
+    SWEPT_SPOOL_MEMORY = 256 << 20,
+    PIPE_SIZE = 1 << 20,
+    FIRST_WINDOW = 512,
 };
 
 static struct ct_store_part *part_at(const struct ct_store *store, uint64_t location)
@@ -21,11 +22,11 @@ static struct ct_store_part *part_at(const struct ct_store *store, uint64_t loca
 
 static void release(const struct ct_store_part *part)
 {
-    if (part->is_borrowed)
-        return;
     if (part->fd >= 0)
         close(part->fd);
-    free(part->memory);
+    if (part->spool)
+        ct_spool_clear(part->spool);
+    free(part->spool);
 }
 
 static bool add_part(struct ct_store *store, struct ct_store_part part, struct ct_span *span,
@@ -52,84 +53,108 @@ bool ct_store_add_file(struct ct_store *store, const char *path, struct ct_span 
            (CT_PUSH(store->files, file.status) || ct_fail_memory(error));
 }
 
-static bool spool_input(struct ct_store *store, int fd, bool (*accept)(const uint8_t *bytes, size_t size),
-                        struct ct_span *spool, struct ct_error *error)
+static bool add_spool(struct ct_store *store, int source, struct ct_span *span, struct ct_error *error)
 {
-    uint8_t chunk[PIPE_CHUNK];
-    for (size_t filled = 0;;) {
-        ssize_t got = read(fd, chunk + filled, sizeof chunk - filled);
-        if (got < 0 && errno == EINTR)
-            continue;
-        if (got < 0)
-            return ct_fail_errno(error, "cannot read the input");
-        filled += (size_t)got;
-        if (got > 0 && filled < sizeof chunk)
-            continue;
-        bool unwanted = spool->size == 0 && accept && !accept(chunk, filled);
-        if (!ct_store_append(store, spool, chunk, filled, error))
-            return false;
-        if (got == 0 || unwanted)
-            return true;
-        filled = 0;
+    struct ct_store_part part = {.spool = malloc(sizeof *part.spool), .fd = source};
+    if (!part.spool) {
+        release(&part);
+        return ct_fail_memory(error);
     }
+    *part.spool =
+        (struct ct_spool){.memory_left = store->is_swept ? SWEPT_SPOOL_MEMORY : SPOOL_MEMORY, .fd = -1};
+    return add_part(store, part, span, error);
 }
 
-bool ct_store_add_input(struct ct_store *store, int fd, bool (*accept)(const uint8_t *bytes, size_t size),
-                        struct ct_span *span, struct ct_error *error)
+bool ct_store_add_input(struct ct_store *store, int fd, struct ct_span *span, struct ct_error *error)
 {
     struct stat status;
-    bool done = (fstat(fd, &status) == 0 || ct_fail_errno(error, "cannot read the input")) &&
-                (CT_PUSH(store->files, status) || ct_fail_memory(error));
-    if (done && S_ISREG(status.st_mode) && status.st_size > 0)
+    if (!(fstat(fd, &status) == 0 || ct_fail_errno(error, "cannot read the input")) ||
+        !(CT_PUSH(store->files, status) || ct_fail_memory(error))) {
+        close(fd);
+        return false;
+    }
+    if (S_ISREG(status.st_mode) && status.st_size > 0)
         return add_part(store, (struct ct_store_part){.fd = fd, .size = (uint64_t)status.st_size}, span,
                         error);
-    done = done && ct_store_add_spool(store, span, error) && spool_input(store, fd, accept, span, error);
-    close(fd);
-    return done;
+    /* The recorder can then write on while what came before is decoded. */
+    if (S_ISFIFO(status.st_mode))
+        (void)fcntl(fd, F_SETPIPE_SZ, PIPE_SIZE);
+    return add_spool(store, fd, span, error);
+}
+
+bool ct_store_may_grow(const struct ct_store *store, struct ct_span span)
+{
+    const struct ct_store_part *part = part_at(store, span.location);
+    return part->spool && part->fd >= 0;
+}
+
+bool ct_store_await(struct ct_store *store, struct ct_span *span, uint64_t size, struct ct_error *error)
+{
+    struct ct_store_part *part = part_at(store, span->location);
+    while ((span->size = part->size - ct_location_offset(span->location)) < size &&
+           ct_store_may_grow(store, *span)) {
+        size_t room;
+        uint8_t *bytes = ct_spool_room(part->spool, &room, error);
+        if (!bytes)
+            return false;
+        ssize_t got = read(part->fd, bytes, room);
+        if (got < 0 && errno != EINTR)
+            return ct_fail_errno(error, "cannot read the input");
+        if (got > 0)
+            part->size = part->spool->size += (size_t)got;
+        if (got == 0) {
+            close(part->fd);
+            part->fd = -1;
+        }
+    }
+    return true;
+}
+
+void ct_store_start_sweeping(struct ct_store *store)
+{
+    store->is_swept = true;
+    CT_EACH (part, store->parts)
+        if (part->spool)
+            part->spool->memory_left += SWEPT_SPOOL_MEMORY - SPOOL_MEMORY;
+}
+
+void ct_store_keep(struct ct_store *store, struct ct_span span)
+{
+    struct ct_spool *spool = part_at(store, span.location)->spool;
+    if (spool)
+        ct_spool_keep(spool, ct_location_offset(span.location), span.size);
+}
+
+void ct_store_sweep(struct ct_store *store)
+{
+    CT_EACH (part, store->parts)
+        if (part->spool)
+            ct_spool_sweep(part->spool);
 }
 
 bool ct_store_add_memory(struct ct_store *store, const void *bytes, size_t size, struct ct_span *span,
                          struct ct_error *error)
 {
-    struct ct_store_part part = {.fd = -1, .is_borrowed = true, .memory = (uint8_t *)bytes, .size = size};
-    return add_part(store, part, span, error);
+    return add_part(store, (struct ct_store_part){.memory = bytes, .fd = -1, .size = size}, span, error);
 }
 
 bool ct_store_add_spool(struct ct_store *store, struct ct_span *spool, struct ct_error *error)
 {
-    return add_part(store, (struct ct_store_part){.fd = -1}, spool, error);
-}
-
-static bool write_spool(const struct ct_store_part *part, const void *bytes, size_t size,
-                        struct ct_error *error)
-{
-    static char name[] = "a temporary copy of the capture in $TMPDIR";
-    return part->fd >= 0
-               ? ct_outfile_write(&(struct ct_outfile){.fd = part->fd, .path = name}, bytes, size, error)
-               : ct_fail_errno(error, "cannot make %s", name);
+    return add_spool(store, -1, spool, error);
 }
 
 bool ct_store_append(struct ct_store *store, struct ct_span *spool, const void *bytes, size_t size,
                      struct ct_error *error)
 {
     struct ct_store_part *part = part_at(store, spool->location);
-    if (part->fd < 0 && part->size + size > SPOOL_MEMORY) {
-        part->fd = ct_unnamed_file(NULL, 0600);
-        if (!write_spool(part, part->memory, part->size, error))
+    for (size_t done = 0, room; done < size; done += room) {
+        uint8_t *end = ct_spool_room(part->spool, &room, error);
+        if (!end)
             return false;
-        free(part->memory);
-        part->memory = NULL;
+        room = CT_MIN(room, size - done);
+        memcpy(end, (const uint8_t *)bytes + done, room);
+        spool->size = part->size = part->spool->size += room;
     }
-    if (part->fd >= 0) {
-        if (!write_spool(part, bytes, size, error))
-            return false;
-    } else if (size > 0) {
-        if (part->capacity - part->size < size &&
-            !ct_vec_grow(&part->memory, &part->capacity, part->size, size, 1))
-            return ct_fail_memory(error);
-        memcpy(part->memory + part->size, bytes, size);
-    }
-    spool->size = part->size += size;
     return true;
 }
 
@@ -140,21 +165,12 @@ bool ct_store_read(const struct ct_store *store, uint64_t location, void *bytes,
     uint64_t offset = ct_location_offset(location);
     if (offset > part->size || size > part->size - offset)
         return ct_fail(error, CT_ERROR_FORMAT, "unexpected end of file; the capture is truncated or damaged");
-    offset += part->start;
-    if (part->fd < 0 && size > 0) {
+    if (part->spool)
+        return ct_spool_read(part->spool, offset, bytes, size, error);
+    if (part->fd >= 0)
+        return ct_read_at(part->fd, part->start + offset, bytes, size, error);
+    if (size > 0)
         memcpy(bytes, part->memory + offset, size);
-        return true;
-    }
-    for (size_t done = 0; done < size;) {
-        ssize_t got = pread(part->fd, (uint8_t *)bytes + done, size - done, (off_t)(offset + done));
-        if (got == 0)
-            return ct_fail(error, CT_ERROR_SYSTEM,
-                           "the capture shrank while it was being read; run again when nothing writes to it");
-        if (got < 0 && errno != EINTR)
-            return ct_fail_errno(error, "cannot read the capture");
-        if (got > 0)
-            done += (size_t)got;
-    }
     return true;
 }
 
@@ -191,46 +207,18 @@ void ct_store_clear(struct ct_store *store)
     *store = (struct ct_store){0};
 }
 
-struct ct_block_cache {
-    const struct ct_store *store;
-    size_t slots;
-    struct ct_span held[]; /* followed by the blocks themselves */
-};
-
-struct ct_block_cache *ct_block_cache_create(const struct ct_store *store, size_t slots)
+bool ct_window_refill(struct ct_window *window, const struct ct_store *store, uint64_t location, uint64_t end,
+                      void *bytes, size_t size, struct ct_error *error)
 {
-    struct ct_block_cache *cache = malloc(sizeof *cache + slots * (sizeof *cache->held + BLOCK_SIZE));
-    if (cache) {
-        cache->store = store;
-        cache->slots = slots;
-        memset(cache->held, 0, slots * sizeof *cache->held);
-    }
-    return cache;
-}
-
-bool ct_block_cache_read(struct ct_block_cache *cache, uint64_t location, void *bytes, size_t size,
-                         struct ct_error *error)
-{
-    const struct ct_store_part *part = part_at(cache->store, location);
-    if (part->fd < 0 || size >= BLOCK_SIZE || ct_location_offset(location) + size > part->size)
-        return ct_store_read(cache->store, location, bytes, size, error);
-    while (size > 0) {
-        size_t skip = location % BLOCK_SIZE, wanted = CT_MIN(size, BLOCK_SIZE - skip);
-        uint64_t start = location - skip;
-        size_t slot = (start / BLOCK_SIZE + (start >> CT_PART_SHIFT) * 37) & (cache->slots - 1);
-        struct ct_span *held = &cache->held[slot];
-        uint8_t *block = (uint8_t *)(cache->held + cache->slots) + slot * BLOCK_SIZE;
-        /* A spool may have grown since its last block was read. */
-        if (held->location != start || held->size < skip + wanted) {
-            size_t available = CT_MIN(part->size - ct_location_offset(start), BLOCK_SIZE);
-            held->size = 0;
-            if (!ct_store_read(cache->store, start, block, available, error))
-                return false;
-            *held = (struct ct_span){start, available};
-        }
-        bytes = mempcpy(bytes, block + skip, wanted);
-        location += wanted;
-        size -= wanted;
-    }
+    if (size > CT_WINDOW_SIZE)
+        return ct_store_read(store, location, bytes, size, error);
+    bool goes_on = location - window->held.location <= window->held.size;
+    uint64_t ahead = CT_MAX(goes_on ? 4 * window->held.size : 0, FIRST_WINDOW);
+    size_t wanted = CT_MAX(CT_MIN(CT_MIN(ahead, CT_WINDOW_SIZE), end - location), size);
+    window->held.size = 0;
+    if (!ct_store_read(store, location, window->bytes, wanted, error))
+        return false;
+    window->held = (struct ct_span){location, wanted};
+    memcpy(bytes, window->bytes, size);
     return true;
 }

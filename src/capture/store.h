@@ -3,8 +3,8 @@
 #ifndef CT_CAPTURE_STORE_H
 #define CT_CAPTURE_STORE_H
 
-#include "base/vec.h"
 #include "base/writer.h"
+#include "capture/spool.h"
 
 #include <stdint.h>
 #include <sys/stat.h>
@@ -23,17 +23,18 @@ struct ct_span {
 
 typedef CT_VEC(struct ct_span) ct_spans;
 
+/* A spool, the caller's memory, or a stretch of a file. */
 struct ct_store_part {
-    int fd;           /* -1 if it is in memory */
-    bool is_borrowed; /* the memory belongs to the caller */
-    uint8_t *memory;
-    size_t capacity;
+    struct ct_spool *spool;
+    const uint8_t *memory;
+    int fd; /* the file, or the pipe that still fills the spool; else -1 */
     uint64_t start, size;
 };
 
 struct ct_store {
     CT_VEC(struct ct_store_part) parts;
     CT_VEC(struct stat) files;
+    bool is_swept;
 };
 
 /* Opens a file that a capture names, which may be in an archive. It must be a regular one, so that nothing
@@ -41,15 +42,23 @@ struct ct_store {
 bool ct_store_add_file(struct ct_store *store, const char *path, struct ct_span *span,
                        struct ct_error *error);
 
-/* Takes over FD. What cannot be read twice, such as a pipe, is spooled to its end, unless ACCEPT dislikes its
- * first bytes. */
-bool ct_store_add_input(struct ct_store *store, int fd, bool (*accept)(const uint8_t *bytes, size_t size),
-                        struct ct_span *span, struct ct_error *error);
+/* Takes over FD. What cannot be read twice, such as a pipe, starts empty and grows by ct_store_await(). */
+bool ct_store_add_input(struct ct_store *store, int fd, struct ct_span *span, struct ct_error *error);
+
+/* Whether more may come after SPAN, which ends where its part does. */
+bool ct_store_may_grow(const struct ct_store *store, struct ct_span span);
+
+/* Extends such a SPAN to what has arrived, waiting until that is SIZE bytes or the input ends. */
+bool ct_store_await(struct ct_store *store, struct ct_span *span, uint64_t size, struct ct_error *error);
+
+/* From now on the spools will be swept. A sweep may drop whatever has not been kept since the one before. */
+void ct_store_start_sweeping(struct ct_store *store);
+void ct_store_keep(struct ct_store *store, struct ct_span span);
+void ct_store_sweep(struct ct_store *store);
 
 bool ct_store_add_memory(struct ct_store *store, const void *bytes, size_t size, struct ct_span *span,
                          struct ct_error *error);
 
-/* A spool starts empty and in memory, and moves to an unnamed temporary file when it grows large. */
 bool ct_store_add_spool(struct ct_store *store, struct ct_span *spool, struct ct_error *error);
 bool ct_store_append(struct ct_store *store, struct ct_span *spool, const void *bytes, size_t size,
                      struct ct_error *error);
@@ -66,11 +75,27 @@ bool ct_store_copy(const struct ct_store *store, struct ct_span span, struct ct_
 
 void ct_store_clear(struct ct_store *store);
 
-/* Turns many small reads into few system calls. SLOTS is a power of two, and well above the number of places
- * that are read in turn. */
-struct ct_block_cache;
-struct ct_block_cache *ct_block_cache_create(const struct ct_store *store, size_t slots); /* free() it */
-bool ct_block_cache_read(struct ct_block_cache *cache, uint64_t location, void *bytes, size_t size,
-                         struct ct_error *error);
+enum { CT_WINDOW_SIZE = 16 << 10 };
+
+/* Turns many small reads into few system calls, by reading further ahead the longer they go on in order. Set
+ * `held` to zero first. */
+struct ct_window {
+    struct ct_span held;
+    uint8_t bytes[CT_WINDOW_SIZE];
+};
+
+bool ct_window_refill(struct ct_window *window, const struct ct_store *store, uint64_t location, uint64_t end,
+                      void *bytes, size_t size, struct ct_error *error);
+
+/* Nothing from END on is read. */
+static inline bool ct_window_read(struct ct_window *window, const struct ct_store *store, uint64_t location,
+                                  uint64_t end, void *bytes, size_t size, struct ct_error *error)
+{
+    uint64_t skip = location - window->held.location;
+    if (skip > window->held.size || size > window->held.size - skip)
+        return ct_window_refill(window, store, location, end, bytes, size, error);
+    memcpy(bytes, window->bytes + skip, size);
+    return true;
+}
 
 #endif

@@ -42,6 +42,11 @@ enum ct_framing {
 
 enum { CT_TRACE_IDS = 128, CT_FRAME_SIZE = 16, CT_NO_UNIT = -1 };
 
+static inline bool ct_is_trace_id(uint64_t id)
+{
+    return id > 0 && id < 0x70;
+}
+
 /* A sequence of buffers from one sink, in the order they were written. */
 struct ct_stream {
     enum ct_framing framing;
@@ -56,11 +61,12 @@ struct ct_buffer {
     uint64_t moment;      /* of its AUX record, which is written when the buffer ends */
     uint64_t time;        /* of its AUX record, or 0 */
     uint32_t stream;
-    int32_t cpu, pid, tid;  /* from its AUX record or its buffer; -1 if unknown */
-    bool lost_before;       /* the recording lost trace just before it */
-    bool lost_after;        /* or just after it */
-    bool is_last_of_stream; /* in a pipe, false for one whose stream fell silent long before the end */
-    uint32_t first_extent;  /* private to the capture: where the bytes are */
+    int32_t cpu, pid, tid;      /* from its AUX record or its buffer; -1 if unknown */
+    bool lost_before : 1;       /* the recording lost trace just before it */
+    bool lost_after : 1;        /* or just after it */
+    bool is_last_of_stream : 1; /* in a pipe, false for one whose stream fell silent long before the end */
+    uint16_t part;              /* these two are private to the capture: where the bytes are */
+    uint32_t first_extent;
 };
 
 /* Units and streams keep their indexes from round to round. The rest describes the present round. */
@@ -69,8 +75,9 @@ struct ct_trace_layout {
     CT_VEC(struct ct_stream) streams;
     CT_VEC(struct ct_buffer) buffers; /* none is empty; in order of moment, then as in the file */
     uint64_t trace_bytes;
-    uint64_t horizon; /* no later round has records or trace before this moment; UINT64_MAX in the last */
-    bool per_thread;  /* buffers belong to threads, not CPUs */
+    uint64_t bare_losses; /* places where trace was lost with no buffer of the round beside them */
+    uint64_t horizon;     /* no later round has records or trace before this moment; UINT64_MAX in the last */
+    bool per_thread;      /* buffers belong to threads, not CPUs */
 };
 
 #endif

@@ -1,4 +1,4 @@
-/* Reading perf.data: its header, its events and an index of its records. */
+/* What is known of a perf.data: its header, its events and an index of its records. */
 #ifndef CT_CAPTURE_PERF_FILE_H
 #define CT_CAPTURE_PERF_FILE_H
 
@@ -10,6 +10,7 @@
 struct ct_container_state;
 
 enum {
+    CT_PERF_MIN_ATTR_SIZE = 64,
     CT_SIMPLEPERF_FEATURE_FIRST = 128,
     CT_SIMPLEPERF_FEATURE_META_INFO = 129,
     CT_SIMPLEPERF_RECORD_FIRST = 32768,
@@ -38,23 +39,18 @@ struct ct_perf_file {
     bool is_incomplete; /* it ends before its header says, or the header was never finished */
     struct ct_perf_file_header header;
     struct ct_span data;
+    uint64_t header_end; /* in a pipe, the location up to which header records were read at first */
     struct ct_span features[CT_PERF_FEATURE_BITS]; /* the location is 0 for one that is absent */
     struct ct_table event_by_id;
     size_t id_count;
-    ct_runs runs, side_band_runs; /* in the file's order */
+    ct_runs runs, side_band_runs;  /* of the present round, in the file's order */
+    struct ct_perf_rounds *rounds; /* NULL once the last has been read */
     uint64_t record_count;
     struct ct_time_conversion time_conversion;
     uint64_t metadata_version;
     bool is_snapshot_mode;
     struct ct_table sample_streams;
 };
-
-bool ct_is_perf_data(const uint8_t *bytes, size_t size);
-bool ct_read_perf(struct ct_container_state *self, struct ct_span file, struct ct_error *error);
-void ct_perf_file_clear(struct ct_container_state *self);
-
-/* Reads all records once, for the index and the trace layout. */
-bool ct_perf_scan(struct ct_container_state *self, const ct_spans *data, struct ct_error *error);
 
 /* A feature section with a NUL after it. One that is absent is empty. */
 struct ct_feature {
@@ -64,6 +60,13 @@ struct ct_feature {
 
 bool ct_perf_feature(const struct ct_capture *capture, unsigned number, struct ct_feature *feature,
                      struct ct_error *error);
+
+/* The same for any part of the header. */
+bool ct_perf_section(const struct ct_container_state *self, struct ct_span span, struct ct_feature *section,
+                     struct ct_error *error);
+
+/* Returns false. PART is as in "list of events". */
+bool ct_perf_fail_header(const struct ct_container_state *self, const char *part, struct ct_error *error);
 
 /* Adds what simpleperf knows to the table of build IDs. */
 bool ct_read_module_offsets(struct ct_container_state *self, struct ct_error *error);
@@ -84,25 +87,35 @@ bool ct_perf_add_build_id(struct ct_container_state *self, uint16_t misc, struct
 
 const struct ct_perf_event *ct_perf_event_by_id(const struct ct_capture *capture, uint64_t id);
 
+/* For the records that stand for a header in a pipe. Any other is passed over. */
+bool ct_perf_read_header_record(struct ct_container_state *self, const struct ct_record *record,
+                                struct ct_error *error);
+
 /* Reads one record at a time from anywhere in the store. */
 struct ct_record_reader {
     const struct ct_capture *capture;
-    struct ct_block_cache *cache;
+    struct ct_window *window; /* the one in use */
     struct ct_record record;
     uint64_t next; /* the location after the record and its payload */
     bool payload_is_cut;
     uint64_t buffer[(UINT16_MAX + 1) / 8 + 1];
+    struct ct_window windows[];
 };
 
 enum ct_record_outcome { CT_RECORD_READ, CT_RECORD_CUT_SHORT, CT_RECORD_DAMAGED, CT_RECORD_FAILED };
 
-struct ct_record_reader *ct_record_reader_create(const struct ct_capture *capture, size_t cache_slots);
-void ct_record_reader_destroy(struct ct_record_reader *reader);
+/* free() it. */
+struct ct_record_reader *ct_record_reader_create(const struct ct_capture *capture, size_t windows);
 
 /* Reads the record at LOCATION, which follows one with PREVIOUS_MOMENT. A payload is cut at END. A NUL
  * follows the record's bytes. */
 enum ct_record_outcome ct_record_read(struct ct_record_reader *reader, uint64_t location, uint64_t end,
                                       uint64_t previous_moment, struct ct_error *error);
+
+/* The same up to the end of DATA, which grows while the record is not whole and more may arrive. */
+enum ct_record_outcome ct_record_await(struct ct_record_reader *reader, struct ct_store *store,
+                                       struct ct_span *data, uint64_t location, uint64_t previous_moment,
+                                       struct ct_error *error);
 
 static inline struct ct_cursor ct_record_body(const struct ct_record *record)
 {

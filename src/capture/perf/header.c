@@ -1,52 +1,23 @@
-/* The header and feature sections of a perf.data, or the records that stand for them in a pipe. */
+#include "capture/perf/header.h"
+
 #include "capture/archive/bundle.h"
-#include "capture/container.h"
+#include "capture/perf/rounds.h"
 
 #include <elf.h>
 #include <inttypes.h>
 #include <stdio.h>
 
-enum {
-    PIPE_HEADER_SIZE = 16,
-    MIN_ATTR_SIZE = 64,
-    MAX_ATTR_SIZE = 4096,
-    MAX_SECTION_SIZE = 64 << 20,
-    MAX_BUILD_IDS = 1 << 20,
-    EVENT_UPDATE_NAME = 2,
-};
+enum { PIPE_HEADER_SIZE = 16, MAX_ATTR_SIZE = 4096 };
 
 bool ct_is_perf_data(const uint8_t *bytes, size_t size)
 {
     return size >= sizeof(uint64_t) && ct_load(bytes, sizeof(uint64_t)) == CT_PERF_MAGIC;
 }
 
-static bool load_section(const struct ct_container_state *self, struct ct_span span,
-                         struct ct_feature *section, struct ct_error *error)
+bool ct_is_perf_pipe(const uint8_t *bytes, size_t size)
 {
-    *section = (struct ct_feature){0};
-    if (span.size > MAX_SECTION_SIZE)
-        return ct_fail(error, CT_ERROR_LIMIT, "%s has a header section of over %d MB; it is probably damaged",
-                       self->capture.path, MAX_SECTION_SIZE >> 20);
-    if (span.size == 0)
-        return true;
-    section->bytes = ct_store_load(&self->store, span, error);
-    if (section->bytes)
-        section->cursor = ct_cursor_over(section->bytes, span.size);
-    return section->bytes;
-}
-
-bool ct_perf_feature(const struct ct_capture *capture, unsigned number, struct ct_feature *feature,
-                     struct ct_error *error)
-{
-    const struct ct_container_state *self = ct_container_of(capture);
-    return load_section(self, self->perf.features[number], feature, error);
-}
-
-const char *ct_take_string(struct ct_cursor *cursor)
-{
-    uint32_t size = ct_take_u32(cursor);
-    const uint8_t *text = ct_take(cursor, size);
-    return text && memchr(text, 0, size) ? (const char *)text : "";
+    return size >= PIPE_HEADER_SIZE && ct_is_perf_data(bytes, size) &&
+           ct_load(bytes + sizeof(uint64_t), sizeof(uint64_t)) == PIPE_HEADER_SIZE;
 }
 
 static bool section_in(struct ct_span file, struct ct_perf_section section, struct ct_span *span)
@@ -55,12 +26,6 @@ static bool section_in(struct ct_span file, struct ct_perf_section section, stru
         return false;
     *span = (struct ct_span){file.location + section.offset, section.size};
     return true;
-}
-
-static bool fail_header(const struct ct_container_state *self, const char *part, struct ct_error *error)
-{
-    return ct_fail(error, CT_ERROR_FORMAT, "%s is truncated or damaged in its %s; copy or record it again",
-                   self->capture.path, part);
 }
 
 static bool read_event(struct ct_container_state *self, struct ct_span file, uint64_t location,
@@ -74,10 +39,10 @@ static bool read_event(struct ct_container_state *self, struct ct_span file, uin
     memcpy(&section, entry + attr_size, sizeof section);
     struct ct_span span;
     if (!section_in(file, section, &span))
-        return fail_header(self, "event IDs", error);
+        return ct_perf_fail_header(self, "event IDs", error);
     struct ct_feature ids;
-    bool done =
-        load_section(self, span, &ids, error) && ct_perf_add_event(self, entry, attr_size, ids.cursor, error);
+    bool done = ct_perf_section(self, span, &ids, error) &&
+                ct_perf_add_event(self, entry, attr_size, ids.cursor, error);
     free(ids.bytes);
     return done;
 }
@@ -86,9 +51,9 @@ static bool read_events(struct ct_container_state *self, struct ct_span file, st
 {
     const struct ct_perf_file_header *header = &self->perf.header;
     struct ct_span attrs;
-    if (header->attr_size < MIN_ATTR_SIZE + sizeof(struct ct_perf_section) ||
+    if (header->attr_size < CT_PERF_MIN_ATTR_SIZE + sizeof(struct ct_perf_section) ||
         header->attr_size > MAX_ATTR_SIZE || !section_in(file, header->attrs, &attrs))
-        return fail_header(self, "list of events", error);
+        return ct_perf_fail_header(self, "list of events", error);
     for (uint64_t at = 0; at + header->attr_size <= attrs.size; at += header->attr_size)
         if (!read_event(self, file, attrs.location + at, error))
             return false;
@@ -123,7 +88,7 @@ static bool read_file_header(struct ct_container_state *self, struct ct_span fil
     struct ct_perf_section data = perf->header.data;
     if (file.size < sizeof perf->header || perf->header.size < sizeof perf->header ||
         data.offset < sizeof perf->header || data.offset > file.size)
-        return fail_header(self, "header", error);
+        return ct_perf_fail_header(self, "header", error);
     if (!read_events(self, file, error))
         return false;
     if (data.size > 0 && section_in(file, data, &perf->data))
@@ -145,68 +110,27 @@ static bool read_file_header(struct ct_container_state *self, struct ct_span fil
     return true;
 }
 
-static bool read_header_record(struct ct_container_state *self, const struct ct_record *record,
-                               uint64_t location, struct ct_error *error)
-{
-    struct ct_cursor body = ct_record_body(record);
-    if (record->type == CT_PERF_RECORD_HEADER_ATTR) {
-        struct ct_cursor start = body;
-        size_t attr_size = ct_take_u64(&start) >> 32;
-        const uint8_t *attr = ct_take(&body, attr_size);
-        return attr && attr_size >= MIN_ATTR_SIZE ? ct_perf_add_event(self, attr, attr_size, body, error)
-                                                  : fail_header(self, "list of events", error);
-    }
-    if (record->type == CT_PERF_RECORD_HEADER_FEATURE) {
-        uint64_t number = ct_take_u64(&body);
-        size_t size = ct_cursor_left(&body);
-        if (number < CT_PERF_FEATURE_BITS && size > 0)
-            self->perf.features[number] = (struct ct_span){location + record->size - size, size};
-    }
-    if (record->type == CT_PERF_RECORD_HEADER_TRACING_DATA)
-        self->perf.features[CT_PERF_FEATURE_TRACING_DATA] =
-            (struct ct_span){record->payload_location, record->payload_size};
-    if (record->type == CT_PERF_RECORD_EVENT_UPDATE && ct_take_u64(&body) == EVENT_UPDATE_NAME) {
-        uint64_t id = ct_take_u64(&body);
-        return ct_perf_rename_event(self, id, (const char *)body.at, error);
-    }
-    return true;
-}
-
-/* Events may be declared anywhere in a pipe, and no record can be placed in time before all are known. */
+/* No record can be placed in time before the events are known. perf declares them all before its first pass
+ * over the kernel's buffers ends. */
 static bool read_pipe_header(struct ct_container_state *self, struct ct_span file, struct ct_error *error)
 {
-    self->perf.header = (struct ct_perf_file_header){.magic = CT_PERF_MAGIC, .size = PIPE_HEADER_SIZE};
-    self->perf.data = (struct ct_span){file.location + PIPE_HEADER_SIZE, file.size - PIPE_HEADER_SIZE};
+    struct ct_perf_file *perf = &self->perf;
+    perf->header = (struct ct_perf_file_header){.magic = CT_PERF_MAGIC, .size = PIPE_HEADER_SIZE};
+    perf->data = (struct ct_span){file.location + PIPE_HEADER_SIZE, file.size - PIPE_HEADER_SIZE};
     struct ct_record_reader *reader = ct_record_reader_create(&self->capture, 1);
     bool done = reader || ct_fail_memory(error);
-    for (uint64_t at = self->perf.data.location; done; at = reader->next) {
-        enum ct_record_outcome outcome = ct_record_read(reader, at, file.location + file.size, 0, error);
+    for (perf->header_end = perf->data.location; done; perf->header_end = reader->next) {
+        enum ct_record_outcome outcome =
+            ct_record_await(reader, &self->store, &perf->data, perf->header_end, 0, error);
         done = outcome != CT_RECORD_FAILED;
-        if (outcome != CT_RECORD_READ)
+        if (outcome != CT_RECORD_READ ||
+            (self->capture.events.count > 0 && (reader->record.type == CT_PERF_RECORD_FINISHED_ROUND ||
+                                                reader->record.type == CT_PERF_RECORD_AUXTRACE)))
             break;
-        done = read_header_record(self, &reader->record, at, error);
+        done = ct_perf_read_header_record(self, &reader->record, error);
     }
-    ct_record_reader_destroy(reader);
+    free(reader);
     return done;
-}
-
-bool ct_perf_add_build_id(struct ct_container_state *self, uint16_t misc, struct ct_cursor body,
-                          struct ct_error *error)
-{
-    struct ct_recorded_binary binary = {.cpumode = misc & CT_PERF_MISC_CPUMODE_MASK};
-    binary.pid = (int32_t)ct_take_u32(&body);
-    const uint8_t *id = ct_take(&body, CT_PERF_BUILD_ID_MAX + 4);
-    if (!id)
-        return true;
-    if (self->capture.binaries.count == MAX_BUILD_IDS)
-        return ct_fail(error, CT_ERROR_LIMIT, "%s lists over %d binaries", self->capture.path, MAX_BUILD_IDS);
-    binary.build_id.size = misc & CT_PERF_MISC_BUILD_ID_SIZE
-                               ? CT_MIN(id[CT_PERF_BUILD_ID_MAX], CT_PERF_BUILD_ID_MAX)
-                               : CT_PERF_BUILD_ID_MAX;
-    memcpy(binary.build_id.bytes, id, binary.build_id.size);
-    const char *path = (const char *)body.at;
-    binary.path = ct_names_add(&self->names, path, strnlen(path, ct_cursor_left(&body)));
-    return (binary.path && CT_PUSH(self->capture.binaries, binary)) || ct_fail_memory(error);
 }
 
 static bool read_build_ids(struct ct_container_state *self, struct ct_error *error)
@@ -301,26 +225,29 @@ static bool refuse_magic(const struct ct_container_state *self, struct ct_span f
                    "%s is not a perf.data or an archive; for a bare trace buffer, give --raw-protocol", path);
 }
 
-bool ct_read_perf(struct ct_container_state *self, struct ct_span file, struct ct_error *error)
+bool ct_read_perf(struct ct_container_state *self, struct ct_span file, bool in_rounds,
+                  struct ct_error *error)
 {
     struct ct_perf_file *perf = &self->perf;
+    if (in_rounds)
+        ct_store_start_sweeping(&self->store);
     if (!ct_store_read(&self->store, file.location, &perf->header, CT_MIN(file.size, sizeof perf->header),
                        error))
         return false;
     if (perf->header.magic != CT_PERF_MAGIC)
         return refuse_magic(self, file, error);
-    perf->is_pipe = perf->header.size == PIPE_HEADER_SIZE && file.size >= PIPE_HEADER_SIZE;
+    perf->is_pipe = ct_is_perf_pipe((const uint8_t *)&perf->header, file.size);
     if (!(perf->is_pipe ? read_pipe_header : read_file_header)(self, file, error))
         return false;
     if (self->capture.events.count == 0)
-        return fail_header(self, "list of events", error);
+        return ct_perf_fail_header(self, "list of events", error);
     if (perf->features[CT_SIMPLEPERF_FEATURE_META_INFO].location)
         self->capture.container = CT_CONTAINER_SIMPLEPERF;
 
     ct_spans data = {0};
     bool done = read_machine(self, error) && read_build_ids(self, error) &&
                 ct_read_module_offsets(self, error) && find_data_files(self, &data, error) &&
-                ct_perf_scan(self, &data, error) && ct_perf_name_events(self, error);
+                ct_perf_first_round(self, &data, in_rounds, error) && ct_perf_name_events(self, error);
     free(data.items);
     return done;
 }

@@ -1,5 +1,4 @@
-/* The trace units of a perf.data, from its AUXTRACE_INFO record. */
-#include "capture/perf/trace.h"
+#include "capture/perf/metadata.h"
 
 #include <elf.h>
 #include <inttypes.h>
@@ -70,10 +69,9 @@ static const char *name_of_kind(uint32_t kind)
     return kind < CT_LENGTH(names) && names[kind] ? names[kind] : "an unknown kind of";
 }
 
-bool ct_note_auxtrace_info(struct ct_perf_trace *trace, const struct ct_record *record,
+bool ct_note_auxtrace_info(struct ct_container_state *self, const struct ct_record *record,
                            struct ct_error *error)
 {
-    struct ct_container_state *self = trace->container;
     struct ct_cursor body = ct_record_body(record);
     uint32_t kind = (uint32_t)ct_take_u64(&body);
     if (kind != KIND_CORESIGHT)
@@ -97,4 +95,27 @@ bool ct_note_auxtrace_info(struct ct_perf_trace *trace, const struct ct_record *
         if (!take_unit(self, &body, error))
             return false;
     return true;
+}
+
+void ct_note_time_conversion(struct ct_container_state *self, struct ct_cursor body)
+{
+    struct ct_time_conversion *clock = &self->perf.time_conversion;
+    clock->shift = ct_take_u64(&body);
+    clock->multiplier = ct_take_u64(&body);
+    clock->zero = ct_take_u64(&body);
+    self->capture.has_time_conversion = !body.overrun && clock->shift < 64 && clock->multiplier;
+    uint64_t cycles = ct_take_u64(&body), mask = ct_take_u64(&body);
+    bool counter_wraps = ct_take_u16(&body) >> 8;
+    clock->cycles = counter_wraps ? cycles : 0;
+    clock->mask = counter_wraps ? mask : UINT64_MAX;
+}
+
+uint64_t ct_capture_time(const struct ct_capture *capture, uint64_t timestamp)
+{
+    if (!capture->has_time_conversion)
+        return timestamp;
+    const struct ct_time_conversion *clock = &ct_container_of(capture)->perf.time_conversion;
+    uint64_t cycles = clock->cycles + ((timestamp - clock->cycles) & clock->mask);
+    uint64_t whole = cycles >> clock->shift, rest = cycles - (whole << clock->shift);
+    return clock->zero + whole * clock->multiplier + (rest * clock->multiplier >> clock->shift);
 }

@@ -1,26 +1,17 @@
 /* Reading records one at a time, and putting them in order by merging the runs that the scan found. */
 #include "capture/container.h"
 
-enum { MERGE_CACHE_SLOTS = 1024 };
+enum { MAX_WINDOWS = 512 };
 
-struct ct_record_reader *ct_record_reader_create(const struct ct_capture *capture, size_t cache_slots)
+struct ct_record_reader *ct_record_reader_create(const struct ct_capture *capture, size_t windows)
 {
-    struct ct_record_reader *reader = malloc(sizeof *reader);
+    struct ct_record_reader *reader = malloc(sizeof *reader + windows * sizeof *reader->windows);
     if (!reader)
         return NULL;
     reader->capture = capture;
-    reader->cache = ct_block_cache_create(&ct_container_of(capture)->store, cache_slots);
-    if (reader->cache)
-        return reader;
-    free(reader);
-    return NULL;
-}
-
-void ct_record_reader_destroy(struct ct_record_reader *reader)
-{
-    if (reader)
-        free(reader->cache);
-    free(reader);
+    reader->window = reader->windows;
+    reader->window->held = (struct ct_span){0};
+    return reader;
 }
 
 static uint64_t moment_of(const struct ct_capture *capture, const struct ct_record *record, uint64_t previous)
@@ -37,17 +28,18 @@ enum ct_record_outcome ct_record_read(struct ct_record_reader *reader, uint64_t 
 {
     struct ct_perf_record_header header;
     uint8_t *bytes = (uint8_t *)reader->buffer;
+    const struct ct_store *store = &ct_container_of(reader->capture)->store;
     if (end - location < sizeof header)
         return CT_RECORD_CUT_SHORT;
-    if (!ct_block_cache_read(reader->cache, location, bytes, sizeof header, error))
+    if (!ct_window_read(reader->window, store, location, end, bytes, sizeof header, error))
         return CT_RECORD_FAILED;
     memcpy(&header, bytes, sizeof header);
     if (header.size < sizeof header || header.type == 0 || header.type > UINT16_MAX)
         return CT_RECORD_DAMAGED;
     if (header.size > end - location)
         return CT_RECORD_CUT_SHORT;
-    if (!ct_block_cache_read(reader->cache, location + sizeof header, bytes + sizeof header,
-                             header.size - sizeof header, error))
+    if (!ct_window_read(reader->window, store, location + sizeof header, end, bytes + sizeof header,
+                        header.size - sizeof header, error))
         return CT_RECORD_FAILED;
     bytes[header.size] = 0;
 
@@ -70,10 +62,26 @@ enum ct_record_outcome ct_record_read(struct ct_record_reader *reader, uint64_t 
     return CT_RECORD_READ;
 }
 
+enum ct_record_outcome ct_record_await(struct ct_record_reader *reader, struct ct_store *store,
+                                       struct ct_span *data, uint64_t location, uint64_t previous_moment,
+                                       struct ct_error *error)
+{
+    for (;;) {
+        enum ct_record_outcome outcome =
+            ct_record_read(reader, location, data->location + data->size, previous_moment, error);
+        bool is_cut = outcome == CT_RECORD_CUT_SHORT || (outcome == CT_RECORD_READ && reader->payload_is_cut);
+        if (!is_cut || !ct_store_may_grow(store, *data))
+            return outcome;
+        if (!ct_store_await(store, data, data->size + 1, error))
+            return CT_RECORD_FAILED;
+    }
+}
+
 /* The next record of a run. */
 struct place {
     uint64_t moment, location;
-    size_t run;
+    uint32_t run;
+    uint32_t window; /* from 1; 0 until the run is first read */
 };
 
 struct ct_records {
@@ -83,6 +91,8 @@ struct ct_records {
     CT_VEC(struct place) heap; /* the runs that are waiting, earliest first */
     struct place current;
     bool has_current;
+    /* A run has a window until it ends. Those that find none share the first. */
+    uint32_t window_count, windows_used, spare_count, spare_windows[MAX_WINDOWS];
 };
 
 static bool comes_before(const struct ct_records *records, const struct place *a, const struct place *b)
@@ -110,21 +120,22 @@ struct ct_records *ct_records_open(const struct ct_capture *capture, enum ct_rec
 {
     const struct ct_perf_file *perf = &ct_container_of(capture)->perf;
     const ct_runs *runs = selection == CT_RECORDS_SIDE_BAND ? &perf->side_band_runs : &perf->runs;
-    size_t slots = 1;
-    while (selection != CT_RECORDS_IN_FILE_ORDER && slots < MERGE_CACHE_SLOTS && slots < 16 * runs->count)
-        slots *= 2;
+    uint32_t windows =
+        selection == CT_RECORDS_IN_FILE_ORDER ? 1 : (uint32_t)CT_MIN(runs->count + 1, MAX_WINDOWS);
     struct ct_records *records = calloc(1, sizeof *records);
-    if (!records || !(records->reader = ct_record_reader_create(capture, slots)) ||
+    if (!records || !(records->reader = ct_record_reader_create(capture, windows)) ||
         !CT_RESERVE(records->heap, runs->count)) {
         ct_records_close(records);
         ct_fail_memory(error);
         return NULL;
     }
     records->selection = selection;
+    records->window_count = windows;
+    records->windows_used = 1;
     records->runs = runs->items;
     records->heap.count = runs->count;
     for (size_t i = runs->count; i--;)
-        sift_down(records, i, (struct place){runs->items[i].moment, runs->items[i].start, i});
+        sift_down(records, i, (struct place){runs->items[i].moment, runs->items[i].start, (uint32_t)i, 0});
     return records;
 }
 
@@ -154,6 +165,22 @@ static bool advance(struct ct_records *records, struct ct_error *error)
     return true;
 }
 
+static void switch_to(struct ct_records *records, struct place place)
+{
+    struct ct_window *windows = records->reader->windows;
+    if (!records->has_current && records->current.window)
+        records->spare_windows[records->spare_count++] = records->current.window;
+    if (!place.window && records->spare_count) {
+        place.window = records->spare_windows[--records->spare_count];
+    } else if (!place.window && records->windows_used < records->window_count) {
+        place.window = records->windows_used++;
+        windows[place.window].held = (struct ct_span){0};
+    }
+    records->reader->window = &windows[place.window];
+    records->current = place;
+    records->has_current = true;
+}
+
 const struct ct_record *ct_records_next(struct ct_records *records, struct ct_error *error)
 {
     struct ct_record *record = &records->reader->record;
@@ -168,8 +195,7 @@ const struct ct_record *ct_records_next(struct ct_records *records, struct ct_er
     }
     struct place earliest = heap[0];
     sift_down(records, 0, records->has_current ? records->current : heap[--records->heap.count]);
-    records->current = earliest;
-    records->has_current = true;
+    switch_to(records, earliest);
     if (!read_at(records, earliest.location, error))
         return NULL;
     record->moment = earliest.moment;
@@ -180,7 +206,7 @@ void ct_records_close(struct ct_records *records)
 {
     if (!records)
         return;
-    ct_record_reader_destroy(records->reader);
+    free(records->reader);
     free(records->heap.items);
     free(records);
 }

@@ -1,8 +1,8 @@
-/* The one pass over all records when a perf.data is opened. */
-#include "capture/perf/trace.h"
+#include "capture/perf/scan.h"
+
+#include "capture/perf/metadata.h"
 
 #include <inttypes.h>
-#include <zstd.h>
 
 enum {
     MAX_RUNS = 1 << 23,
@@ -12,35 +12,14 @@ enum {
     EXPANSION_CHUNK = 1 << 17,
 };
 
-struct run_builder {
-    ct_runs *runs;
-    uint64_t moment; /* of the latest run's last record */
-    uint64_t gap;
-};
-
-struct scan {
-    struct ct_container_state *container;
-    struct ct_perf_trace trace;
-    struct ct_record_reader *reader;
-    struct run_builder all, side_band;
-    uint64_t moment;
-    uint64_t lost_records, lost_samples, unreadable;
-
-    /* `perf record -z` makes one zstd stream of each file's records, and cuts it anywhere. */
-    ZSTD_DStream *stream;
-    uint8_t *chunk;
-    struct ct_span spool;
-    uint64_t spool_scanned, compressed_size;
-};
-
-static bool add_to_runs(struct scan *scan, struct run_builder *builder, uint64_t location,
+static bool add_to_runs(struct ct_scan *scan, struct ct_run_builder *builder, uint64_t location,
                         struct ct_error *error)
 {
-    ct_runs *runs = builder->runs;
+    ct_runs *runs = &builder->runs;
     struct ct_record_series *last = runs->count ? &runs->items[runs->count - 1] : NULL;
     /* A run must not span records that are left out of the index, as compressed ones are. */
     const struct ct_record_series *last_of_all =
-        runs->count ? &scan->all.runs->items[scan->all.runs->count - 1] : NULL;
+        runs->count ? &scan->all.runs.items[scan->all.runs.count - 1] : NULL;
     bool continues = last && location - last->end <= builder->gap && scan->moment >= builder->moment &&
                      last_of_all->start < last->end;
     builder->moment = scan->moment;
@@ -56,19 +35,6 @@ static bool add_to_runs(struct scan *scan, struct run_builder *builder, uint64_t
            ct_fail_memory(error);
 }
 
-static void note_time_conversion(struct ct_container_state *self, struct ct_cursor body)
-{
-    struct ct_time_conversion *clock = &self->perf.time_conversion;
-    clock->shift = ct_take_u64(&body);
-    clock->multiplier = ct_take_u64(&body);
-    clock->zero = ct_take_u64(&body);
-    self->capture.has_time_conversion = !body.overrun && clock->shift < 64 && clock->multiplier;
-    uint64_t cycles = ct_take_u64(&body), mask = ct_take_u64(&body);
-    bool counter_wraps = ct_take_u16(&body) >> 8;
-    clock->cycles = counter_wraps ? cycles : 0;
-    clock->mask = counter_wraps ? mask : UINT64_MAX;
-}
-
 static bool note_simpleperf_ids(struct ct_container_state *self, struct ct_cursor body,
                                 struct ct_error *error)
 {
@@ -82,7 +48,35 @@ static bool note_simpleperf_ids(struct ct_container_state *self, struct ct_curso
     }
 }
 
-static bool note_record(struct scan *scan, const struct ct_record *record, struct ct_error *error)
+static bool note_late_header(struct ct_scan *scan, const struct ct_record *record, struct ct_error *error)
+{
+    struct ct_container_state *self = scan->container;
+    if (!self->perf.is_pipe || scan->position < self->perf.header_end)
+        return true;
+    if (record->type == CT_PERF_RECORD_HEADER_ATTR && scan->events_are_final)
+        return ct_fail(error, CT_ERROR_UNSUPPORTED,
+                       "%s declares an event long after its start; save it as a file and name that with -i",
+                       self->capture.path);
+    return ct_perf_read_header_record(self, record, error);
+}
+
+/* perf copies the kernel's buffers in passes. Whatever is older than a record of one pass has come by the end
+ * of the next. Until a FINISHED_ROUND record marks where one ends, a ring that is copied again shows it. */
+static void follow_passes(struct ct_scan *scan, const struct ct_record *record)
+{
+    bool is_marked = record->type == CT_PERF_RECORD_FINISHED_ROUND;
+    scan->marks_passes |= is_marked;
+    scan->latest = CT_MAX(scan->latest, record->moment);
+    if (!is_marked && (scan->marks_passes || !scan->rings.has_come_round))
+        return;
+    scan->watermark = scan->latest_before;
+    scan->latest_before = scan->latest;
+    scan->latest = 0;
+    scan->has_passed = true;
+    ct_rings_start_pass(&scan->rings);
+}
+
+static bool note_record(struct ct_scan *scan, const struct ct_record *record, struct ct_error *error)
 {
     struct ct_container_state *self = scan->container;
     struct ct_cursor body = ct_record_body(record);
@@ -99,20 +93,26 @@ static bool note_record(struct scan *scan, const struct ct_record *record, struc
     case CT_PERF_RECORD_LOST:
         ct_take_u64(&body);
         scan->lost_records += ct_take_u64(&body);
-        scan->trace.may_lack_records = true;
+        scan->rings.cutter.may_lack_records = true;
         return true;
     case CT_PERF_RECORD_LOST_SAMPLES:
         scan->lost_samples += ct_take_u64(&body);
         return true;
     case CT_PERF_RECORD_AUX:
     case CT_PERF_RECORD_AUXTRACE:
-        return ct_note_aux_or_auxtrace(&scan->trace, record, error);
+        return ct_rings_note(&scan->rings, record, scan->position, error);
     case CT_PERF_RECORD_AUX_OUTPUT_HW_ID:
-        return ct_note_hw_id(&scan->trace, record, error);
+    case CT_PERF_RECORD_ITRACE_START:
+        return ct_streams_note(&scan->streams, record, error);
     case CT_PERF_RECORD_AUXTRACE_INFO:
-        return ct_note_auxtrace_info(&scan->trace, record, error);
+        return ct_note_auxtrace_info(self, record, error) && ct_streams_link_units(&scan->streams, error);
+    case CT_PERF_RECORD_HEADER_ATTR:
+    case CT_PERF_RECORD_HEADER_FEATURE:
+    case CT_PERF_RECORD_HEADER_TRACING_DATA:
+    case CT_PERF_RECORD_EVENT_UPDATE:
+        return note_late_header(scan, record, error);
     case CT_PERF_RECORD_TIME_CONV:
-        note_time_conversion(self, body);
+        ct_note_time_conversion(self, body);
         return true;
     case CT_PERF_RECORD_HEADER_BUILD_ID:
         return ct_perf_add_build_id(self, record->misc, body, error);
@@ -125,18 +125,21 @@ static bool note_record(struct scan *scan, const struct ct_record *record, struc
     }
 }
 
-static bool take_record(struct scan *scan, uint64_t location, struct ct_error *error)
+static bool take_record(struct ct_scan *scan, uint64_t location, struct ct_error *error)
 {
     const struct ct_record *record = &scan->reader->record;
     scan->moment = record->moment;
     scan->container->perf.record_count++;
-    return add_to_runs(scan, &scan->all, location, error) &&
-           (!ct_is_side_band(record->type) || add_to_runs(scan, &scan->side_band, location, error)) &&
-           note_record(scan, record, error);
+    if (!add_to_runs(scan, &scan->all, location, error) ||
+        (ct_is_side_band(record->type) && !add_to_runs(scan, &scan->side_band, location, error)) ||
+        !note_record(scan, record, error))
+        return false;
+    follow_passes(scan, record);
+    return true;
 }
 
 /* Appends to the spool. *DAMAGED says that the stream cannot be followed any further. */
-static bool expand(struct scan *scan, ZSTD_inBuffer input, bool *damaged, struct ct_error *error)
+static bool expand(struct ct_scan *scan, ZSTD_inBuffer input, bool *damaged, struct ct_error *error)
 {
     struct ct_container_state *self = scan->container;
     if (!scan->stream && (!(scan->stream = ZSTD_createDStream()) || !(scan->chunk = malloc(EXPANSION_CHUNK))))
@@ -158,7 +161,7 @@ static bool expand(struct scan *scan, ZSTD_inBuffer input, bool *damaged, struct
     return true;
 }
 
-static enum ct_record_outcome take_compressed(struct scan *scan, struct ct_error *error)
+static enum ct_record_outcome take_compressed(struct ct_scan *scan, struct ct_error *error)
 {
     struct ct_record_reader *reader = scan->reader;
     struct ct_cursor body = ct_record_body(&reader->record);
@@ -184,53 +187,70 @@ static enum ct_record_outcome take_compressed(struct scan *scan, struct ct_error
     return CT_RECORD_DAMAGED;
 }
 
-static void report_early_end(struct scan *scan, enum ct_record_outcome outcome, uint64_t location,
-                             uint64_t end)
+static void report_early_end(struct ct_scan *scan, enum ct_record_outcome outcome)
 {
     struct ct_container_state *self = scan->container;
     if (outcome == CT_RECORD_DAMAGED)
         ct_notice(self->notices, CT_NOTICE_LOSS,
-                  "%s has a damaged record at offset 0x%" PRIx64 "; the %" PRIu64
-                  " bytes from there on were skipped",
-                  self->capture.path, ct_location_offset(location), end - location);
+                  "%s has a damaged record at offset 0x%" PRIx64 "; everything from there on was skipped",
+                  self->capture.path, ct_location_offset(scan->position));
     else if (!self->perf.is_incomplete)
         ct_notice(self->notices, CT_NOTICE_LOSS,
                   "%s is truncated inside a record; what came before it was read", self->capture.path);
-    scan->trace.may_lack_records = true;
+    scan->rings.cutter.may_lack_records = true;
 }
 
-static bool scan_file(struct scan *scan, struct ct_span data, struct ct_error *error)
+static enum ct_record_outcome take_next(struct ct_scan *scan, struct ct_error *error)
 {
     struct ct_record_reader *reader = scan->reader;
-    uint64_t location = data.location, end = location + data.size;
-    enum ct_record_outcome outcome = CT_RECORD_READ;
-    while (location < end &&
-           (outcome = ct_record_read(reader, location, end, scan->moment, error)) == CT_RECORD_READ) {
-        uint64_t next = reader->next;
-        uint32_t type = reader->record.type;
-        if (type == CT_PERF_RECORD_COMPRESSED || type == CT_PERF_RECORD_COMPRESSED2)
-            outcome = take_compressed(scan, error);
-        else if (!take_record(scan, location, error))
-            outcome = CT_RECORD_FAILED;
-        else if (reader->payload_is_cut)
-            outcome = CT_RECORD_CUT_SHORT;
-        if (outcome != CT_RECORD_READ)
-            break;
-        location = next;
-    }
-    if (outcome == CT_RECORD_READ && scan->spool_scanned < scan->spool.size)
-        outcome = CT_RECORD_CUT_SHORT;
-    if (outcome == CT_RECORD_FAILED)
-        return false;
+    enum ct_record_outcome outcome =
+        ct_record_await(reader, &scan->container->store, &scan->data, scan->position, scan->moment, error);
     if (outcome != CT_RECORD_READ)
-        report_early_end(scan, outcome, location, end);
+        return outcome;
+    uint64_t next = reader->next;
+    uint32_t type = reader->record.type;
+    if (type == CT_PERF_RECORD_COMPRESSED || type == CT_PERF_RECORD_COMPRESSED2)
+        outcome = take_compressed(scan, error);
+    else if (!take_record(scan, scan->position, error))
+        outcome = CT_RECORD_FAILED;
+    else if (reader->payload_is_cut)
+        return CT_RECORD_CUT_SHORT;
+    if (outcome == CT_RECORD_READ)
+        scan->position = next;
+    return outcome;
+}
+
+bool ct_scan_pass(struct ct_scan *scan, bool *ended, struct ct_error *error)
+{
+    enum ct_record_outcome outcome = CT_RECORD_READ;
+    for (scan->has_passed = false; outcome == CT_RECORD_READ && !scan->has_passed;)
+        outcome = take_next(scan, error);
+    *ended = outcome != CT_RECORD_READ;
+    if (!*ended || outcome == CT_RECORD_FAILED)
+        return !*ended;
+    if (scan->position < scan->data.location + scan->data.size || scan->spool_scanned < scan->spool.size)
+        report_early_end(scan, outcome);
     scan->spool_scanned = scan->spool.size;
     if (scan->stream)
         ZSTD_initDStream(scan->stream);
     return true;
 }
 
-static void report_losses(const struct scan *scan)
+void ct_scan_keep(struct ct_scan *scan)
+{
+    struct ct_store *store = &scan->container->store;
+    CT_EACH (run, scan->all.runs)
+        ct_store_keep(store, (struct ct_span){run->start, run->end - run->start});
+    ct_store_keep(store,
+                  (struct ct_span){scan->position, scan->data.location + scan->data.size - scan->position});
+    ct_store_keep(store, (struct ct_span){scan->spool.location + scan->spool_scanned,
+                                          scan->spool.size - scan->spool_scanned});
+    for (size_t number = 0; number < CT_PERF_FEATURE_BITS; number++)
+        ct_store_keep(store, scan->container->perf.features[number]);
+    ct_rings_keep(&scan->rings);
+}
+
+void ct_scan_report_losses(const struct ct_scan *scan)
 {
     const struct ct_container_state *self = scan->container;
     /* perf counts the same losses in both kinds of record. */
@@ -246,35 +266,23 @@ static void report_losses(const struct scan *scan)
                   self->capture.path, scan->unreadable);
 }
 
-static bool lay_out_trace(struct ct_perf_trace *trace, struct ct_error *error)
+bool ct_scan_start(struct ct_scan *scan, struct ct_container_state *container)
 {
-    struct ct_container_state *self = trace->container;
-    if (self->capture.layout.units.count > 0)
-        return ct_link_units(trace, error) && ct_prepare_sample_streams(trace, error) &&
-               (self->capture.has_aux_samples || ct_cut_buffers(trace, error));
-    CT_EACH (stretch, trace->stretches)
-        if (stretch->is_saved && !self->capture.other_trace)
-            ct_notice(self->notices, CT_NOTICE_LOSS,
-                      "%s holds trace but not the AUXTRACE_INFO record that describes it; it is damaged",
-                      self->capture.path);
-    return true;
+    *scan = (struct ct_scan){container, ct_record_reader_create(&container->capture, 1),
+                             .side_band = {.gap = SIDE_BAND_GAP}};
+    ct_streams_start(&scan->streams, container);
+    ct_rings_start(&scan->rings, &scan->streams);
+    scan->rings.cutter.may_lack_records = container->perf.is_incomplete;
+    return scan->reader;
 }
 
-bool ct_perf_scan(struct ct_container_state *self, const ct_spans *data, struct ct_error *error)
+void ct_scan_clear(struct ct_scan *scan)
 {
-    struct scan scan = {self, CT_PERF_TRACE(self), ct_record_reader_create(&self->capture, 2),
-                        .all = {.runs = &self->perf.runs},
-                        .side_band = {.runs = &self->perf.side_band_runs, .gap = SIDE_BAND_GAP}};
-    scan.trace.may_lack_records = self->perf.is_incomplete;
-    bool done = scan.reader || ct_fail_memory(error);
-    CT_EACH (file, *data)
-        done = done && scan_file(&scan, *file, error);
-    report_losses(&scan);
-    done = done && lay_out_trace(&scan.trace, error);
-    ct_record_reader_destroy(scan.reader);
-    ZSTD_freeDStream(scan.stream);
-    free(scan.chunk);
-    free(scan.trace.stretches.items);
-    ct_table_clear(&scan.trace.links);
-    return done;
+    free(scan->reader);
+    free(scan->all.runs.items);
+    free(scan->side_band.runs.items);
+    ZSTD_freeDStream(scan->stream);
+    free(scan->chunk);
+    ct_rings_clear(&scan->rings);
+    ct_table_clear(&scan->streams.links);
 }

@@ -1,5 +1,6 @@
-/* A bare trace buffer, described by the caller's options. */
-#include "capture/container.h"
+#include "capture/raw/raw.h"
+
+#include "capture/buffer_list.h"
 #include "capture/registers.h"
 
 #include <elf.h>
@@ -83,7 +84,6 @@ bool ct_read_raw(struct ct_container_state *self, struct ct_span span, const str
         return ct_fail_memory(error);
     *(framing == CT_FRAMING_RAW ? &stream->raw_unit : &stream->unit_by_id[builder.unit.trace_id]) = 0;
     struct ct_buffer buffer = {.moment = 1, .cpu = 0, .pid = -1, .tid = -1};
-    return span.size == 0 ||
-           (ct_container_add_buffer(self, buffer) && ct_container_extend_buffer(self, span)) ||
+    return span.size == 0 || (ct_buffers_add(self, buffer) && ct_buffers_extend(self, span)) ||
            ct_fail_memory(error);
 }

@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <ini.h>
+#include <limits.h>
 
 enum { MAX_FILE_SIZE = 1 << 20 };
 
@@ -128,4 +129,13 @@ bool ct_ini_number(const struct ct_ini *ini, const struct ct_ini_entry *entry, u
            ct_ini_fail(ini, entry,
                        "expected a decimal number without leading zeros, or a hexadecimal one after 0x",
                        error);
+}
+
+const char *ct_snapshot_file_name(struct ct_container_state *self, const char *text, size_t length)
+{
+    char name[PATH_MAX];
+    snprintf(name, sizeof name, "%.*s", (int)length, text);
+    for (char *slash = name; (slash = strchr(slash, '\\'));)
+        *slash = '/';
+    return ct_container_text(self, "%s", strncmp(name, "./", 2) ? name : name + 2);
 }

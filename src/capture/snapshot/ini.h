@@ -33,4 +33,7 @@ bool ct_ini_number(const struct ct_ini *ini, const struct ct_ini_entry *entry, u
 bool ct_ini_fail(const struct ct_ini *ini, const struct ct_ini_entry *entry, const char *problem,
                  struct ct_error *error);
 
+/* A file name as it was written, which may be with backslashes. NULL when memory runs out. */
+const char *ct_snapshot_file_name(struct ct_container_state *self, const char *text, size_t length);
+
 #endif

@@ -1,5 +1,5 @@
 /* The memory dumps of a snapshot. Its cores share memory, so each sees all dumps, but its own come first. */
-#include "capture/snapshot/snapshot.h"
+#include "capture/snapshot/memory.h"
 
 enum { MAX_DUMPS = 4096, MAX_IMAGES = 16384 };
 

@@ -1,8 +1,10 @@
 /* Arm's trace snapshot folders: devices, trace buffers, and which device writes to which. */
 #include "capture/snapshot/snapshot.h"
 
+#include "capture/buffer_list.h"
 #include "capture/framing.h"
 #include "capture/registers.h"
+#include "capture/snapshot/memory.h"
 
 #include <ctype.h>
 #include <elf.h>
@@ -24,15 +26,6 @@ struct snapshot {
     size_t entry_count; /* of all devices */
     struct ct_error *error;
 };
-
-const char *ct_snapshot_file_name(struct ct_container_state *self, const char *text, size_t length)
-{
-    char name[PATH_MAX];
-    snprintf(name, sizeof name, "%.*s", (int)length, text);
-    for (char *slash = name; (slash = strchr(slash, '\\'));)
-        *slash = '/';
-    return ct_container_text(self, "%s", strncmp(name, "./", 2) ? name : name + 2);
-}
 
 /* Steps *LIST to its next item, of those that commas separate, and returns its length; 0 at the end. */
 static size_t next_item(const char **list)
@@ -247,8 +240,7 @@ static bool add_files(struct snapshot *snapshot, const char *files, struct ct_st
         if (is_from_probe && ct_has_probe_trailers(start, size) &&
             !strip_probe_trailers(&self->store, &span, snapshot->error))
             return false;
-        if (span.size > 0 &&
-            !((started || ct_container_add_buffer(self, buffer)) && ct_container_extend_buffer(self, span)))
+        if (span.size > 0 && !((started || ct_buffers_add(self, buffer)) && ct_buffers_extend(self, span)))
             return ct_fail_memory(snapshot->error);
         started |= span.size > 0;
     }

@@ -1,23 +1,9 @@
-/* The parts of the reader of Arm's trace snapshot folders. */
 #ifndef CT_CAPTURE_SNAPSHOT_SNAPSHOT_H
 #define CT_CAPTURE_SNAPSHOT_SNAPSHOT_H
 
-#include "capture/snapshot/ini.h"
+#include "capture/container.h"
 
-struct ct_snapshot_device {
-    struct ct_ini ini;
-    const char *name, *type;
-    int32_t cpu;  /* for a core, its place among the cores; else -1 */
-    int32_t unit; /* for a trace source whose unit has been made; else CT_NO_UNIT */
-};
-
-typedef CT_VEC(struct ct_snapshot_device) ct_snapshot_devices;
-
-/* Makes the capture's images of the devices' memory dumps. Call it when all units have been made. */
-bool ct_snapshot_add_images(struct ct_container_state *self, const ct_snapshot_devices *devices,
-                            struct ct_error *error);
-
-/* A file name as it was written, which may be with backslashes. NULL when memory runs out. */
-const char *ct_snapshot_file_name(struct ct_container_state *self, const char *text, size_t length);
+/* Reads the Arm trace snapshot in the capture's folder. */
+bool ct_read_snapshot(struct ct_container_state *self, struct ct_error *error);
 
 #endif

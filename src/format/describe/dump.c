@@ -3,7 +3,7 @@
 #include "format/describe/dump.h"
 
 #include "base/text.h"
-#include "capture/container.h"
+#include "capture/buffer_list.h"
 #include "capture/registers.h"
 #include "engine/trace.h"
 #include "format/describe/record_text.h"
@@ -127,12 +127,11 @@ static int compare_locations(const void *left, const void *right)
 
 static bool write_capture(struct dump *self)
 {
-    const struct ct_container_state *container = ct_container_of(self->capture);
     bool has_records = self->capture->events.count > 0;
     if (!has_records)
         ct_write_units(self->writer, &self->capture->layout);
     CT_EACH (buffer, self->capture->layout.buffers) {
-        struct placed_buffer placed = {container->extents.items[buffer->first_extent].location, buffer};
+        struct placed_buffer placed = {ct_buffer_location(buffer), buffer};
         if (!(has_records ? CT_PUSH(self->buffers, placed) || ct_fail_memory(self->error)
                           : write_buffer(self, buffer)))
             return false;

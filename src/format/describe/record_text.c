@@ -1,7 +1,7 @@
 #include "format/describe/record_text.h"
 
 #include "base/text.h"
-#include "capture/perf/trace.h"
+#include "capture/perf/file.h"
 #include "image/binary.h"
 
 #include <inttypes.h>

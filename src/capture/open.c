@@ -1,77 +1,17 @@
+/* Tells what kind of capture an input is, and has it read. */
 #include "capture/archive/bundle.h"
-#include "capture/container.h"
+#include "capture/buffer_list.h"
+#include "capture/perf/header.h"
+#include "capture/perf/rounds.h"
+#include "capture/raw/raw.h"
+#include "capture/snapshot/snapshot.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
-
-const char *ct_container_text(struct ct_container_state *self, const char *format, ...)
-{
-    char *text;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
-    va_end(arguments);
-    if (length < 0)
-        return NULL;
-    const char *kept = ct_names_add(&self->names, text, (size_t)length);
-    free(text);
-    return kept;
-}
-
-const char *ct_container_path(struct ct_container_state *self, const char *name)
-{
-    return name[0] == '/' ? ct_container_text(self, "%s", name)
-                          : ct_container_text(self, "%s/%s", self->folder, name);
-}
-
-bool ct_container_open_member(struct ct_container_state *self, const char *name, struct ct_span *span,
-                              struct ct_error *error)
-{
-    const char *path = ct_container_path(self, name);
-    name = ct_container_text(self, "%s", name);
-    if (!path || !name)
-        return ct_fail_memory(error);
-    CT_EACH (member, self->members) {
-        *span = member->span;
-        if (member->name == name)
-            return true;
-    }
-    return ct_store_add_file(&self->store, path, span, error) &&
-           (CT_PUSH(self->members, (struct ct_member){name, *span}) || ct_fail_memory(error));
-}
-
-struct ct_stream *ct_container_add_stream(struct ct_container_state *self, enum ct_framing framing)
-{
-    struct ct_trace_layout *layout = &self->capture.layout;
-    if (!CT_PUSH(layout->streams, (struct ct_stream){.framing = framing, .raw_unit = CT_NO_UNIT}))
-        return NULL;
-    struct ct_stream *stream = &layout->streams.items[layout->streams.count - 1];
-    for (size_t id = 0; id < CT_TRACE_IDS; id++)
-        stream->unit_by_id[id] = CT_NO_UNIT;
-    return stream;
-}
-
-bool ct_container_add_buffer(struct ct_container_state *self, struct ct_buffer buffer)
-{
-    buffer.first_extent = (uint32_t)self->extents.count;
-    return CT_PUSH(self->capture.layout.buffers, buffer);
-}
-
-bool ct_container_extend_buffer(struct ct_container_state *self, struct ct_span extent)
-{
-    struct ct_trace_layout *layout = &self->capture.layout;
-    struct ct_buffer *buffer = &layout->buffers.items[layout->buffers.count - 1];
-    if (buffer->size == 0)
-        buffer->file_offset = ct_location_offset(extent.location);
-    buffer->size += extent.size;
-    layout->trace_bytes += extent.size;
-    return CT_PUSH(self->extents, extent);
-}
 
 static bool has_member(const struct ct_container_state *self, const char *name)
 {
@@ -94,7 +34,7 @@ static bool read_folder(struct ct_container_state *self, const char *folder, str
         !(self->capture.kcore_dir = ct_container_path(self, "kcore_dir")))
         return ct_fail_memory(error);
     struct ct_span span;
-    return ct_container_open_member(self, name, &span, error) && ct_read_perf(self, span, error);
+    return ct_container_open_member(self, name, &span, error) && ct_read_perf(self, span, false, error);
 }
 
 /* IS_NAMED says that the capture's path leads to SPAN's bytes again. */
@@ -103,6 +43,8 @@ static bool read_file(struct ct_container_state *self, struct ct_span span, bool
 {
     const char *path = self->capture.path;
     uint8_t start[CT_BUNDLE_BLOCK];
+    if (!ct_store_await(&self->store, &span, sizeof start, error))
+        return false;
     size_t size = CT_MIN(span.size, sizeof start);
     if (!ct_store_read(&self->store, span.location, start, size, error))
         return false;
@@ -112,9 +54,15 @@ static bool read_file(struct ct_container_state *self, struct ct_span span, bool
                        "%s is an archive; save it as a file and name that with -i", path);
     if (is_bundle)
         return read_folder(self, path, error);
+    bool in_rounds = options->single_pass && !options->raw && ct_is_perf_pipe(start, size) &&
+                     self->store.parts.items->spool;
+    if (!in_rounds && (options->raw || ct_is_perf_data(start, size)) &&
+        !ct_store_await(&self->store, &span, UINT64_MAX, error))
+        return false;
     if (!CT_PUSH(self->members, (struct ct_member){"perf.data", span}))
         return ct_fail_memory(error);
-    return options->raw ? ct_read_raw(self, span, options->raw, error) : ct_read_perf(self, span, error);
+    return options->raw ? ct_read_raw(self, span, options->raw, error)
+                        : ct_read_perf(self, span, in_rounds, error);
 }
 
 static bool read_path(struct ct_container_state *self, const char *path,
@@ -145,7 +93,7 @@ static bool read_path(struct ct_container_state *self, const char *path,
     if (fd < 0)
         return ct_fail_errno(error, "cannot read %s", self->capture.path);
     struct ct_span span;
-    return ct_store_add_input(&self->store, fd, options->raw ? NULL : ct_is_perf_data, &span, error) &&
+    return ct_store_add_input(&self->store, fd, &span, error) &&
            read_file(self, span, S_ISREG(status.st_mode), options, error);
 }
 
@@ -155,6 +103,7 @@ static struct ct_container_state *start_capture(const char *path, struct ct_noti
     struct ct_container_state *self = calloc(1, sizeof *self);
     if (self && (self->capture.path = ct_container_text(self, "%s", path))) {
         self->notices = notices;
+        self->capture.layout.horizon = UINT64_MAX;
         return self;
     }
     ct_capture_close((struct ct_capture *)self);
@@ -162,28 +111,13 @@ static struct ct_container_state *start_capture(const char *path, struct ct_noti
     return NULL;
 }
 
-static bool mark_last_buffers(struct ct_trace_layout *layout, struct ct_error *error)
-{
-    bool *seen = calloc(layout->streams.count + 1, sizeof *seen);
-    if (!seen)
-        return ct_fail_memory(error);
-    for (size_t i = layout->buffers.count; i--;) {
-        struct ct_buffer *buffer = &layout->buffers.items[i];
-        buffer->is_last_of_stream = !seen[buffer->stream];
-        seen[buffer->stream] = true;
-    }
-    free(seen);
-    return true;
-}
-
 static struct ct_capture *finish_capture(struct ct_container_state *self, bool done, struct ct_error *error)
 {
-    if (!done || !mark_last_buffers(&self->capture.layout, error)) {
+    if (!done || (self->capture.events.count == 0 && !ct_buffers_release(self, UINT64_MAX, error))) {
         ct_capture_close((struct ct_capture *)self);
         return NULL;
     }
     struct ct_capture *capture = &self->capture;
-    capture->layout.horizon = UINT64_MAX;
     capture->origins = (struct ct_origins){self->store.files.items, self->store.files.count};
     if (capture->other_trace)
         ct_notice(self->notices, CT_NOTICE_REMARK, "%s holds %s trace, which coretrail does not decode",
@@ -216,6 +150,7 @@ void ct_capture_close(struct ct_capture *capture)
     struct ct_container_state *self = (struct ct_container_state *)capture;
     if (!self)
         return;
+    ct_perf_rounds_destroy(self->perf.rounds);
     ct_perf_file_clear(self);
     free(capture->images.items);
     free(capture->layout.units.items);
@@ -230,35 +165,6 @@ void ct_capture_close(struct ct_capture *capture)
 
 bool ct_capture_advance(struct ct_capture *capture, bool *more, struct ct_error *error)
 {
-    (void)capture, (void)error;
-    *more = false;
-    return true;
-}
-
-bool ct_buffer_read(const struct ct_capture *capture, const struct ct_buffer *buffer, uint64_t offset,
-                    void *bytes, size_t size, struct ct_error *error)
-{
-    const struct ct_container_state *self = ct_container_of(capture);
-    if (offset > buffer->size || size > buffer->size - offset)
-        return ct_fail(error, CT_ERROR_USAGE, "cannot read past the end of a trace buffer");
-    for (const struct ct_span *extent = &self->extents.items[buffer->first_extent]; size > 0; extent++) {
-        uint64_t skip = CT_MIN(offset, extent->size);
-        size_t part = CT_MIN(size, extent->size - skip);
-        if (!ct_store_read(&self->store, extent->location + skip, bytes, part, error))
-            return false;
-        offset -= skip;
-        bytes = (uint8_t *)bytes + part;
-        size -= part;
-    }
-    return true;
-}
-
-uint64_t ct_capture_time(const struct ct_capture *capture, uint64_t timestamp)
-{
-    if (!capture->has_time_conversion)
-        return timestamp;
-    const struct ct_time_conversion *clock = &ct_container_of(capture)->perf.time_conversion;
-    uint64_t cycles = clock->cycles + ((timestamp - clock->cycles) & clock->mask);
-    uint64_t whole = cycles >> clock->shift, rest = cycles - (whole << clock->shift);
-    return clock->zero + whole * clock->multiplier + (rest * clock->multiplier >> clock->shift);
+    *more = capture->layout.horizon != UINT64_MAX;
+    return !*more || ct_perf_next_round((struct ct_container_state *)capture, error);
 }
