@@ -9,15 +9,6 @@
 
 #include <stdio.h>
 
-struct ct_machine {
-    struct ct_binaries *binaries;
-    struct ct_spaces spaces;
-    struct ct_tasks tasks;
-    struct ct_space *kernels[2]; /* the host's and a guest's */
-    const struct ct_space **memories;
-    size_t unit_count;
-};
-
 struct id_key {
     uint32_t path; /* its number among the names */
     uint32_t is_guest;
@@ -25,7 +16,8 @@ struct id_key {
 
 struct recorded_id {
     struct id_key key;
-    const struct ct_recorded_binary *binary; /* NULL if the header does not list the path */
+    size_t listed;                 /* its index among the capture's binaries, plus one; or 0 */
+    struct ct_binary_state *state; /* for mappings that carry no build ID */
 };
 
 struct replay {
@@ -34,6 +26,24 @@ struct replay {
     struct ct_table ids;
     struct ct_mapping kernels[2];
     CT_VEC(struct ct_mapping) modules;
+    size_t ids_indexed, modules_mapped[2];
+    bool has_mapped_kernel[2];
+};
+
+struct ct_machine {
+    struct ct_binaries *binaries;
+    struct ct_spaces spaces;        /* of processes, and of memory images */
+    struct ct_spaces kernel_spaces; /* which are never moved */
+    struct ct_tasks tasks;
+    struct ct_space *kernels[2]; /* the host's and a guest's */
+    const struct ct_space **memories;
+    size_t unit_count;
+    struct replay replay;
+
+    uint64_t horizon, latest; /* of the latest round, and the latest moment so far */
+    size_t size_when_tidied;  /* see size_of() */
+    struct ct_spaces retired; /* those from before the latest move, to which trace may still point */
+    uint64_t retired_until;
 };
 
 static const char *const kernel_names[2] = {"[kernel.kallsyms]", "[guest.kernel.kallsyms]"};
@@ -56,7 +66,8 @@ static struct recorded_id *recorded_id(struct replay *replay, const char *path, 
 
 static bool index_build_ids(struct replay *replay)
 {
-    CT_EACH (binary, replay->capture->binaries) {
+    while (replay->ids_indexed < replay->capture->binaries.count) {
+        const struct ct_recorded_binary *binary = &replay->capture->binaries.items[replay->ids_indexed++];
         const char *path = binary->path;
         bool is_guest = ct_is_guest_mode(binary->cpumode);
         /* perf lists the kernel under the path of its vmlinux when it knew one. */
@@ -66,7 +77,12 @@ static bool index_build_ids(struct replay *replay)
         struct recorded_id *entry = recorded_id(replay, path, is_guest);
         if (!entry)
             return false;
-        entry->binary = binary;
+        /* In a pipe, the ID may come after the mappings and just before the first sample in them. */
+        if (entry->state && !entry->listed && !ct_once_is_done(&entry->state->located))
+            entry->state->binary.build_id = binary->build_id;
+        else
+            entry->state = NULL;
+        entry->listed = replay->ids_indexed;
     }
     return true;
 }
@@ -75,14 +91,19 @@ static struct ct_binary_state *add_binary(struct replay *replay, const char *pat
                                           const struct ct_build_id *id, enum ct_binary_kind kind,
                                           bool is_guest)
 {
-    const struct recorded_id *entry = recorded_id(replay, path, is_guest);
+    struct recorded_id *entry = recorded_id(replay, path, is_guest);
     if (!entry)
         return NULL;
-    struct ct_binary_state *state =
-        ct_binaries_add_kind(replay->machine->binaries, path,
-                             id->size || !entry->binary ? id : &entry->binary->build_id, kind, is_guest);
-    if (state && entry->binary)
-        state->text_offset = entry->binary->text_offset;
+    if (!id->size && entry->state && entry->state->binary.kind == kind)
+        return entry->state;
+    const struct ct_recorded_binary *listed =
+        entry->listed ? &replay->capture->binaries.items[entry->listed - 1] : NULL;
+    struct ct_binary_state *state = ct_binaries_add_kind(
+        replay->machine->binaries, path, id->size || !listed ? id : &listed->build_id, kind, is_guest);
+    if (state && listed)
+        state->text_offset = listed->text_offset;
+    if (!id->size)
+        entry->state = state;
     return state;
 }
 
@@ -92,11 +113,16 @@ static struct ct_mapping mapping_of(struct ct_binary_state *state, uint64_t star
                                ct_is_kernel_code(&state->binary)};
 }
 
-/* The lowest address at which a kernel may lie, for one whose place was not recorded. */
-static uint64_t kernel_floor(const struct replay *replay)
+/* The lowest address of a kernel and its modules. ANCHOR is an address in the kernel, or 0. */
+static uint64_t kernel_floor(const struct replay *replay, uint64_t anchor)
 {
+    enum { MODULE_AREA = 16 << 20, SPLIT_STEP = 256 << 20 };
     uint16_t machine = replay->capture->machine;
-    return machine == EM_ARM || machine == EM_386 ? 0x7f000000 : UINT64_C(1) << 63;
+    if (anchor >> 63 || (!anchor && machine != EM_ARM && machine != EM_386))
+        return UINT64_C(1) << 63;
+    if (anchor < SPLIT_STEP || anchor > UINT32_MAX)
+        return anchor ? 0 : 0x7f000000;
+    return anchor - anchor % SPLIT_STEP - MODULE_AREA;
 }
 
 static bool add_kernel(struct replay *replay, const struct ct_side_band *record, bool is_guest)
@@ -113,9 +139,12 @@ static bool add_kernel(struct replay *replay, const struct ct_side_band *record,
 
     struct ct_mapping *mapping = &replay->kernels[is_guest];
     *mapping = mapping_of(state, record->start, record->size ? record->size : UINT64_MAX);
-    if (!mapping->start)
-        mapping->start = mapping->file_offset =
-            state->anchor ? state->anchor & ~UINT64_C(0xfff) : kernel_floor(replay);
+    /* Old perfs start it at the lowest symbol, a per-CPU variable, so that it covers all user addresses too.
+     */
+    uint64_t floor = kernel_floor(replay, state->anchor);
+    if (!mapping->start || (mapping->start < floor && mapping->end > floor))
+        mapping->start = mapping->file_offset = state->anchor ? state->anchor & ~UINT64_C(0xfff) : floor;
+    replay->has_mapped_kernel[is_guest] = false;
     return state->anchor_symbol;
 }
 
@@ -154,7 +183,7 @@ static bool is_compat_vdso(struct replay *replay, const struct ct_side_band *rec
     uint16_t machine = replay->capture->machine;
     const struct recorded_id *listed = recorded_id(replay, record->text, is_guest);
     return record->start <= UINT32_MAX && (machine == EM_AARCH64 || machine == EM_X86_64) &&
-           !record->build_id.size && !(listed && listed->binary);
+           !record->build_id.size && !(listed && listed->listed);
 }
 
 static bool add_user_mapping(struct replay *replay, uint64_t moment, const struct ct_side_band *record,
@@ -235,11 +264,10 @@ static bool replay_record(struct replay *replay, const struct ct_record *record)
         return ct_tasks_meet(tasks, record->moment, body.pid, body.tid) &&
                ct_tasks_run(tasks, record->moment, record->cpu, body.tid);
     default:
-        return ct_tasks_meet(tasks, record->moment, body.pid, body.tid);
+        return ct_tasks_exit(tasks, record->moment, body.pid, body.tid);
     }
 }
 
-/* Modules go in last, because old recordings give the kernel a size that covers them. */
 static bool map_kernel(struct replay *replay, bool is_guest)
 {
     struct ct_machine *machine = replay->machine;
@@ -252,45 +280,62 @@ static bool map_kernel(struct replay *replay, bool is_guest)
         return false;
     /* A kcore also holds code that no record describes. */
     if (has_kcore || (!is_guest && options->kallsyms && ct_has_kcore(machine->binaries)))
-        *kernel =
-            mapping_of(ct_state_of(kernel->binary), CT_MIN(kernel->start, kernel_floor(replay)), UINT64_MAX);
-    if (!ct_space_map(&machine->spaces, machine->kernels[is_guest], kernel, true))
+        *kernel = mapping_of(ct_state_of(kernel->binary),
+                             CT_MIN(kernel->start, kernel_floor(replay, ct_state_of(kernel->binary)->anchor)),
+                             UINT64_MAX);
+    replay->has_mapped_kernel[is_guest] = true;
+    replay->modules_mapped[is_guest] = 0;
+    return ct_space_map(&machine->kernel_spaces, machine->kernels[is_guest], kernel, true);
+}
+
+/* Modules go in last, because old recordings give the kernel a size that covers them. */
+static bool map_kernel_and_modules(struct replay *replay, bool is_guest)
+{
+    struct ct_machine *machine = replay->machine;
+    if (!replay->has_mapped_kernel[is_guest] && !map_kernel(replay, is_guest))
         return false;
-    CT_EACH (module, replay->modules)
+    while (replay->modules_mapped[is_guest] < replay->modules.count) {
+        const struct ct_mapping *module = &replay->modules.items[replay->modules_mapped[is_guest]++];
         if (module->binary->is_guest == is_guest &&
-            !ct_space_map(&machine->spaces, machine->kernels[is_guest], module, true))
+            !ct_space_map(&machine->kernel_spaces, machine->kernels[is_guest], module, true))
             return false;
+    }
     return true;
 }
 
-static bool replay_records(struct ct_machine *machine, const struct ct_capture *capture,
-                           struct ct_error *error)
+static bool replay_round(struct ct_machine *machine, struct ct_error *error)
 {
-    struct ct_records *records = ct_records_open(capture, CT_RECORDS_SIDE_BAND, error);
+    struct replay *replay = &machine->replay;
+    const struct ct_trace_layout *layout = &replay->capture->layout;
+    struct ct_records *records = ct_records_open(replay->capture, CT_RECORDS_SIDE_BAND, error);
     if (!records)
         return false;
-    struct replay replay = {machine, capture, .ids = CT_TABLE(struct id_key, struct recorded_id)};
-    bool enough_memory = index_build_ids(&replay);
+    bool enough_memory = index_build_ids(replay);
     error->status = CT_OK;
     for (const struct ct_record *record; enough_memory && (record = ct_records_next(records, error));)
-        enough_memory = replay_record(&replay, record);
-    enough_memory = enough_memory && map_kernel(&replay, false) && map_kernel(&replay, true);
+        enough_memory = replay_record(replay, record);
+    enough_memory =
+        enough_memory && map_kernel_and_modules(replay, false) && map_kernel_and_modules(replay, true);
     ct_records_close(records);
-    ct_table_clear(&replay.ids);
-    free(replay.modules.items);
+    machine->horizon = layout->horizon;
+    machine->latest = CT_MAX(machine->latest, layout->horizon);
+    if (layout->buffers.count > 0)
+        machine->latest = CT_MAX(machine->latest, layout->buffers.items[layout->buffers.count - 1].moment);
     return enough_memory ? error->status == CT_OK : ct_fail_memory(error);
 }
 
 static bool build(struct ct_machine *machine, const struct ct_capture *capture, struct ct_notices *notices,
                   struct ct_error *error)
 {
+    machine->replay = (struct replay){machine, capture, .ids = CT_TABLE(struct id_key, struct recorded_id)};
     ct_binaries_use_capture(machine->binaries, capture);
-    machine->kernels[0] = ct_space_create(&machine->spaces, NULL);
-    machine->kernels[1] = ct_space_create(&machine->spaces, NULL);
-    if (machine->spaces.failed || !ct_tasks_init(&machine->tasks, &machine->spaces, machine->kernels[0]))
+    machine->kernels[0] = ct_space_create(&machine->kernel_spaces, NULL);
+    machine->kernels[1] = ct_space_create(&machine->kernel_spaces, NULL);
+    if (machine->kernel_spaces.failed ||
+        !ct_tasks_init(&machine->tasks, &machine->spaces, machine->kernels[0], capture->moments_are_times))
         return ct_fail_memory(error);
     if (capture->container == CT_CONTAINER_PERF || capture->container == CT_CONTAINER_SIMPLEPERF)
-        return replay_records(machine, capture, error);
+        return replay_round(machine, error);
     machine->unit_count = capture->layout.units.count;
     machine->memories = ct_memory_spaces(capture, machine->binaries, &machine->spaces, notices, error);
     return machine->memories;
@@ -305,18 +350,37 @@ struct ct_machine *ct_machine_create(const struct ct_capture *capture, const str
         return NULL;
     }
     machine->binaries = ct_binaries_create(options, error);
-    if (machine->binaries && build(machine, capture, notices, error)) {
-        ct_spaces_finish(&machine->spaces);
+    if (machine->binaries && build(machine, capture, notices, error))
         return machine;
-    }
     ct_machine_destroy(machine);
     return NULL;
 }
 
+/* About how many kilobytes the tasks take. */
+static size_t size_of(const struct ct_machine *machine)
+{
+    return 16 * machine->spaces.block_count + machine->tasks.span_count / 16;
+}
+
+/* It waits until the tasks have doubled, so that the work stays in proportion to the records. */
+static bool tidy(struct ct_machine *machine)
+{
+    enum { LEAST_SIZE = 256 };
+    if (machine->horizon > machine->retired_until)
+        ct_spaces_clear(&machine->retired);
+    if (machine->retired.blocks || size_of(machine) < 2 * machine->size_when_tidied + LEAST_SIZE)
+        return true;
+    machine->retired = machine->spaces;
+    machine->retired_until = machine->latest;
+    machine->spaces = (struct ct_spaces){0};
+    bool done = ct_tasks_forget(&machine->tasks, machine->horizon);
+    machine->size_when_tidied = size_of(machine);
+    return done;
+}
+
 bool ct_machine_advance(struct ct_machine *machine, struct ct_error *error)
 {
-    (void)machine, (void)error;
-    return true;
+    return (tidy(machine) || ct_fail_memory(error)) && replay_round(machine, error);
 }
 
 void ct_machine_destroy(struct ct_machine *machine)
@@ -325,6 +389,10 @@ void ct_machine_destroy(struct ct_machine *machine)
         return;
     ct_tasks_clear(&machine->tasks);
     ct_spaces_clear(&machine->spaces);
+    ct_spaces_clear(&machine->kernel_spaces);
+    ct_spaces_clear(&machine->retired);
+    ct_table_clear(&machine->replay.ids);
+    free(machine->replay.modules.items);
     ct_binaries_destroy(machine->binaries);
     free(machine->memories);
     free(machine);
@@ -335,7 +403,8 @@ struct ct_thread_view ct_machine_thread(const struct ct_machine *machine, int32_
 {
     struct ct_thread_view view = ct_tasks_thread(&machine->tasks, pid, tid, moment);
     /* A snapshot has no processes. Its samples are named from the first core's memory. */
-    view.space = machine->unit_count ? machine->memories[0] : ct_space_twin(view.space);
+    if (machine->unit_count)
+        view.space = machine->memories[0];
     return view;
 }
 

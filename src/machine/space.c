@@ -20,17 +20,6 @@ struct ct_space {
     const struct ct_space *fallback;
     uint32_t editor;
     uint32_t program; /* changes at each exec */
-    uint32_t content;
-    struct ct_space *older;
-    const struct ct_space *twin;
-};
-
-struct content {
-    struct content_key {
-        uint64_t before, start, end, file_offset;
-        const void *source; /* the binary that was mapped, or an empty space's fallback */
-    } key;
-    const struct ct_space *twin;
 };
 
 enum { BLOCK_WORDS = 2000, MAX_OVERLAPS_EXAMINED = 64 };
@@ -51,6 +40,7 @@ static void *keep(struct ct_spaces *spaces, const void *value, size_t size)
         }
         block->older = spaces->blocks;
         spaces->blocks = block;
+        spaces->block_count++;
         spaces->room = BLOCK_WORDS;
     }
     spaces->room -= words;
@@ -63,44 +53,18 @@ void ct_spaces_clear(struct ct_spaces *spaces)
         older = block->older;
         free(block);
     }
-    ct_table_clear(&spaces->contents);
     *spaces = (struct ct_spaces){0};
-}
-
-static uint32_t number_content(struct ct_spaces *spaces, struct content_key key)
-{
-    if (!spaces->contents.count)
-        spaces->contents = CT_TABLE(struct content_key, struct content);
-    const struct content *content = ct_table_add(&spaces->contents, &key, NULL);
-    spaces->failed |= !content;
-    return content ? (uint32_t)ct_table_index(&spaces->contents, content) : 0;
 }
 
 static struct ct_space *keep_space(struct ct_spaces *spaces, struct ct_space space)
 {
     space.editor = ++spaces->editors;
-    space.older = spaces->newest;
-    struct ct_space *kept = spaces->failed ? NULL : keep(spaces, &space, sizeof space);
-    return kept ? spaces->newest = kept : NULL;
-}
-
-void ct_spaces_finish(struct ct_spaces *spaces)
-{
-    for (struct ct_space *space = spaces->newest; space; space = space->older) {
-        struct content *content = ct_table_at(&spaces->contents, space->content);
-        space->twin = content->twin = content->twin ? content->twin : space;
-    }
-}
-
-const struct ct_space *ct_space_twin(const struct ct_space *space)
-{
-    return space->twin;
+    return spaces->failed ? NULL : keep(spaces, &space, sizeof space);
 }
 
 struct ct_space *ct_space_create(struct ct_spaces *spaces, const struct ct_space *fallback)
 {
-    uint32_t content = number_content(spaces, (struct content_key){.source = fallback});
-    return keep_space(spaces, (struct ct_space){.fallback = fallback, .content = content});
+    return keep_space(spaces, (struct ct_space){.fallback = fallback});
 }
 
 struct ct_space *ct_space_copy(struct ct_spaces *spaces, struct ct_space *original, bool exec)
@@ -242,7 +206,42 @@ bool ct_space_map(struct ct_spaces *spaces, struct ct_space *space, const struct
     if (cuts_tail)
         tree = append(edit, tree, *tail, end, tail->mapping.end);
     space->root = join(edit, tree, above);
-    space->content = number_content(
-        spaces, (struct content_key){space->content, start, end, mapping->file_offset, mapping->binary});
     return !spaces->failed;
+}
+
+struct move {
+    const void *from;
+    void *to;
+};
+
+/* The one copy of ORIGINAL, or NULL when memory runs out. */
+static void *move_once(struct ct_space_mover *mover, const void *original, size_t size, bool *is_new)
+{
+    struct move *move = ct_table_add(&mover->moved, &original, is_new);
+    if (move && *is_new)
+        move->to = keep(mover->to, original, size);
+    mover->to->failed |= !move;
+    return move ? move->to : NULL;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): the tree is balanced
+static struct node *move_tree(struct ct_space_mover *mover, const struct node *tree)
+{
+    bool is_new;
+    struct node *node = tree ? move_once(mover, tree, sizeof *tree, &is_new) : NULL;
+    if (node && is_new) {
+        node->editor = 0;
+        node->region = move_once(mover, tree->region, sizeof *tree->region, &is_new);
+        node->left = move_tree(mover, tree->left);
+        node->right = move_tree(mover, tree->right);
+    }
+    return node;
+}
+
+struct ct_space *ct_space_move(struct ct_space_mover *mover, const struct ct_space *space)
+{
+    if (!mover->moved.entry_size)
+        mover->moved = CT_TABLE(const void *, struct move);
+    return keep_space(mover->to, (struct ct_space){move_tree(mover, space->root), space->fallback,
+                                                   .program = space->program});
 }

@@ -10,10 +10,9 @@
 struct ct_spaces {
     struct ct_space_block *blocks;
     size_t room; /* in the newest block */
-    struct ct_space *newest;
-    struct ct_table contents; /* a number for each series of mappings that made a space */
-    uint32_t editors;         /* numbers handed out so far */
-    bool failed;              /* memory ran out */
+    size_t block_count;
+    uint32_t editors; /* numbers handed out so far */
+    bool failed;      /* memory ran out */
 };
 
 void ct_spaces_clear(struct ct_spaces *spaces);
@@ -32,9 +31,13 @@ bool ct_space_conflicts(const struct ct_space *space, const struct ct_mapping *m
 bool ct_space_map(struct ct_spaces *spaces, struct ct_space *space, const struct ct_mapping *mapping,
                   bool executable);
 
-/* When all is mapped: makes one of the spaces that have the same mappings stand for them all, so that what is
- * learnt about one process's code serves its forks and its twins. */
-void ct_spaces_finish(struct ct_spaces *spaces);
-const struct ct_space *ct_space_twin(const struct ct_space *space);
+/* Copies spaces with all that they share to other ct_spaces, so that the rest can be freed. */
+struct ct_space_mover {
+    struct ct_spaces *to;
+    struct ct_table moved; /* zero at first; clear it afterwards */
+};
+
+/* NULL when memory runs out. */
+struct ct_space *ct_space_move(struct ct_space_mover *mover, const struct ct_space *space);
 
 #endif

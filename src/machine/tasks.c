@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+enum { AFTERLIFE_TIME = 1000000000, AFTERLIFE_RECORDS = 100000 };
+
 /* What holds from one moment until the next span's. */
 struct span {
     uint64_t since;
@@ -14,6 +16,8 @@ struct span {
 
 struct timeline {
     int32_t key;
+    bool is_needed; /* for a moment, while tasks are forgotten */
+    uint64_t end;   /* of a thread that has exited; else 0 */
     CT_VEC(struct span) spans;
 };
 
@@ -23,13 +27,15 @@ static struct span *latest(const struct ct_table *timelines, int32_t key)
     return timeline && timeline->spans.count ? &timeline->spans.items[timeline->spans.count - 1] : NULL;
 }
 
-static bool begin_span(struct ct_table *timelines, int32_t key, struct span span)
+static bool begin_span(struct ct_tasks *tasks, struct ct_table *timelines, int32_t key, struct span span)
 {
     struct timeline *timeline = ct_table_add(timelines, &key, NULL);
     if (!timeline)
         return false;
     if (timeline->spans.count && timeline->spans.items[timeline->spans.count - 1].since >= span.since)
         span.since = timeline->spans.items[--timeline->spans.count].since;
+    timeline->end = 0;
+    tasks->span_count++;
     return CT_PUSH(timeline->spans, span);
 }
 
@@ -53,10 +59,13 @@ static const struct span *span_at(const struct ct_table *timelines, int32_t key,
     return &spans[low];
 }
 
-bool ct_tasks_init(struct ct_tasks *tasks, struct ct_spaces *spaces, const struct ct_space *kernel)
+bool ct_tasks_init(struct ct_tasks *tasks, struct ct_spaces *spaces, const struct ct_space *kernel,
+                   bool moments_are_times)
 {
     struct ct_table empty = CT_TABLE(int32_t, struct timeline);
-    *tasks = (struct ct_tasks){spaces, kernel, empty, empty, empty, .comms = {{0}}};
+    *tasks = (struct ct_tasks){spaces, kernel,
+                               empty,  empty,
+                               empty,  .afterlife = moments_are_times ? AFTERLIFE_TIME : AFTERLIFE_RECORDS};
     return ct_tasks_rename(tasks, 0, &(struct ct_side_band){.text = "swapper"});
 }
 
@@ -77,14 +86,27 @@ void ct_tasks_clear(struct ct_tasks *tasks)
 
 bool ct_tasks_meet(struct ct_tasks *tasks, uint64_t moment, int32_t pid, int32_t tid)
 {
-    if (pid < 0 || tid < 0 || latest(&tasks->threads, tid))
-        return true;
-    return begin_span(&tasks->threads, tid, (struct span){moment, pid, .comm = NULL});
+    struct timeline *thread = ct_table_find(&tasks->threads, &tid);
+    /* A new thread has taken the ID, and its FORK record was lost. */
+    if (thread && moment > thread->end)
+        thread->end = 0;
+    return pid < 0 || tid < 0 || thread ||
+           begin_span(tasks, &tasks->threads, tid, (struct span){moment, pid, .comm = NULL});
+}
+
+bool ct_tasks_exit(struct ct_tasks *tasks, uint64_t moment, int32_t pid, int32_t tid)
+{
+    if (!ct_tasks_meet(tasks, moment, pid, tid))
+        return false;
+    struct timeline *thread = ct_table_find(&tasks->threads, &tid);
+    if (thread)
+        thread->end = moment + CT_MIN(tasks->afterlife, ~moment);
+    return true;
 }
 
 static bool begin_space(struct ct_tasks *tasks, uint64_t moment, int32_t pid, struct ct_space *space)
 {
-    return space && begin_span(&tasks->processes, pid, (struct span){moment, pid, .space = space});
+    return space && begin_span(tasks, &tasks->processes, pid, (struct span){moment, pid, .space = space});
 }
 
 bool ct_tasks_rename(struct ct_tasks *tasks, uint64_t moment, const struct ct_side_band *comm)
@@ -93,7 +115,8 @@ bool ct_tasks_rename(struct ct_tasks *tasks, uint64_t moment, const struct ct_si
     *(char *)mempcpy(text, comm->text, strnlen(comm->text, sizeof text - 1)) = '\0';
     ct_make_printable(text);
     const char *name = ct_names_add(&tasks->comms, text, strlen(text));
-    if (!name || !begin_span(&tasks->threads, comm->tid, (struct span){moment, comm->pid, .comm = name}))
+    if (!name ||
+        !begin_span(tasks, &tasks->threads, comm->tid, (struct span){moment, comm->pid, .comm = name}))
         return false;
     struct span *process = comm->is_exec ? latest(&tasks->processes, comm->pid) : NULL;
     return !process ||
@@ -105,7 +128,7 @@ bool ct_tasks_fork(struct ct_tasks *tasks, uint64_t moment, const struct ct_side
 {
     const struct span *parent = latest(&tasks->threads, fork->parent_tid);
     const char *comm = parent && parent->id == fork->parent_pid ? parent->comm : NULL;
-    if (!begin_span(&tasks->threads, fork->tid, (struct span){moment, fork->pid, .comm = comm}))
+    if (!begin_span(tasks, &tasks->threads, fork->tid, (struct span){moment, fork->pid, .comm = comm}))
         return false;
     if (fork->pid == fork->parent_pid || fork->pid != fork->tid)
         return true;
@@ -133,7 +156,83 @@ bool ct_tasks_run(struct ct_tasks *tasks, uint64_t moment, int32_t cpu, int32_t 
 {
     const struct span *last = latest(&tasks->cpus, cpu);
     return (last && last->id == tid) ||
-           begin_span(&tasks->cpus, cpu, (struct span){.since = moment, .id = tid});
+           begin_span(tasks, &tasks->cpus, cpu, (struct span){.since = moment, .id = tid});
+}
+
+static struct timeline *timeline_at(const struct ct_table *timelines, size_t index)
+{
+    return ct_table_at(timelines, index);
+}
+
+static void drop_old_spans(struct timeline *timeline, uint64_t horizon)
+{
+    struct span *spans = timeline->spans.items;
+    size_t old = 0;
+    while (old + 1 < timeline->spans.count && spans[old + 1].since <= horizon)
+        old++;
+    timeline->spans.count -= old;
+    memmove(spans, spans + old, timeline->spans.count * sizeof *spans);
+}
+
+static void need(const struct ct_table *timelines, int32_t key)
+{
+    struct timeline *timeline = ct_table_find(timelines, &key);
+    if (timeline)
+        timeline->is_needed = true;
+}
+
+static bool keep_needed(struct ct_tasks *tasks, struct ct_table *timelines, uint64_t horizon)
+{
+    struct ct_table kept = CT_TABLE(int32_t, struct timeline);
+    bool done = true;
+    for (size_t i = 0; i < timelines->count; i++) {
+        struct timeline *timeline = timeline_at(timelines, i);
+        struct timeline *copy = timeline->is_needed ? ct_table_add(&kept, &timeline->key, NULL) : NULL;
+        done = done && (copy || !timeline->is_needed);
+        if (!copy)
+            continue;
+        drop_old_spans(timeline, horizon);
+        timeline->is_needed = false;
+        *copy = *timeline;
+        tasks->span_count += timeline->spans.count;
+        timeline->spans.items = NULL;
+    }
+    clear_timelines(timelines);
+    *timelines = kept;
+    return done;
+}
+
+/* A process lives while any of its threads does, and its first thread gives it its name. */
+static void mark_living(const struct ct_tasks *tasks, uint64_t horizon)
+{
+    for (size_t i = 0; i < tasks->threads.count; i++) {
+        struct timeline *thread = timeline_at(&tasks->threads, i);
+        if (thread->end && thread->end < horizon)
+            continue;
+        drop_old_spans(thread, horizon);
+        thread->is_needed = true;
+        CT_EACH (span, thread->spans) {
+            need(&tasks->processes, span->id);
+            need(&tasks->threads, span->id);
+        }
+    }
+    need(&tasks->processes, -1);
+    for (size_t i = 0; i < tasks->cpus.count; i++)
+        timeline_at(&tasks->cpus, i)->is_needed = true;
+}
+
+bool ct_tasks_forget(struct ct_tasks *tasks, uint64_t horizon)
+{
+    mark_living(tasks, horizon);
+    tasks->span_count = 0;
+    bool done = keep_needed(tasks, &tasks->threads, horizon) &&
+                keep_needed(tasks, &tasks->processes, horizon) && keep_needed(tasks, &tasks->cpus, horizon);
+    struct ct_space_mover mover = {.to = tasks->spaces};
+    for (size_t i = 0; done && i < tasks->processes.count; i++)
+        CT_EACH (span, timeline_at(&tasks->processes, i)->spans)
+            done = done && (span->space = ct_space_move(&mover, span->space));
+    ct_table_clear(&mover.moved);
+    return done;
 }
 
 struct ct_thread_view ct_tasks_thread(const struct ct_tasks *tasks, int32_t pid, int32_t tid, uint64_t moment)

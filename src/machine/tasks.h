@@ -10,10 +10,13 @@ struct ct_tasks {
     const struct ct_space *kernel;
     struct ct_table threads, processes, cpus;
     struct ct_names comms;
+    uint64_t afterlife; /* for how many moments a thread may run on in the kernel after its EXIT record */
+    size_t span_count;
 };
 
 /* Those that return bool return false when memory runs out. */
-bool ct_tasks_init(struct ct_tasks *tasks, struct ct_spaces *spaces, const struct ct_space *kernel);
+bool ct_tasks_init(struct ct_tasks *tasks, struct ct_spaces *spaces, const struct ct_space *kernel,
+                   bool moments_are_times);
 void ct_tasks_clear(struct ct_tasks *tasks);
 
 /* Notes that TID belongs to PID. */
@@ -24,6 +27,12 @@ bool ct_tasks_fork(struct ct_tasks *tasks, uint64_t moment, const struct ct_side
 bool ct_tasks_map(struct ct_tasks *tasks, uint64_t moment, int32_t pid, const struct ct_mapping *mapping,
                   bool executable);
 bool ct_tasks_run(struct ct_tasks *tasks, uint64_t moment, int32_t cpu, int32_t tid);
+
+bool ct_tasks_exit(struct ct_tasks *tasks, uint64_t moment, int32_t pid, int32_t tid);
+
+/* Drops what holds only before HORIZON, and moves the spaces that are left to `spaces`, which the caller has
+ * emptied. After a failure, the tasks can only be cleared. */
+bool ct_tasks_forget(struct ct_tasks *tasks, uint64_t horizon);
 
 struct ct_thread_view ct_tasks_thread(const struct ct_tasks *tasks, int32_t pid, int32_t tid,
                                       uint64_t moment);
