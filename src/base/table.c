@@ -3,19 +3,26 @@
 #include "base/cursor.h"
 #include "base/vec.h"
 
-uint64_t ct_hash_bytes(const void *bytes, size_t size)
+static inline uint64_t hash_bytes(const void *bytes, size_t size)
 {
     const uint8_t *at = bytes;
     uint64_t hash = size;
     for (; size >= 8; at += 8, size -= 8)
         hash = ct_hash_mix(hash, ct_load(at, 8));
+    if (size >= 4)
+        return ct_hash_mix(hash, ct_load(at, 4) | ct_load(at + size - 4, 4) << 8 * (size - 4));
     uint64_t tail = 0;
     while (size > 0)
         tail = tail << 8 | at[--size];
     return ct_hash_mix(hash, tail);
 }
 
-static bool same_key(const uint8_t *a, const uint8_t *b, size_t size)
+uint64_t ct_hash_bytes(const void *bytes, size_t size)
+{
+    return hash_bytes(bytes, size);
+}
+
+static inline bool same_key(const uint8_t *a, const uint8_t *b, size_t size)
 {
     for (size_t i = 0; i < size; i += 4)
         if (ct_load(a + i, 4) != ct_load(b + i, 4))
@@ -35,20 +42,29 @@ static void *entry_in(const struct ct_table *table, uint32_t slot)
     return ct_table_at(table, (slot & table->slot_mask) - 1);
 }
 
-static uint32_t *slot_for(const struct ct_table *table, const void *key, uint64_t hash)
+static inline uint32_t *slot_for(const struct ct_table *table, const void *key, size_t key_size,
+                                 uint64_t hash)
 {
     for (size_t at = hash;; at++) {
         uint32_t *slot = &table->slots[at & table->slot_mask];
-        if (!*slot ||
-            (tag_of(table, *slot ^ hash) == 0 && same_key(entry_in(table, *slot), key, table->key_size)))
+        if (!*slot || (tag_of(table, *slot ^ hash) == 0 && same_key(entry_in(table, *slot), key, key_size)))
             return slot;
     }
 }
 
+static inline void *find(const struct ct_table *table, const void *key, size_t key_size)
+{
+    uint32_t found = *slot_for(table, key, key_size, hash_bytes(key, key_size));
+    return found ? entry_in(table, found) : NULL;
+}
+
+/* The commonest sizes of key get code without loops. */
 void *ct_table_find(const struct ct_table *table, const void *key)
 {
-    uint32_t found = table->slots ? *slot_for(table, key, ct_hash_bytes(key, table->key_size)) : 0;
-    return found ? entry_in(table, found) : NULL;
+    return !table->slots          ? NULL
+           : table->key_size == 4 ? find(table, key, 4)
+           : table->key_size == 8 ? find(table, key, 8)
+                                  : find(table, key, table->key_size);
 }
 
 static bool grow(struct ct_table *table)
@@ -78,8 +94,8 @@ static bool grow(struct ct_table *table)
 
 void *ct_table_add(struct ct_table *table, const void *key, bool *added)
 {
-    uint64_t hash = ct_hash_bytes(key, table->key_size);
-    uint32_t *slot = table->slots ? slot_for(table, key, hash) : NULL;
+    uint64_t hash = hash_bytes(key, table->key_size);
+    uint32_t *slot = table->slots ? slot_for(table, key, table->key_size, hash) : NULL;
     if (added)
         *added = !slot || !*slot;
     if (slot && *slot)
@@ -87,7 +103,7 @@ void *ct_table_add(struct ct_table *table, const void *key, bool *added)
     if (!slot || table->count == table->capacity) {
         if (!grow(table))
             return NULL;
-        slot = slot_for(table, key, hash);
+        slot = slot_for(table, key, table->key_size, hash);
     }
     void *entry = ct_table_at(table, table->count);
     memset(entry, 0, table->entry_size);

@@ -50,7 +50,9 @@ static const char *const kernel_names[2] = {"[kernel.kallsyms]", "[guest.kernel.
 
 static bool starts_with(const char *text, const char *prefix)
 {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
+    while (*prefix && *text == *prefix)
+        text++, prefix++;
+    return !*prefix;
 }
 
 static bool is_kernel_mode(unsigned cpumode)

@@ -33,22 +33,22 @@ static void trim_overlap(struct ct_aux_stretch *previous, struct ct_aux_stretch 
         drop_front(saved, end_of(previous));
 }
 
-bool ct_ring_add(struct ct_ring *ring, struct ct_aux_stretch stretch)
+bool ct_ring_add(struct ct_ring *ring, struct ct_aux_stretch *stretch)
 {
-    struct ct_stretch_queue *queue = stretch.is_saved ? &ring->saved : &ring->claims;
+    struct ct_stretch_queue *queue = stretch->is_saved ? &ring->saved : &ring->claims;
     struct ct_aux_stretch *last =
         queue->first < queue->all.count ? &queue->all.items[queue->all.count - 1] : NULL;
-    queue->is_unsorted |= last && stretch.start < last->start;
-    if (stretch.is_saved) {
-        ring->saved_end = CT_MAX(ring->saved_end, end_of(&stretch));
+    queue->is_unsorted |= last && stretch->start < last->start;
+    if (stretch->is_saved) {
+        ring->saved_end = CT_MAX(ring->saved_end, end_of(stretch));
         if (last && !queue->is_unsorted)
-            trim_overlap(last, &stretch);
+            trim_overlap(last, stretch);
     } else {
-        ring->flags = ring->has_claims ? ring->flags : stretch.flags;
+        ring->flags = ring->has_claims ? ring->flags : stretch->flags;
         ring->has_claims = true;
-        ring->claims_any |= stretch.size > 0;
+        ring->claims_any |= stretch->size > 0;
     }
-    return CT_PUSH(queue->all, stretch);
+    return CT_PUSH(queue->all, *stretch);
 }
 
 static int compare_stretches(const void *left, const void *right)

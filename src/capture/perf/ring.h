@@ -44,8 +44,8 @@ struct ct_cutter {
     uint64_t missing, unclaimed, foreign; /* bytes */
 };
 
-/* False when memory runs out. */
-bool ct_ring_add(struct ct_ring *ring, struct ct_aux_stretch stretch);
+/* It may trim STRETCH. False when memory runs out. */
+bool ct_ring_add(struct ct_ring *ring, struct ct_aux_stretch *stretch);
 
 /* The oldest AUX record that has not been cut, or NULL. */
 const struct ct_aux_stretch *ct_ring_waiting(struct ct_ring *ring);

@@ -53,24 +53,24 @@ static int32_t owner_of_nameless(const struct ct_rings *rings, const struct ct_a
     return owner;
 }
 
-static bool add_to_ring(struct ct_rings *rings, struct ct_aux_stretch stretch)
+static bool add_to_ring(struct ct_rings *rings, struct ct_aux_stretch *stretch)
 {
     const struct ct_capture *capture = &container_of(rings)->capture;
-    int32_t owner = !capture->layout.per_thread           ? stretch.cpu
-                    : stretch.tid > 0 || stretch.is_saved ? stretch.tid
-                                                          : owner_of_nameless(rings, &stretch);
-    struct ct_ring *ring = ct_table_add(&rings->by_owner, &owner, NULL);
-    if (!ring)
+    int32_t owner = !capture->layout.per_thread             ? stretch->cpu
+                    : stretch->tid > 0 || stretch->is_saved ? stretch->tid
+                                                            : owner_of_nameless(rings, stretch);
+    struct ct_ring *ring = ct_table_find(&rings->by_owner, &owner);
+    if (!ring && !(ring = ct_table_add(&rings->by_owner, &owner, NULL)))
         return false;
     /* A 32-bit kernel's ring offsets start again every 4 GB. */
     if (capture->machine == EM_ARM && ring->latest_start)
-        stretch.start = ring->latest_start + (uint64_t)(int32_t)(stretch.start - ring->latest_start);
-    ring->latest_start = stretch.start;
-    if (stretch.is_saved) {
+        stretch->start = ring->latest_start + (uint64_t)(int32_t)(stretch->start - ring->latest_start);
+    ring->latest_start = stretch->start;
+    if (stretch->is_saved) {
         rings->has_come_round |= ring->pass == rings->pass;
         ring->pass = rings->pass + rings->has_come_round;
     } else {
-        ring->claimed_end = stretch.start + stretch.size;
+        ring->claimed_end = stretch->start + stretch->size;
         if (!ring->is_busy && !CT_PUSH(rings->busy, owner))
             return false;
         ring->is_busy = true;
@@ -81,21 +81,21 @@ static bool add_to_ring(struct ct_rings *rings, struct ct_aux_stretch stretch)
 static bool add_early_ones(struct ct_rings *rings)
 {
     CT_EACH (stretch, rings->early)
-        if (!add_to_ring(rings, *stretch))
+        if (!add_to_ring(rings, stretch))
             return false;
     rings->early.count = 0;
     return true;
 }
 
-static bool add_stretch(struct ct_rings *rings, struct ct_aux_stretch stretch)
+static bool add_stretch(struct ct_rings *rings, struct ct_aux_stretch *stretch)
 {
-    rings->cutter.usual_flags |= stretch.flags & CT_AUX_RAW;
+    rings->cutter.usual_flags |= stretch->flags & CT_AUX_RAW;
     if (rings->has_saved)
         return add_to_ring(rings, stretch);
-    if (!stretch.is_saved)
-        return CT_PUSH(rings->early, stretch);
+    if (!stretch->is_saved)
+        return CT_PUSH(rings->early, *stretch);
     rings->has_saved = true;
-    container_of(rings)->capture.layout.per_thread = stretch.cpu == -1;
+    container_of(rings)->capture.layout.per_thread = stretch->cpu == -1;
     return add_to_ring(rings, stretch) && add_early_ones(rings);
 }
 
@@ -138,7 +138,7 @@ bool ct_rings_note(struct ct_rings *rings, const struct ct_record *record, uint6
         return ct_fail(error, CT_ERROR_LIMIT,
                        "%s has over %d AUX and AUXTRACE records; record in shorter pieces",
                        self->capture.path, MAX_STRETCHES);
-    return (stretch.is_saved && stretch.size == 0) || add_stretch(rings, stretch) || ct_fail_memory(error);
+    return (stretch.is_saved && stretch.size == 0) || add_stretch(rings, &stretch) || ct_fail_memory(error);
 }
 
 static size_t waiting_in(const struct ct_ring *ring)
