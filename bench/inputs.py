@@ -15,6 +15,7 @@ _BARE = ["-ffreestanding", "-nostdlib", "-static", "examples/demo/start.S"]
 # How each is compiled, and its arguments.
 PROGRAMS: dict[str, tuple[list[str], list[str]]] = {
     "large": (["aarch64-linux-gnu-g++", "-O2", "-g", "-static-libstdc++", "bench/programs/large.cpp"], []),
+    "huge": (["aarch64-linux-gnu-g++", "-O2", "-g", "-static-libstdc++", "bench/programs/huge.cpp"], []),
     "interpreter": ([*_GCC, "bench/programs/interpreter.c"], []),
     "loop": ([*_GCC, "bench/programs/loop.c"], []),
     "short": ([*_GCC, "tests/programs/workload.c"], ["0"]),
@@ -72,6 +73,7 @@ RECIPES = {
     "100,000 windows": Recipe(["large"], _WINDOWS.but(strobes=500)),
     "1,000,000 windows": Recipe(["large"], _WINDOWS.but(strobes=5000)),
     "c++": Recipe(["large"], _THREAD),
+    "huge": Recipe(["huge"], _THREAD),
     "interpreter": Recipe(["interpreter"], _THREAD),
     "compiler": Recipe(["cc1"], _THREAD),
     "python": Recipe(["python"], _THREAD),
@@ -103,8 +105,22 @@ class Inputs:
         path = self.folder / "programs" / program
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            subprocess.run([*PROGRAMS[program][0], "-o", path], cwd=ROOT, check=True)
+            parts = self._parts_of_huge() if program == "huge" else []
+            subprocess.run([*PROGRAMS[program][0], *parts, "-o", path], cwd=ROOT, check=True)
         return path
+
+    def _parts_of_huge(self) -> list[Path]:
+        """Each is clang's object for large.cpp with its types renamed, which saves a minute of compiling."""
+        first = self.folder / "programs" / "part.o"
+        if not first.exists():
+            subprocess.run(["clang++-19", "--target=aarch64-linux-gnu", "-O2", "-g", "-w", "-c", "-o", first,
+                            "-fdebug-info-for-profiling", "bench/programs/large.cpp"], cwd=ROOT, check=True)
+        parts = [first.with_stem(f"part{number}") for number in range(6)]
+        for number, part in enumerate(parts):
+            part.write_bytes(first.read_bytes().replace(b"Item", b"Itm%d" % number)
+                             .replace(b"Index", b"Indx%d" % number))
+            subprocess.run(["aarch64-linux-gnu-objcopy", f"--redefine-sym=main={part.stem}", part], check=True)
+        return parts
 
     def _run_packaged(self, folder: Path, path: str, *arguments: str) -> None:
         """Standard input is a preprocessed C program, for the compiler."""

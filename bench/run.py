@@ -211,15 +211,16 @@ class Benchmark:
         table = Table("`profile --format=llvm` from the trace, against llvm-profgen from counted ranges",
                       "Input",
                       "coretrail", "llvm-profgen", "Ratio", "Floor")
-        for name, capture in self._each("c++"):
-            ranges = capture.command("profile", "--format=llvm-ranges", "--binary=large", "-o", "ranges")
+        floors = {"c++": 1, "huge": 20}
+        for name, capture in self._each(*floors):
+            binary = self.inputs.binary(RECIPES[name].programs[0])
+            ranges = capture.command("profile", "--format=llvm-ranges", "--binary", binary.name, "-o", "ranges")
             self.watch.execute([self.coretrail, *ranges])
-            ours = self.watch.seconds(self._ours(capture, "profile --format=llvm --binary large"))
+            ours = self.watch.seconds(self._ours(capture, f"profile --format=llvm --binary {binary.name}"))
             theirs = self.watch.seconds(["llvm-profgen-19", "--unsymbolized-profile=ranges", "--format=text",
-                                         "--use-offset=0",
-                                         f"--binary={self.inputs.binary('large')}", f"--output={OUTPUT}"])
-            table.row(name, duration(ours), duration(theirs), f"{theirs / ours:.1f}x", goal="1x",
-                      met=ours < theirs)
+                                         "--use-offset=0", f"--binary={binary}", f"--output={OUTPUT}"])
+            table.row(name, duration(ours), duration(theirs), f"{theirs / ours:.1f}x", goal=f"{floors[name]}x",
+                      met=theirs / ours >= floors[name])
         return table
 
     def ctr(self) -> Table:
