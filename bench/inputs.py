@@ -119,7 +119,8 @@ class Inputs:
         for number, part in enumerate(parts):
             part.write_bytes(first.read_bytes().replace(b"Item", b"Itm%d" % number)
                              .replace(b"Index", b"Indx%d" % number))
-            subprocess.run(["aarch64-linux-gnu-objcopy", f"--redefine-sym=main={part.stem}", part], check=True)
+            subprocess.run(["aarch64-linux-gnu-objcopy", f"--redefine-sym=main={part.stem}", part],
+                           check=True)
         return parts
 
     def _run_packaged(self, folder: Path, path: str, *arguments: str) -> None:

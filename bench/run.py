@@ -214,13 +214,13 @@ class Benchmark:
         floors = {"c++": 1, "huge": 20}
         for name, capture in self._each(*floors):
             binary = self.inputs.binary(RECIPES[name].programs[0])
-            ranges = capture.command("profile", "--format=llvm-ranges", "--binary", binary.name, "-o", "ranges")
-            self.watch.execute([self.coretrail, *ranges])
+            ranges = capture.command("profile", "--format=llvm-ranges", "--binary", binary.name)
+            self.watch.execute([self.coretrail, *ranges, "-o", "ranges"])
             ours = self.watch.seconds(self._ours(capture, f"profile --format=llvm --binary {binary.name}"))
             theirs = self.watch.seconds(["llvm-profgen-19", "--unsymbolized-profile=ranges", "--format=text",
                                          "--use-offset=0", f"--binary={binary}", f"--output={OUTPUT}"])
-            table.row(name, duration(ours), duration(theirs), f"{theirs / ours:.1f}x", goal=f"{floors[name]}x",
-                      met=theirs / ours >= floors[name])
+            table.row(name, duration(ours), duration(theirs), f"{theirs / ours:.1f}x",
+                      goal=f"{floors[name]}x", met=theirs / ours >= floors[name])
         return table
 
     def ctr(self) -> Table:

@@ -1,16 +1,6 @@
 #include "engine/trace.h"
 
-#include <sched.h>
-
-enum { MAX_JOBS = 256 };
-
-static unsigned choose_jobs(unsigned wanted)
-{
-    cpu_set_t cpus;
-    if (!wanted)
-        wanted = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (unsigned)CPU_COUNT(&cpus) : MAX_JOBS;
-    return CT_MIN(wanted, MAX_JOBS);
-}
+#include "base/parallel.h"
 
 static struct ct_trace *open_trace(const char *path, const void *bytes, size_t size,
                                    const struct ct_open_options *options, struct ct_error *error)
@@ -22,7 +12,7 @@ static struct ct_trace *open_trace(const char *path, const void *bytes, size_t s
     }
     if (options)
         trace->options = *options;
-    trace->options.jobs = choose_jobs(trace->options.jobs);
+    trace->options.jobs = ct_choose_jobs(trace->options.jobs);
     trace->capture = path ? ct_capture_open(path, &trace->options, &trace->notices, error)
                           : ct_capture_open_memory(bytes, size, &trace->options, &trace->notices, error);
     if (trace->capture)

@@ -165,7 +165,7 @@ const struct ct_line *ct_source_line_after(struct ct_source *source, const struc
     return ct_source_line(source, address);
 }
 
-/* If there is none, END gets the address up to which that holds. */
+/* END gets the address up to which the answer holds. */
 static const struct ct_source_function *function_at(struct ct_source *source, uint64_t address, uint64_t *end)
 {
     const struct ct_claim *unit = ct_claim_at(&source->claims, address);
@@ -175,7 +175,7 @@ static const struct ct_source_function *function_at(struct ct_source *source, ui
     }
     struct ct_function_table *table = functions_of(source, unit->owner);
     const struct ct_claim *function = ct_claim_at(&table->claims, address);
-    *end = function ? address + 1 : CT_MIN(unit->end, ct_next_claim(&table->claims, address));
+    *end = function ? function->end : CT_MIN(unit->end, ct_next_claim(&table->claims, address));
     return function ? ct_function_table_at(table, function->owner) : NULL;
 }
 
@@ -185,6 +185,13 @@ const struct ct_source_function *ct_source_function_at(struct ct_source *source,
     return function && function->scope_count ? function : NULL;
 }
 
+uint64_t ct_source_function_end(struct ct_source *source, uint64_t address)
+{
+    uint64_t end;
+    function_at(source, address, &end);
+    return end;
+}
+
 const struct ct_scope *ct_source_scope(struct ct_source *source, uint64_t address, uint64_t *end)
 {
     uint64_t limit;
@@ -192,8 +199,50 @@ const struct ct_scope *ct_source_scope(struct ct_source *source, uint64_t addres
     const struct ct_scope_span *span =
         function ? CT_SPAN_AT(function->spans, function->span_count, address) : NULL;
     if (end)
-        *end = span ? span->end : limit;
+        *end = span ? span->end : function ? address + 1 : limit;
     return span ? span->scope : NULL;
+}
+
+/* A task is some items, or so many bytes of code. */
+enum { ITEMS_IN_TASK = 512, BYTES_IN_TASK = 1 << 14 };
+
+/* Returns the next address that could need more to be read. */
+static uint64_t read_at(struct ct_source *source, uint64_t address)
+{
+    uint64_t end = ct_source_function_end(source, address);
+    ct_source_line(source, address);
+    return end;
+}
+
+static void read_items(void *context, size_t task)
+{
+    const struct ct_source_reading *reading = context;
+    uint64_t next = 0;
+    for (size_t i = task * ITEMS_IN_TASK; i < CT_MIN((task + 1) * ITEMS_IN_TASK, reading->count); i++) {
+        uint64_t address = ct_load((const char *)reading->items + i * reading->item_size, sizeof address);
+        if (address >= next)
+            next = read_at(reading->source, address);
+    }
+}
+
+static void read_bytes(void *context, size_t task)
+{
+    const struct ct_source_reading *reading = context;
+    uint64_t start = reading->source->claims.items[0].start + (uint64_t)task * BYTES_IN_TASK;
+    for (uint64_t address = start; address - start < BYTES_IN_TASK && address != UINT64_MAX;)
+        address = read_at(reading->source, address);
+}
+
+void ct_source_read_ahead(struct ct_source_reading *reading)
+{
+    const struct ct_source *source = reading->source;
+    const struct ct_claim *first = source->claims.items;
+    uint64_t bytes = source->claims.count ? first[source->claims.count - 1].end - first->start : 0;
+    /* What is left over, or small, is quicker read by the caller. */
+    reading->helpers = (struct ct_helpers){reading->items ? read_items : read_bytes, reading,
+                                           .task_count = reading->items ? reading->count / ITEMS_IN_TASK
+                                                                        : bytes / BYTES_IN_TASK};
+    ct_helpers_start(&reading->helpers, source->reader.binary->owner->options->jobs);
 }
 
 static bool visit_unit(struct ct_source *source, size_t unit, const struct ct_source_visitor *visitor)

@@ -4,6 +4,7 @@
 #ifndef CT_SYMBOLS_SOURCE_H
 #define CT_SYMBOLS_SOURCE_H
 
+#include "base/parallel.h"
 #include "image/binary.h"
 
 /* NULL if neither the binary nor a separate debug file has DWARF. */
@@ -75,6 +76,9 @@ struct ct_source_function {
 /* The function whose code holds ADDRESS, or NULL. */
 const struct ct_source_function *ct_source_function_at(struct ct_source *source, uint64_t address);
 
+/* The address up to which that answer holds. */
+uint64_t ct_source_function_end(struct ct_source *source, uint64_t address);
+
 /* Each visitor may be NULL, and returns false to stop. What the linker discarded is left out. */
 struct ct_source_visitor {
     void *context;
@@ -87,5 +91,16 @@ struct ct_source_visitor {
 
 /* False if a visitor stopped it. */
 bool ct_source_visit(struct ct_source *source, const struct ct_source_visitor *visitor);
+
+/* Reads on other threads what the caller is about to look up in order of address. */
+struct ct_source_reading {
+    struct ct_source *source;
+    /* Items that start with an address, in order; or NULL for all the code. */
+    const void *items;
+    size_t count, item_size;
+    struct ct_helpers helpers; /* stop these when done */
+};
+
+void ct_source_read_ahead(struct ct_source_reading *reading);
 
 #endif

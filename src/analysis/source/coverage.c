@@ -31,14 +31,20 @@ struct name {
     const char *raw, *printable;
 };
 
+/* Most rows repeat a recent line, and most scopes a recent function. Those are kept by DWARF's own pointers.
+ */
+enum { RECENT_SUMS = 1 << 13 };
+
 struct survey {
     struct ct_coverage *coverage;
     const struct ct_selected_counts *selected;
     struct ct_table sums, names;
+    struct sum *recent;
     /* Of the current binary: */
     struct ct_binary *binary;
     struct ct_source *source;
     ct_instruction_counts ran;
+    size_t searched; /* where the last search of that ended */
     struct ct_table copies;
     struct ct_table repeats; /* struct copy, by scope: how often a loop went back to its first instruction */
 };
@@ -58,8 +64,8 @@ static const char *printable(struct survey *survey, const char *raw)
 }
 
 /* A function is known by its file and name alone, as lcov has it. */
-static struct ct_covered *item_for(struct survey *survey, const struct ct_source_location *location,
-                                   const char *name)
+static struct ct_covered *find_item(struct survey *survey, const struct ct_source_location *location,
+                                    const char *name)
 {
     struct ct_covered item = {
         .file = printable(survey, location->file),
@@ -79,9 +85,39 @@ static struct ct_covered *item_for(struct survey *survey, const struct ct_source
     return &survey->coverage->items.items[sum->item];
 }
 
-static const struct ct_instruction_count *ran_at(const struct survey *survey, uint64_t address)
+static struct ct_covered *item_for(struct survey *survey, const struct ct_source_location *location,
+                                   const char *name)
 {
-    size_t index = ct_instruction_search(&survey->ran, address);
+    struct sum_key key = {location->file, name, location->line};
+    struct sum *recent =
+        &survey->recent[ct_hash_mix((uintptr_t)key.file + (uintptr_t)name, key.line << 40) % RECENT_SUMS];
+    if (memcmp(&recent->key, &key, sizeof key) == 0)
+        return &survey->coverage->items.items[recent->item];
+    struct ct_covered *item = find_item(survey, location, name);
+    if (item)
+        *recent = (struct sum){key, (size_t)(item - survey->coverage->items.items)};
+    return item;
+}
+
+/* As ct_instruction_search, but it first tries near the last answer. */
+static size_t search_ran(struct survey *survey, uint64_t address)
+{
+    const struct ct_instruction_count *ran = survey->ran.items;
+    size_t count = survey->ran.count, at = survey->searched;
+    for (size_t steps = 0; steps < 32; steps++) {
+        if (at < count && ran[at].address < address)
+            at++;
+        else if (at && ran[at - 1].address >= address)
+            at--;
+        else
+            return survey->searched = at;
+    }
+    return survey->searched = ct_instruction_search(&survey->ran, address);
+}
+
+static const struct ct_instruction_count *ran_at(struct survey *survey, uint64_t address)
+{
+    size_t index = search_ran(survey, address);
     return index < survey->ran.count && survey->ran.items[index].address == address
                ? &survey->ran.items[index]
                : NULL;
@@ -105,7 +141,7 @@ static bool add_line(struct survey *survey, const struct ct_line *line)
     if (!item)
         return false;
     uint64_t count = 0, end = CT_MAX(line->end, line->start + 1);
-    for (size_t i = ct_instruction_search(&survey->ran, line->start);
+    for (size_t i = search_ran(survey, line->start);
          i < survey->ran.count && survey->ran.items[i].address < end; i++)
         count = CT_MAX(count, survey->ran.items[i].count);
     if (count == 0)
@@ -159,7 +195,8 @@ static bool add_function(struct survey *survey, const struct ct_scope *scope)
 {
     struct ct_covered *item = item_for(survey, &scope->declared, scope->linkage_name);
     const struct ct_instruction_count *ran = ran_at(survey, scope->entry);
-    const struct copy *repeats = ct_table_find(&survey->repeats, &(struct copy_key){.scope = scope});
+    const struct copy *repeats =
+        ran ? ct_table_find(&survey->repeats, &(struct copy_key){.scope = scope}) : NULL;
     if (item && ran)
         item->count += ran->count - (repeats ? CT_MIN(repeats->count, ran->count - 1) : 0);
     return item != NULL;
@@ -223,13 +260,15 @@ static bool add_all_branches(void *context, const struct ct_line *lines, size_t 
 
 static bool add_binary(struct survey *survey, const struct ct_binary_counts *counts, struct ct_error *error)
 {
-    survey->ran.count = 0;
-    if (!ct_counts_expand(counts, &survey->ran, error))
-        return false;
-    bool ok = find_repeats(survey, &counts->edges) &&
-              ct_source_visit(survey->source,
-                              &(struct ct_source_visitor){survey, add_functions, add_statements, NULL}) &&
-              ct_source_visit(survey->source, &(struct ct_source_visitor){survey, .lines = add_all_branches});
+    struct ct_source *source = survey->source;
+    struct ct_source_reading reading = {.source = source};
+    ct_source_read_ahead(&reading);
+    survey->ran.count = survey->searched = 0;
+    bool ok =
+        ct_counts_expand(counts, &survey->ran, error) && find_repeats(survey, &counts->edges) &&
+        ct_source_visit(source, &(struct ct_source_visitor){survey, add_functions, add_statements, NULL}) &&
+        ct_source_visit(source, &(struct ct_source_visitor){survey, .lines = add_all_branches});
+    ct_helpers_stop(&reading.helpers);
     ct_table_clear(&survey->copies);
     ct_table_clear(&survey->repeats);
     return (ok || ct_fail_memory(error)) && ct_source_check(survey->source, error);
@@ -269,7 +308,8 @@ bool ct_measure_coverage(struct ct_coverage *coverage, const struct ct_selected_
     };
     const struct ct_binary_counts *busiest_bare = NULL;
     size_t bare = 0;
-    bool ok = true;
+    survey.recent = calloc(RECENT_SUMS, sizeof *survey.recent);
+    bool ok = survey.recent || ct_fail_memory(error);
     for (size_t i = 0; ok && i < selected->counts.binaries.count; i++) {
         const struct ct_binary_counts *counts = selected->counts.binaries.items[i];
         if (!is_selected(selected, counts))
@@ -288,6 +328,7 @@ bool ct_measure_coverage(struct ct_coverage *coverage, const struct ct_selected_
     ct_table_clear(&survey.sums);
     ct_table_clear(&survey.names);
     free(survey.ran.items);
+    free(survey.recent);
     CT_SORT(coverage->items, in_order);
     return ok;
 }

@@ -9,9 +9,10 @@
 
 enum { DEEPEST_INLINING = 1024 }; /* bounds the recursion here and in the writers */
 
-struct scope_entry {
-    const struct ct_scope *scope;
-    uint32_t function;
+struct known_function {
+    const struct ct_source_function *function;
+    size_t first; /* of its scopes' indices */
+    bool is_counted;
 };
 
 struct known_name {
@@ -25,24 +26,11 @@ struct builder {
     enum ct_compiler compiler;
     struct ct_source_marks *marks;
     ct_instruction_counts instructions;
-    struct ct_table ran;    /* of pointers to ct_source_function */
-    struct ct_table scopes; /* of scope_entry */
-    struct ct_table names;  /* of known_name */
+    struct ct_table known;    /* of known_function */
+    CT_VEC(uint32_t) indices; /* for each scope of those, its index in the result plus one, or 0 */
+    struct ct_table names;    /* of known_name */
     CT_VEC(char) text;
 };
-
-static const struct ct_scope *scope_at(const struct builder *builder, uint64_t address, uint64_t *end)
-{
-    const struct ct_scope *scope = ct_source_scope(builder->source, address, end);
-    return scope && scope->depth <= DEEPEST_INLINING ? scope : NULL;
-}
-
-static const struct ct_scope *root_of(const struct ct_scope *scope)
-{
-    while (scope->caller)
-        scope = scope->caller;
-    return scope;
-}
 
 static const char *add_name(struct builder *builder, const char *name)
 {
@@ -108,26 +96,36 @@ static struct ct_position position_of(const struct builder *builder, uint32_t fu
     return at;
 }
 
-/* The index of SCOPE's function, which is added with its callers. CT_NO_FUNCTION when memory runs out. */
-static uint32_t function_of(struct builder *builder, const struct ct_scope *scope)
+/* Adding one may move the others. NULL when memory runs out. */
+static struct known_function *know(struct builder *builder, const struct ct_source_function *function)
 {
-    struct scope_entry *known = ct_table_find(&builder->scopes, &scope);
-    if (known)
-        return known->function;
+    bool is_new;
+    struct known_function *known = ct_table_add(&builder->known, &function, &is_new);
+    if (!known || !is_new)
+        return known;
+    known->first = builder->indices.count;
+    return CT_REACH(builder->indices, known->first + function->scope_count - 1) ? known : NULL;
+}
+
+/* The index of SCOPE's function, which is added with its callers. CT_NO_FUNCTION when memory runs out. */
+static uint32_t function_of(struct builder *builder, const struct known_function *known,
+                            const struct ct_scope *scope)
+{
+    if (!known)
+        return CT_NO_FUNCTION;
+    uint32_t *index = &builder->indices.items[known->first + (size_t)(scope - known->function->scopes)];
+    if (*index)
+        return *index - 1;
     struct ct_position at = {.function = CT_NO_FUNCTION};
     if (scope->caller) {
-        uint32_t caller = function_of(builder, scope->caller), copies;
+        uint32_t caller = function_of(builder, known, scope->caller), copies;
         if (caller == CT_NO_FUNCTION)
             return CT_NO_FUNCTION;
         at = position_of(builder, caller, scope->caller, scope->call, &copies);
     }
     const char *name = name_of(builder, scope);
-    if (!name)
-        return CT_NO_FUNCTION;
-    uint32_t index = ct_source_counts_function(builder->result, at, name);
-    if (index == CT_NO_FUNCTION || !(known = ct_table_add(&builder->scopes, &scope, NULL)))
-        return CT_NO_FUNCTION;
-    return known->function = index;
+    *index = name ? ct_source_counts_function(builder->result, at, name) + 1 : 0;
+    return *index - 1;
 }
 
 /* Instructions in a row that have no source line, in one symbol or in none. */
@@ -150,34 +148,9 @@ static void note_bare(struct builder *builder, struct bare_code *bare,
     }
 }
 
-/* Notes the functions that ran, and what ran outside them. */
-static bool find_functions(struct builder *builder)
-{
-    struct bare_code bare = {0};
-    const struct ct_source_function *function = NULL;
-    uint64_t end = 0;
-    CT_EACH (instruction, builder->instructions) {
-        uint64_t address = instruction->address;
-        builder->result->instructions = ct_saturating_add(builder->result->instructions, instruction->count);
-        if (address >= end) {
-            const struct ct_scope *scope = scope_at(builder, address, &end);
-            const struct ct_scope *root = scope ? root_of(scope) : NULL;
-            if (!function || root != function->scopes) {
-                function = root && ct_source_line(builder->source, root->entry)
-                               ? ct_source_function_at(builder->source, address)
-                               : NULL;
-                if (function && !ct_table_add(&builder->ran, &function, NULL))
-                    return false;
-            }
-        }
-        if (!function)
-            note_bare(builder, &bare, instruction);
-    }
-    return true;
-}
-
 /* How far a pass over a function's code has got. */
 struct progress {
+    const struct known_function *known;
     uint64_t address;
     const struct ct_line *row;
     size_t instruction;
@@ -186,7 +159,7 @@ struct progress {
 static bool count_span(struct builder *builder, const struct ct_scope_span *span, struct progress *progress)
 {
     struct ct_source_counts *result = builder->result;
-    uint32_t index = function_of(builder, span->scope), copies;
+    uint32_t index = function_of(builder, progress->known, span->scope), copies;
     if (index == CT_NO_FUNCTION)
         return false;
     struct ct_function_count *function = ct_table_at(&result->functions, index);
@@ -225,7 +198,11 @@ static bool count_span(struct builder *builder, const struct ct_scope_span *span
 /* Counts all its code: a zero tells the compiler that a line is cold. */
 static bool count_function(struct builder *builder, const struct ct_source_function *function)
 {
-    struct progress progress = {0};
+    struct known_function *known = know(builder, function);
+    if (!known || known->is_counted)
+        return known;
+    known->is_counted = true;
+    struct progress progress = {.known = known};
     for (const struct ct_scope_span *span = function->spans; span < function->spans + function->span_count;
          span++)
         if (span->scope->depth <= DEEPEST_INLINING && !count_span(builder, span, &progress))
@@ -233,12 +210,38 @@ static bool count_function(struct builder *builder, const struct ct_source_funct
     return true;
 }
 
+/* The function at ADDRESS, if it has lines. */
+static const struct ct_source_function *function_at(const struct builder *builder, uint64_t address)
+{
+    const struct ct_source_function *function = ct_source_function_at(builder->source, address);
+    return function && ct_source_line(builder->source, function->scopes->entry) ? function : NULL;
+}
+
+static bool count_instructions(struct builder *builder)
+{
+    struct bare_code bare = {0};
+    const struct ct_source_function *function = NULL;
+    uint64_t end = 0;
+    CT_EACH (instruction, builder->instructions) {
+        builder->result->instructions = ct_saturating_add(builder->result->instructions, instruction->count);
+        if (instruction->address >= end) {
+            function = function_at(builder, instruction->address);
+            end = ct_source_function_end(builder->source, instruction->address);
+            if (function && !count_function(builder, function))
+                return false;
+        }
+        if (!function)
+            note_bare(builder, &bare, instruction);
+    }
+    return true;
+}
+
 /* Whether a jump from FROM to CALLEE's first instruction stays within one call of the source's function. */
 static bool is_internal(const struct builder *builder, const struct ct_count *edge,
-                        const struct ct_scope *from, const struct ct_scope *callee)
+                        const struct ct_source_function *from, const struct ct_source_function *callee)
 {
-    return builder->compiler == CT_FOR_GCC && from && root_of(from) == callee &&
-           !(edge->flags & CT_IS_CALL) && builder->instructions.items[0].isa != CT_ISA_OTHER;
+    return builder->compiler == CT_FOR_GCC && from == callee && !(edge->flags & CT_IS_CALL) &&
+           builder->instructions.items[0].isa != CT_ISA_OTHER;
 }
 
 /* GCC would take any callee on an indirect call's line for one of its targets. */
@@ -251,34 +254,32 @@ static bool is_listed(const struct builder *builder, const struct ct_count *edge
 static bool count_call(struct builder *builder, const struct ct_count *edge)
 {
     struct ct_source_counts *result = builder->result;
-    const struct ct_scope *callee = scope_at(builder, edge->to, NULL);
-    if (!callee || (callee = root_of(callee))->entry != edge->to)
+    const struct ct_source_function *callee = ct_source_function_at(builder->source, edge->to);
+    if (!callee || callee->scopes->entry != edge->to)
         return true;
-    const struct ct_scope *from = scope_at(builder, edge->from, NULL);
-    if (is_internal(builder, edge, from, callee))
+    const struct ct_source_function *caller = ct_source_function_at(builder->source, edge->from);
+    if (is_internal(builder, edge, caller, callee))
         return true;
-    uint32_t index = function_of(builder, callee), copies;
+    uint32_t index = function_of(builder, know(builder, callee), callee->scopes), copies;
     if (index == CT_NO_FUNCTION || !ct_source_mark_call(builder->marks, edge, index))
         return false;
     struct ct_function_count *function = ct_table_at(&result->functions, index);
     function->entries = ct_saturating_add(function->entries, edge->count);
     const char *name = function->name;
-    if (!from || !is_listed(builder, edge))
+    const struct ct_scope *from = ct_source_scope(builder->source, edge->from, NULL);
+    if (!from || from->depth > DEEPEST_INLINING || !is_listed(builder, edge))
         return true;
 
     const struct ct_line *row = ct_source_line(builder->source, edge->from);
-    struct ct_position at = position_of(builder, function_of(builder, from), from,
+    struct ct_position at = position_of(builder, function_of(builder, know(builder, caller), from), from,
                                         row ? row->location : (struct ct_source_location){0}, &copies);
     return at.function != CT_NO_FUNCTION && ct_source_counts_add_call(result, at, name, edge->count);
 }
 
 static bool count_all(struct builder *builder)
 {
-    if (!find_functions(builder))
+    if (!count_instructions(builder))
         return false;
-    for (size_t i = 0; i < builder->ran.count; i++)
-        if (!count_function(builder, *(const struct ct_source_function **)ct_table_at(&builder->ran, i)))
-            return false;
     CT_EACH (edge, builder->counts->edges) {
         if (builder->result->attributed && !count_call(builder, edge))
             return false;
@@ -316,8 +317,7 @@ bool ct_source_counts_build(struct ct_source_counts *result, const struct ct_bin
                               ct_binary_source(counts->binary),
                               compiler,
                               marks,
-                              .ran = CT_TABLE(void *, void *),
-                              .scopes = CT_TABLE(void *, struct scope_entry),
+                              .known = CT_TABLE(void *, struct known_function),
                               .names = CT_TABLE(void *, struct known_name)};
     if (!builder.source)
         return ct_fail(
@@ -326,12 +326,17 @@ bool ct_source_counts_build(struct ct_source_counts *result, const struct ct_bin
             "file with --binary",
             counts->path);
     result->is_flow_sensitive = compiler == CT_FOR_LLVM && is_flow_sensitive(counts->binary);
+    struct ct_source_reading reading = {builder.source, counts->runs.items, counts->runs.count,
+                                        .item_size = sizeof *counts->runs.items};
+    ct_source_read_ahead(&reading);
     bool done = ct_counts_expand(counts, &builder.instructions, error) &&
-                (count_all(&builder) || ct_fail_memory(error)) && ct_source_check(builder.source, error);
+                (count_all(&builder) || ct_fail_memory(error));
+    ct_helpers_stop(&reading.helpers);
+    done = done && ct_source_check(builder.source, error);
     free(builder.instructions.items);
     free(builder.text.items);
-    ct_table_clear(&builder.ran);
-    ct_table_clear(&builder.scopes);
+    free(builder.indices.items);
+    ct_table_clear(&builder.known);
     ct_table_clear(&builder.names);
     if (done && !result->attributed)
         return ct_fail(error, CT_ERROR_EMPTY,

@@ -88,17 +88,53 @@ static int compare_functions(const void *left, const void *right)
     return order ? order : strcmp(a->name, b->name);
 }
 
-/* The table can no longer be searched afterwards. */
-static void sort_table(struct ct_table *table, int (*compare)(const void *, const void *))
+static uint32_t function_of_entry(const void *entry)
 {
-    if (table->count)
-        qsort(table->entries, table->count, table->entry_size, compare);
+    return ((const struct ct_position *)entry)->function;
+}
+
+static uint32_t caller_of_pointer(const void *pointer)
+{
+    return (*(const struct ct_function_count *const *)pointer)->at.function;
+}
+
+/* Deals the items out by their function and sorts each share, which is much quicker than one sort. */
+static bool sort_by_function(const struct ct_source_counts *counts, void *items, size_t count, size_t size,
+                             uint32_t (*function_of)(const void *),
+                             int (*compare)(const void *, const void *))
+{
+    size_t shares = counts->functions.count + 1;
+    uint32_t *ends = calloc(shares + 1, sizeof *ends);
+    char *copy = malloc(count * size + 1), *sorted = items;
+    bool done = ends && copy;
+    if (done && count) {
+        memcpy(copy, items, count * size);
+        for (size_t i = 0; i < count; i++)
+            ends[CT_MIN(function_of(copy + i * size), shares - 1) + 1]++;
+        for (size_t i = 1; i < shares; i++)
+            ends[i] += ends[i - 1];
+        for (size_t i = 0; i < count; i++)
+            memcpy(sorted + size * ends[CT_MIN(function_of(copy + i * size), shares - 1)]++, copy + i * size,
+                   size);
+        for (size_t i = 0, start = 0; i < shares; start = ends[i++])
+            if (ends[i] - start > 1)
+                qsort(sorted + start * size, ends[i] - start, size, compare);
+    }
+    free(ends);
+    free(copy);
+    return done;
+}
+
+/* The table can no longer be searched afterwards. */
+static bool sort_table(const struct ct_source_counts *counts, struct ct_table *table,
+                       int (*compare)(const void *, const void *))
+{
+    return sort_by_function(counts, table->entries, table->count, table->entry_size, function_of_entry,
+                            compare);
 }
 
 static void link_lines(struct ct_source_counts *counts, enum ct_compiler compiler)
 {
-    sort_table(&counts->lines, compare_lines);
-    sort_table(&counts->calls, compare_calls);
     struct ct_function_count *functions = counts->functions.entries;
     const struct ct_call_count *calls = counts->calls.entries;
     for (size_t i = 0, call = 0; i < counts->lines.count; i++) {
@@ -134,7 +170,11 @@ bool ct_source_counts_link(struct ct_source_counts *counts, enum ct_compiler com
             caller->total = ct_saturating_add(caller->total, functions[i].total);
         }
     }
-    qsort(counts->order, count, sizeof *counts->order, compare_functions);
+    if (!sort_by_function(counts, counts->order, count, sizeof *counts->order, caller_of_pointer,
+                          compare_functions) ||
+        !sort_table(counts, &counts->lines, compare_lines) ||
+        !sort_table(counts, &counts->calls, compare_calls))
+        return false;
     for (size_t i = 0; i < count; i++) {
         uint32_t caller = counts->order[i]->at.function;
         if (caller == CT_NO_FUNCTION && !counts->root_count++)

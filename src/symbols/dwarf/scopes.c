@@ -1,6 +1,7 @@
 #include "symbols/dwarf/scopes.h"
 
 #include "symbols/dwarf/lines.h"
+#include "symbols/function_symbols.h"
 #include "symbols/symbols.h"
 
 #define NO_SCOPE UINT32_MAX
@@ -106,21 +107,6 @@ static void describe(struct ct_scope *scope, const struct ct_dwarf_entry *own)
     scope->class_line = scope->declared.line ? 0 : line_of_class(*own);
 }
 
-/* Whether a symbol is that of a part that the compiler split off: f.cold, f.cold.1, f.eh or f.__part.1. */
-static bool names_a_part(const char *name)
-{
-    size_t length = strlen(name);
-    while (length && strchr(".0123456789", name[length - 1]))
-        length--;
-    static const char *const suffixes[] = {".cold", ".eh", ".__part"};
-    for (size_t i = 0; i < CT_LENGTH(suffixes); i++) {
-        size_t size = strlen(suffixes[i]);
-        if (length > size && memcmp(name + length - size, suffixes[i], size) == 0)
-            return true;
-    }
-    return false;
-}
-
 /* DWARF does not say which part of a split function it starts in, and clang lists that one last. Without
  * symbols, it is the part in which the prologue ends. */
 static uint64_t entry_among(const ct_claims *parts, struct ct_dwarf_reader *reader)
@@ -129,7 +115,7 @@ static uint64_t entry_among(const ct_claims *parts, struct ct_dwarf_reader *read
         return parts->items[0].start;
     CT_EACH (part, *parts) {
         const struct ct_symbol *symbol = ct_binary_symbol(&reader->binary->binary, part->start);
-        if (symbol && symbol->start == part->start && !names_a_part(symbol->raw_name))
+        if (symbol && symbol->start == part->start && !ct_is_function_part(symbol->raw_name))
             return part->start;
     }
     CT_EACH (part, *parts)
