@@ -38,7 +38,8 @@ struct ct_open_options {
     bool strict;                      /* any loss fails the call, and no output file appears */
     bool no_demangle;
     bool single_pass; /* only one call will decode the trace, so a pipe is read as it arrives and not kept */
-    /* Called from the caller's thread as trace bytes are decoded. Returning false cancels the call. */
+    /* Called from the caller's thread as trace bytes are decoded. TOTAL is 0 while a pipe's end has not come.
+     * Returning false cancels the call. */
     bool (*progress)(void *context, uint64_t done, uint64_t total);
     void *progress_context;
 };

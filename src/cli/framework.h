@@ -54,9 +54,8 @@ void cli_print_zsh_completion(void);
 extern const struct cli_command cli_program;
 
 bool cli_show_progress(void *context, uint64_t done, uint64_t total);
-/* A signal handler may call it. */
+/* A signal handler may call these. */
 void cli_erase_progress(void);
-
-void cli_prepare_heap(void);
+void cli_say_in_handler(const char *line);
 
 #endif

@@ -4,22 +4,51 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* An output has no name until it is whole, so there is nothing to remove. */
 static void die_tidily(int signal_number)
 {
     cli_erase_progress();
+    signal(signal_number, SIG_DFL);
     raise(signal_number);
+}
+
+static void catch_interrupt(void (*handler)(int))
+{
+    /* A background job's shell has it ignored, and it must stay so. */
+    struct sigaction old;
+    if (sigaction(SIGINT, NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+        sigaction(SIGINT, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART}, NULL);
+}
+
+/* Ctrl-C reaches the whole pipeline. The recorder then writes out what it has, and closes the pipe. */
+static void await_end_of_input(int signal_number)
+{
+    (void)signal_number;
+    int saved_errno = errno;
+    catch_interrupt(die_tidily);
+    cli_say_in_handler("coretrail: finishing with what is in the pipe; press Ctrl-C again to give up\n");
+    errno = saved_errno;
+}
+
+static bool reads_a_pipe(void)
+{
+    for (size_t i = 0; i < cli.inputs.count; i++) {
+        struct stat status;
+        const char *path = cli.inputs.items[i];
+        if ((strcmp(path, "-") == 0 ? fstat(STDIN_FILENO, &status) : stat(path, &status)) == 0 &&
+            (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode)))
+            return true;
+    }
+    return false;
 }
 
 static void report_shrunken_file(int signal_number)
 {
     (void)signal_number;
-    static const char message[] = "coretrail: a file shrank or became unreadable while in use; try again\n";
-    cli_erase_progress();
-    ssize_t written = write(STDERR_FILENO, message, sizeof message - 1);
-    (void)written;
+    cli_say_in_handler("coretrail: a file shrank or became unreadable while in use; try again\n");
     _exit(CLI_FAILED);
 }
 
@@ -29,9 +58,7 @@ static void set_up_signals(void)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     sigaction(SIGBUS, &(struct sigaction){.sa_handler = report_shrunken_file}, NULL);
-    /* A background job's shell has it ignored, and it must stay so. */
-    if (signal(SIGINT, SIG_IGN) != SIG_IGN)
-        sigaction(SIGINT, &(struct sigaction){.sa_handler = die_tidily, .sa_flags = (int)SA_RESETHAND}, NULL);
+    catch_interrupt(die_tidily);
 }
 
 static int print_version(void)
@@ -94,12 +121,13 @@ static int run(char **arguments)
     }
     if (status == CLI_DONE)
         status = cli_settle_shared(cli_current);
+    if (status == CLI_DONE && reads_a_pipe())
+        catch_interrupt(await_end_of_input);
     return status == CLI_DONE ? cli_current->run() : status;
 }
 
 int main(int count, char **arguments)
 {
-    cli_prepare_heap();
     set_up_signals();
     int status = run(arguments + (count > 0));
     if ((fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE) {

@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <signal.h>
 #include <stdarg.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -16,6 +17,13 @@ void cli_erase_progress(void)
         progress_shown = false;
 }
 
+void cli_say_in_handler(const char *line)
+{
+    cli_erase_progress();
+    ssize_t written = write(STDERR_FILENO, line, strlen(line));
+    (void)written;
+}
+
 bool cli_show_progress(void *context, uint64_t done, uint64_t total)
 {
     (void)context;
@@ -26,14 +34,17 @@ bool cli_show_progress(void *context, uint64_t done, uint64_t total)
     /* Short runs show none. */
     if (due == 0)
         due = now + 0.5;
-    if (done >= total) {
+    if (total && done >= total) {
         cli_erase_progress();
     } else if (now >= due) {
         due = now + 0.1;
         progress_shown = true;
         /* The cursor goes back to the margin, so that output to the same terminal overwrites the line. */
-        fprintf(stderr, "\033[K%.0f of %.0f MB (%d%%)\r", (double)done / 1e6, (double)total / 1e6,
-                (int)(100.0 * (double)done / (double)total));
+        if (total)
+            fprintf(stderr, "\033[K%.0f of %.0f MB (%d%%)\r", (double)done / 1e6, (double)total / 1e6,
+                    (int)(100.0 * (double)done / (double)total));
+        else
+            fprintf(stderr, "\033[K%.0f MB\r", (double)done / 1e6);
     }
     return true;
 }
