@@ -15,6 +15,35 @@ static int compare_symbols(const void *left, const void *right)
     return a->start != b->start ? CT_COMPARE(a->start, b->start) : strcmp(a->name, b->name);
 }
 
+/* Some compilers give a function's cold part no type. */
+static bool names_function(const struct ct_elf_symbol *symbol)
+{
+    unsigned type = GELF_ST_TYPE(symbol->entry.st_info);
+    return symbol->section && *symbol->name &&
+           (type == STT_FUNC || (type == STT_NOTYPE && ct_is_function_part(symbol->name)));
+}
+
+/* One without a size is given the rest of its section. */
+static uint64_t end_of(const struct ct_file *file, const struct ct_elf_symbol *symbol, uint64_t start)
+{
+    struct ct_section section;
+    if (symbol->entry.st_size || !ct_file_section_at(file, symbol->section, &section))
+        return start + symbol->entry.st_size;
+    return section.header.sh_addr + section.header.sh_size;
+}
+
+/* Each function ends where the next starts, if not before. */
+static void cut_overlaps(ct_function_symbols *symbols)
+{
+    uint64_t next = UINT64_MAX;
+    for (size_t i = symbols->count; i-- > 0;) {
+        struct ct_function_symbol *symbol = &symbols->items[i];
+        symbol->end = CT_MIN(symbol->end, next);
+        if (i && symbol[-1].start != symbol->start)
+            next = symbol->start;
+    }
+}
+
 bool ct_list_function_symbols(struct ct_binary *binary, ct_function_symbols *symbols)
 {
     const struct ct_file *file = &ct_binary_located(binary)->file;
@@ -27,12 +56,12 @@ bool ct_list_function_symbols(struct ct_binary *binary, ct_function_symbols *sym
     for (size_t i = 0; ct_elf_symbol_at(&table, i, &symbol); i++) {
         uint64_t start =
             symbol.entry.st_value - (file->header.e_machine == EM_ARM && symbol.entry.st_value & 1);
-        uint64_t end = start + symbol.entry.st_size;
-        if (GELF_ST_TYPE(symbol.entry.st_info) == STT_FUNC && symbol.section && *symbol.name && start < end &&
-            !CT_PUSH(*symbols, (struct ct_function_symbol){start, end, symbol.name}))
+        uint64_t end = names_function(&symbol) ? end_of(file, &symbol, start) : start;
+        if (start < end && !CT_PUSH(*symbols, (struct ct_function_symbol){start, end, symbol.name}))
             return false;
     }
     CT_SORT(*symbols, compare_symbols);
+    cut_overlaps(symbols);
     return true;
 }
 

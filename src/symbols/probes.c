@@ -11,12 +11,12 @@ enum probe_flags {
     IS_RELATIVE = 0x80, /* to the probe before it */
 };
 
-uint64_t ct_probe_guid(const char *name)
+uint64_t ct_probe_guid(const char *name, size_t length)
 {
     MD5_CTX context;
     uint8_t digest[MD5_DIGEST_LENGTH];
     MD5Init(&context);
-    MD5Update(&context, (const uint8_t *)name, strlen(name));
+    MD5Update(&context, (const uint8_t *)name, length);
     MD5Final(digest, &context);
     return ct_load(digest, sizeof(uint64_t));
 }

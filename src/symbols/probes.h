@@ -11,7 +11,7 @@
 
 enum { CT_ENTRY_PROBE = 1 };
 
-uint64_t ct_probe_guid(const char *name);
+uint64_t ct_probe_guid(const char *name, size_t length);
 
 struct ct_probed_function {
     uint64_t guid;

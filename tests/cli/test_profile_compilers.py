@@ -1,58 +1,18 @@
 """The whole loop: compile, capture under the emulator, profile, rebuild with each consumer, and run."""
-import functools
 import re
 import shutil
-from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
+from builds import PROGRAMS, Build, compile_program, normalised, through_profgen
 from profiles import read_gcc, read_llvm, tool
 from tracegen.capture import Capture
-from tracegen.emulate import Run
 
-PROGRAMS = Path(__file__).resolve().parent.parent / "programs"
 LANGUAGES = ["c", "cpp"]
 NAMES = {
     "c": {"drive": "drive", "common": "common", "rare": "rare"},
     "cpp": {"drive": "_ZN5steps5driveEj", "common": "_ZNK5steps6Common5applyEj",
             "rare": "_ZNK5steps4Rare5applyEj"},
 }
-
-
-@dataclass(frozen=True)
-class Build:
-    program: Path
-    run: Run
-    capture: Capture
-
-
-def compile_program(compiler, language, output, *flags):
-    driver = {"gcc": ["aarch64-linux-gnu-gcc", "aarch64-linux-gnu-g++"], "clang": ["clang-19", "clang++-19"]}
-    own = ["--target=aarch64-linux-gnu", "-fdebug-info-for-profiling"] if compiler == "clang" else []
-    return tool(driver[compiler][language == "cpp"], *own, "-O2", "-g", "-Wl,-q,--build-id=sha1", "-o",
-                output,
-                PROGRAMS / f"guided.{language}", *flags, cwd=output.parent)
-
-
-@pytest.fixture(scope="module")
-def built(tmp_path_factory, run_emulated, record):
-    @functools.cache
-    def build(compiler, language, *flags):
-        program = tmp_path_factory.mktemp("guided") / "guided"
-        compile_program(compiler, language, program, *flags)
-        run = run_emulated(program)
-        return Build(program, run, record(run))
-    return build
-
-
-@pytest.fixture
-def profile(coretrail, tmp_path):
-    def write(build, format, binary=None):
-        output = tmp_path / f"profile.{format}"
-        coretrail(*build.capture.command("profile", f"--format={format}", "--binary", binary or build.program,
-                                         "-o", output))
-        return output
-    return write
 
 
 def check_known_counts(language, entries, counts, calls):
@@ -71,18 +31,6 @@ def check_known_counts(language, entries, counts, calls):
                                     chain[-2]) and chain[-1] == number - declared) == int(found[1]), line
             checked += 1
     assert checked == 7
-
-
-def normalised(profile):
-    return tool("llvm-profdata-19", "merge", "--sample", "--text", profile, "-o", "-")
-
-
-def through_profgen(profile, build, binary=None):
-    ranges = profile(build, "llvm-ranges", binary)
-    theirs = ranges.with_name("theirs")
-    tool("llvm-profgen-19", f"--binary={binary or build.program}", f"--unsymbolized-profile={ranges}",
-         "--use-offset=0", "--format=text", f"--output={theirs}")
-    return theirs
 
 
 def check_against_profgen(profile, build, binary=None):

@@ -46,6 +46,12 @@ A32_CODE = bytes.fromhex("010000eb fdffff1a fcffffea 00f020e3 1eff2fe1")
 LEGACY = {2: ((1 << 29, 0x411cf312, 0x34c01ac2), "0000000000 80 08 0080000021 88 8c 0d"),
           3: ((0, 0x410cf250, 0x344008f2), "0000000000 80 08 2100800000 84 88 03 c0")}
 
+# Block address maps of versions 2 and 5, the second with every feature; a group of probes; a probed function.
+COMPILER_SECTIONS = ["02 00 0010000000000000 02 00000408 01000801",
+                     "05 ef00 01 0010000000000000 01 00 00 0104 04 08 1122334455667788 09 0102 01 000304",
+                     "1122334455667788 02 01 0020 8877665544332211 01c00403 02 2233445566778899 01 00 01827c",
+                     "1122334455667788 ffffffff00000000 04 6d61696e"]
+
 
 def packets_seed(address, registers, protocol, profile, code, trace):
     return struct.pack("<Q5IBBH", address, *registers, *[0] * (5 - len(registers)), protocol, profile,
@@ -113,6 +119,7 @@ def all_seeds(coretrail, folder):
     yield "perf_data", output(sampled, "inject", "--itrace=i2ibg4l4")
     yield "counts", output(sampled, "profile", "--format=counts")
     yield "snapshot", output(made("snapshot", TIMED + " framed core=Cortex-A53" + CARRIER), "archive")
+    yield from (("compiler_sections", bytes.fromhex(text)) for text in COMPILER_SECTIONS)
     yield from (("itrace", text.encode()) for text in ITRACE)
     for protocol, (registers, trace) in LEGACY.items():
         yield "packets", packets_seed(0x8000, registers, protocol, 0, A32_CODE, bytes.fromhex(trace))

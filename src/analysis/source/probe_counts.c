@@ -30,6 +30,7 @@ struct probe_counter {
     ct_function_symbols symbol_list;
     struct ct_table functions, symbols; /* by GUID */
     struct ct_table entries, calls;     /* of probed_address */
+    bool has_groups_for_parts;
     struct ct_probe_group group;
     CT_VEC(uint32_t) scopes; /* the result's function for each of the group's scopes */
 };
@@ -60,8 +61,8 @@ static bool list_symbols(struct probe_counter *counter, struct ct_binary *binary
         return false;
     CT_EACH (symbol, counter->symbol_list) {
         bool is_new;
-        struct known_symbol *known =
-            ct_table_add(&counter->symbols, &(uint64_t){ct_probe_guid(symbol->name)}, &is_new);
+        struct known_symbol *known = ct_table_add(
+            &counter->symbols, &(uint64_t){ct_probe_guid(symbol->name, strlen(symbol->name))}, &is_new);
         if (!known)
             return false;
         known->symbol = is_new ? symbol : NULL;
@@ -167,6 +168,7 @@ static enum ct_probe_status read_groups(struct probe_counter *counter, struct ct
             ct_table_find(&counter->functions, &counter->group.scopes.items[0].guid);
         if (!known || !known->symbol || !function)
             continue;
+        counter->has_groups_for_parts |= ct_is_function_part(known->symbol->name);
         bool is_own = is_own_code(&function->function, known->symbol);
         if (!counts)
             function->ran |= is_own && ct_any_instruction_ran(&counter->instructions, known->symbol->start,
@@ -175,6 +177,20 @@ static enum ct_probe_status read_groups(struct probe_counter *counter, struct ct
             status = count_group(counter, known->symbol, is_own);
     }
     return status;
+}
+
+/* clang 19 gives the probes of "f.cold" as offsets from "f", which mean nothing once the two are linked. */
+static bool has_misplaced_probes(const struct probe_counter *counter)
+{
+    CT_EACH (symbol, counter->symbol_list) {
+        if (counter->has_groups_for_parts || !ct_is_function_part(symbol->name))
+            continue;
+        uint64_t guid = ct_probe_guid(symbol->name, (size_t)(strrchr(symbol->name, '.') - symbol->name));
+        const struct known_function *function = ct_table_find(&counter->functions, &guid);
+        if (function && function->ran)
+            return true;
+    }
+    return false;
 }
 
 static bool count_calls(struct probe_counter *counter, const struct ct_count_list *edges)
@@ -209,7 +225,7 @@ static enum ct_probe_status count_all(struct probe_counter *counter, const struc
     return done ? CT_PROBES_READ : CT_PROBES_NO_MEMORY;
 }
 
-static bool explain(enum ct_probe_status status, const struct ct_source_counts *result, const char *path,
+static bool explain(enum ct_probe_status status, const struct probe_counter *counter, const char *path,
                     struct ct_error *error)
 {
     switch (status) {
@@ -224,7 +240,13 @@ static bool explain(enum ct_probe_status status, const struct ct_source_counts *
             "pass that to llvm-profgen",
             path);
     default:
-        return result->attributed ||
+        if (has_misplaced_probes(counter))
+            return ct_fail(
+                error, CT_ERROR_UNSUPPORTED,
+                "%s has split functions, whose pseudo-probes clang puts at wrong addresses; record a build "
+                "without -fsplit-machine-functions and -fbasic-block-sections",
+                path);
+        return counter->result->attributed ||
                ct_fail(
                    error, CT_ERROR_EMPTY,
                    "none of the code that ran in %s has both pseudo-probes and a symbol; name the unstripped "
@@ -246,7 +268,7 @@ bool ct_probe_counts_build(struct ct_source_counts *result, const struct ct_bina
         return ct_fail_memory(error);
     result->has_probes = true;
     bool done = ct_counts_expand(counts, &counter.instructions, error) &&
-                explain(count_all(&counter, counts), result, counts->path, error);
+                explain(count_all(&counter, counts), &counter, counts->path, error);
     free(counter.instructions.items);
     free(counter.symbol_list.items);
     free(counter.scopes.items);

@@ -12,7 +12,7 @@ struct survey {
     struct ct_bolt_spans *found;
     ct_instruction_counts instructions; /* of the function in hand, as are these: */
     struct ct_count_list block_starts;
-    bool jumps_within; /* indirectly */
+    bool is_refused;
 };
 
 static bool add_pair(struct ct_count_list *list, uint64_t from, uint64_t to, uint64_t count)
@@ -36,7 +36,7 @@ static bool survey_edges(struct survey *survey, const struct ct_function_symbol 
         if ((edge->flags & (CT_IS_INDIRECT | CT_IS_CALL | CT_IS_RETURN)) != CT_IS_INDIRECT ||
             edge->to <= function->start || edge->to >= function->end)
             continue;
-        survey->jumps_within = true;
+        survey->is_refused = true;
         if (!add_pair(&survey->block_starts, edge->to, 0, 1))
             return false;
     }
@@ -51,17 +51,23 @@ static bool survey_code(struct survey *survey, const struct ct_function_symbol *
         return true;
     size_t size = CT_MIN(available, function->end - function->start);
     struct ct_instruction branch;
+    unsigned kinds = 0; /* the flags of its calls and jumps */
     for (size_t at = 0;
          ct_instruction_decode(CT_ISA_A64, code + at, size - at, function->start + at, &branch); at += SIZE) {
-        if ((branch.flags & (CT_IS_BRANCH | CT_IS_CALL)) != CT_IS_BRANCH)
+        kinds |= branch.flags & CT_IS_CALL;
+        if ((branch.flags & (CT_IS_BRANCH | CT_IS_CALL | CT_IS_RETURN)) != CT_IS_BRANCH)
             continue;
+        kinds |= branch.flags;
         if (branch.flags & CT_IS_INDIRECT)
-            survey->jumps_within |= at && ct_a64_jumps_to_sum((uint32_t)ct_load(code + at - SIZE, SIZE),
-                                                              (uint32_t)ct_load(code + at, SIZE));
+            survey->is_refused |= at && ct_a64_jumps_to_sum((uint32_t)ct_load(code + at - SIZE, SIZE),
+                                                            (uint32_t)ct_load(code + at, SIZE));
         else if (!add_pair(&survey->block_starts, branch.target, 0, 1) ||
                  !add_pair(&survey->block_starts, function->start + at + SIZE, 0, 1))
             return false;
     }
+    /* Only some versions refuse an indirect tail call. A call that may throw ends a block, which the code
+     * does not show, so a function with both keeps its runs. */
+    survey->is_refused |= (kinds & (CT_IS_INDIRECT | CT_IS_CALL)) == CT_IS_INDIRECT;
     return true;
 }
 
@@ -85,10 +91,10 @@ static bool survey_function(struct survey *survey, const struct ct_function_symb
     struct ct_binary_counts own = {.binary = survey->counts->binary,
                                    .runs = part_in(&survey->counts->runs, function)};
     survey->block_starts.count = survey->block_starts.settled = survey->instructions.count = 0;
-    survey->jumps_within = false;
+    survey->is_refused = false;
     if (own.runs.count && !(survey_edges(survey, function) && survey_code(survey, function)))
         return false;
-    if (!survey->jumps_within)
+    if (!survey->is_refused)
         return true;
     bool done = add_pair(&survey->found->spans, function->start, function->end, 1) &&
                 ct_count_list_settle(&survey->block_starts) &&

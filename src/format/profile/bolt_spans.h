@@ -1,6 +1,6 @@
-/* BOLT refuses runs in a PLT and, unless it is given -strict, in an AArch64 function with a jump table or a
- * computed goto. It takes a tenth of refused runs for a sign of the wrong binary. All that it learns from a
- * run is which blocks fell through, and it takes those as branches in any mode. */
+/* BOLT refuses runs in a PLT and, unless it is given -strict, in an AArch64 function with an indirect jump.
+ * It takes a tenth of refused runs for a sign of the wrong binary. All that it learns from a run is which
+ * blocks fell through, and it takes those as branches in any mode. */
 #ifndef CT_FORMAT_PROFILE_BOLT_SPANS_H
 #define CT_FORMAT_PROFILE_BOLT_SPANS_H
 
