@@ -5,7 +5,7 @@ JOBS ?= $(shell nproc)
 PYTHON ?= /usr/bin/python3
 
 .PHONY: all configure test-build test installable install deb aarch64 test-aarch64 clean
-.PHONY: lint lint-packages lint-format lint-python lint-tidy
+.PHONY: lint lint-packages lint-format lint-python lint-tidy lint-musl
 
 all: configure
 	@cmake --build $(BUILD) -j $(JOBS) --target coretrail -- --no-print-directory
@@ -51,8 +51,8 @@ C_FILES = $(shell find bench examples include riscv src tests tools -name '*.[ch
 # The firmware has ctr-lint. Programs that CMake does not build get the flags of their nearest neighbour.
 HOSTED_C_FILES = $(filter-out riscv/% tests/riscv/firmware/%,$(filter %.c,$(C_FILES)))
 
-lint: lint-format lint-python lint-tidy ctr-lint
-lint-format lint-python lint-tidy ctr-lint: | lint-packages
+lint: lint-format lint-python lint-tidy lint-musl ctr-lint
+lint-format lint-python lint-tidy lint-musl ctr-lint: | lint-packages
 
 lint-packages:
 	@tools/install-packages lint
@@ -66,6 +66,9 @@ lint-python:
 
 lint-tidy: test-build
 	@printf '%s\n' $(HOSTED_C_FILES) | xargs -P $(JOBS) -n 8 clang-tidy --quiet -p $(BUILD)
+
+lint-musl: test-build
+	@tools/check-musl $(BUILD)
 
 clean:
 	rm -rf $(BUILD)

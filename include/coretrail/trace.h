@@ -42,6 +42,10 @@ struct ct_open_options {
      * Returning false cancels the call. */
     bool (*progress)(void *context, uint64_t done, uint64_t total);
     void *progress_context;
+    /* Told at once of what may take long, such as a download. Called from any thread, one at a time. */
+    void (*announce)(void *context, const char *line);
+    void *announce_context;
+    const char *stack_event; /* the event whose branch stacks are counted; default: the fittest */
 };
 
 /* PATH is a perf.data, "-" for standard input, a perf directory, an archive or an Arm snapshot folder. */

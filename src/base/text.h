@@ -54,6 +54,12 @@ static inline char *ct_put_text(char *out, const char *text)
     return mempcpy(out, text, strlen(text));
 }
 
+static inline const char *ct_last_part(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
 /* Replaces each control character, C1 included, and each byte that is not UTF-8 with '?'. */
 void ct_make_printable(char *text);
 

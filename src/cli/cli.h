@@ -92,6 +92,7 @@ int cli_finish(bool done, const struct ct_error *error);
 /* One line on standard error after the program's name. cli_usage adds where help is, and returns CLI_USAGE.
  */
 __attribute__((format(printf, 1, 2))) void cli_say(const char *format, ...);
+void cli_say_line(void *context, const char *line); /* the same as a callback */
 __attribute__((format(printf, 1, 2))) int cli_usage(const char *format, ...);
 
 #endif

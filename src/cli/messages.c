@@ -68,6 +68,12 @@ void cli_say(const char *format, ...)
     va_end(arguments);
 }
 
+void cli_say_line(void *context, const char *line)
+{
+    (void)context;
+    cli_say("%s", line);
+}
+
 int cli_usage(const char *format, ...)
 {
     va_list arguments;

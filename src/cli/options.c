@@ -178,6 +178,7 @@ int cli_settle_shared(const struct cli_command *command)
     cli.open.raw = raw.protocol ? &raw : NULL;
     cli.open.binaries = binaries.items;
     cli.open.binary_count = binaries.count;
+    cli.open.announce = cli_say_line;
     cli.open.progress = isatty(STDERR_FILENO) ? cli_show_progress : NULL;
     return CLI_DONE;
 }

@@ -52,12 +52,6 @@ static int list_inputs(struct ct_profile_input *inputs)
     return CLI_DONE;
 }
 
-static void say_notice(void *context, const char *line)
-{
-    (void)context;
-    cli_say("%s", line);
-}
-
 static const char *plural(uint64_t count, const char *one, const char *many)
 {
     return count == 1 ? one : many;
@@ -103,7 +97,7 @@ static int run(__typeof__(ct_profile) *command, const char *default_input)
     if (status == CLI_DONE) {
         struct ct_profile_summary summary;
         struct ct_error error = {0};
-        options.notice = say_notice;
+        options.notice = cli_say_line;
         options.binaries = binaries.items;
         options.binary_count = binaries.count;
         bool done = command(&options, &cli.open, &summary, &error);
@@ -122,9 +116,11 @@ static int run_profile(void)
 
 static int run_merge(void)
 {
+#ifdef __GLIBC__
     /* Giving each file's memory back to the kernel, only to ask for it again, would double the time. */
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
     mallopt(M_TRIM_THRESHOLD, 64 << 20);
+#endif
     return run(ct_merge, NULL);
 }
 
@@ -160,6 +156,8 @@ static struct cli_command profile_command = {
             {"weighted-input", 0, "N,FILE", weight_help, .list = &weighted_inputs},
             {"binary", 0, "NAME", binary_help, .list = &binaries},
             {"quiet", 'q', NULL, quiet_help, .flag = &quiet},
+            {"event", 'e', "NAME", "Of several events with branch stacks, count this one",
+             .text = &cli.open.stack_event},
             {"shard", 0, "I/N", "Count only part I of N of each capture", .text = &shard},
             {"allow-missing-shards", 0, NULL, "Write a profile though the counts lack some shards",
              .flag = &options.allow_missing_shards},

@@ -37,7 +37,8 @@ static int imply_calls_and_returns(void)
 
 static int imply_filter(void)
 {
-    options.nonempty_brstack = strcmp(basename(dlfilter), "dlfilter-nonempty-brstack.so") == 0;
+    const char *slash = strrchr(dlfilter, '/');
+    options.nonempty_brstack = strcmp(slash ? slash + 1 : dlfilter, "dlfilter-nonempty-brstack.so") == 0;
     return options.nonempty_brstack
                ? CLI_DONE
                : cli_usage(

@@ -83,8 +83,8 @@ static void report_gaps(const struct ct_losses *losses, struct ct_trace *trace, 
                   "the trace runs where the capture has no code, first at %#" PRIx64 "; %s",
                   losses->first_unmapped_address,
                   trace->capture->container <= CT_CONTAINER_SIMPLEPERF
-                      ? "for kernel code record with --kcore or give --vmlinux, and for JIT code run perf "
-                        "inject --jit"
+                      ? "for kernel code record with --kcore or give --vmlinux, and for JIT code have "
+                        "the runtime write a jitdump"
                       : "add an image of that memory");
     /* An AUX sample always starts in the middle of something. */
     if (totals->undecoded_bytes && !trace->capture->has_aux_samples)

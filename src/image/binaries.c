@@ -2,9 +2,12 @@
 #include "image/binaries.h"
 
 #include "base/text.h"
+#include "image/debuginfod.h"
 #include "image/host.h"
 #include "image/kallsyms.h"
+#include "image/locate.h"
 #include "image/module.h"
+#include "image/zip.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -72,6 +75,7 @@ struct ct_binaries *ct_binaries_create(const struct ct_open_options *options, st
 
 void ct_binaries_use_capture(struct ct_binaries *binaries, const struct ct_capture *capture)
 {
+    binaries->capture = capture;
     binaries->bundle = capture->bundled_binaries;
     binaries->kcore_dir = capture->kcore_dir;
     binaries->machine =
@@ -97,7 +101,10 @@ static void destroy_binary(struct ct_binary_state *state)
     ct_file_close(&state->file);
     ct_file_close(&state->debug_file);
     free(state->refused_path);
+    for (size_t kind = 0; kind < CT_DOWNLOAD_KINDS; kind++)
+        free(state->downloads[kind].path);
     free(state->segments.items);
+    free(state->jitdump.functions.items);
     free(state);
 }
 
@@ -105,11 +112,13 @@ void ct_binaries_destroy(struct ct_binaries *binaries)
 {
     if (!binaries)
         return;
+    ct_debuginfod_stop(binaries);
     CT_EACH (state, binaries->all)
         destroy_binary(*state);
     CT_EACH (file, binaries->given)
         ct_file_close(file);
     ct_kallsyms_destroy(binaries->kallsyms);
+    ct_simpleperf_files_clear(&binaries->descriptions);
     ct_table_clear(&binaries->exports);
     ct_file_close(&binaries->kcore);
     free(binaries->kcore_segments.items);
@@ -208,4 +217,27 @@ struct ct_binary *ct_binaries_add(struct ct_binaries *binaries, const char *path
         kind = CT_BINARY_VDSO;
     struct ct_binary_state *state = ct_binaries_add_kind(binaries, path, build_id, kind, is_guest);
     return state ? &state->binary : NULL;
+}
+
+bool ct_resolve_apk_mapping(struct ct_mapping *mapping)
+{
+    struct ct_binary_state *apk = ct_state_of(mapping->binary);
+    const char *suffix = strrchr(apk->binary.recorded_path, '.');
+    struct ct_file file;
+    if (!suffix || strcmp(suffix, ".apk") != 0 || !ct_open_apk(apk, &file))
+        return true;
+    struct ct_zip_entry entry;
+    char path[PATH_MAX];
+    bool found = false;
+    for (struct ct_zip zip = ct_zip_over(file.bytes, file.size); !found && ct_zip_next(&zip, &entry);)
+        found = mapping->file_offset - entry.offset < entry.size &&
+                snprintf(path, sizeof path, "%s!/%.*s", apk->binary.recorded_path, (int)entry.name_length,
+                         entry.name) < PATH_MAX;
+    ct_file_close(&file);
+    if (!found)
+        return true;
+    apk->holds_libraries = true;
+    mapping->file_offset -= entry.offset;
+    mapping->binary = ct_binaries_add(apk->owner, path, NULL);
+    return mapping->binary;
 }

@@ -50,7 +50,8 @@ Elf *ct_binary_elf(struct ct_binary *binary)
 
 uint16_t ct_binary_machine(struct ct_binary *binary)
 {
-    return ct_binary_located(binary)->file.header.e_machine;
+    const struct ct_binary_state *state = ct_binary_located(binary);
+    return binary->kind == CT_BINARY_ANONYMOUS ? state->jitdump.machine : state->file.header.e_machine;
 }
 
 const char *ct_binary_debug_path(struct ct_binary *binary)
@@ -101,6 +102,8 @@ const uint8_t *ct_binary_code(struct ct_binary *binary, uint64_t address, size_t
         return patched;
     if (state->module)
         return ct_module_code(state, address, available);
+    if (binary->kind == CT_BINARY_ANONYMOUS)
+        return ct_jitdump_code(&state->jitdump, address, available);
     if (!ct_file_is_elf(&state->file))
         return file_bytes(&state->file, address, available);
     return ct_segment_bytes(&state->file, &state->segments, address, available);
@@ -113,7 +116,9 @@ uint64_t ct_mapping_offset(const struct ct_mapping *mapping, uint64_t address)
 
 uint64_t ct_mapping_address(const struct ct_mapping *mapping, uint64_t address)
 {
-    if (ct_is_kernel_code(mapping->binary))
+    if (mapping->binary->kind == CT_BINARY_KERNEL)
+        return ct_mapping_offset(mapping, address) - ct_binary_located(mapping->binary)->bias;
+    if (mapping->binary->kind == CT_BINARY_MODULE)
         return address - ct_binary_located(mapping->binary)->bias;
     return ct_binary_address(mapping->binary, ct_mapping_offset(mapping, address));
 }
@@ -124,7 +129,7 @@ const uint8_t *ct_mapping_code(const struct ct_mapping *mapping, uint64_t addres
     if (address < mapping->start || address >= mapping->end)
         return NULL;
     const uint8_t *code =
-        ct_is_kernel_code(mapping->binary)
+        ct_is_kernel_code(mapping->binary) || mapping->binary->kind == CT_BINARY_ANONYMOUS
             ? ct_binary_code(mapping->binary, ct_mapping_address(mapping, address), available)
             : file_bytes(&ct_binary_located(mapping->binary)->file, ct_mapping_offset(mapping, address),
                          available);

@@ -1,11 +1,13 @@
 #include "image/file.h"
 
 #include "base/search.h"
+#include "image/zip.h"
 
 #include <elfutils/libdwelf.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -165,7 +167,7 @@ static char *map_part(struct ct_file *file, const struct ct_located *part)
     return (char *)pages + slack;
 }
 
-bool ct_file_load(struct ct_file *file, const struct ct_located *part, const char *path)
+static bool load(struct ct_file *file, const struct ct_located *part, const char *path)
 {
     *file = (struct ct_file){0};
     /* Files of /proc claim to be empty, and reading some of them has effects. */
@@ -183,11 +185,46 @@ bool ct_file_load(struct ct_file *file, const struct ct_located *part, const cha
     return adopt(file, elf_memory(bytes, (size_t)size), path);
 }
 
+/* Narrows PART from a zip file to one of its entries. */
+static bool narrow_to_entry(struct ct_located *part, const char *name)
+{
+    struct ct_file whole;
+    if (!load(&whole, part, ""))
+        return false;
+    struct ct_zip_entry entry;
+    bool found = false;
+    for (struct ct_zip zip = ct_zip_over(whole.bytes, whole.size); !found && ct_zip_next(&zip, &entry);)
+        found = entry.name_length == strlen(name) && memcmp(entry.name, name, entry.name_length) == 0;
+    ct_file_close(&whole);
+    errno = ENOENT;
+    if (found) {
+        part->start += entry.offset;
+        part->size = entry.size;
+    }
+    return found;
+}
+
+static bool open_zip_entry(struct ct_file *file, const char *path)
+{
+    const char *mark = strstr(path, "!/");
+    char outer[PATH_MAX];
+    struct ct_located part;
+    if (!mark || errno != ENOENT ||
+        snprintf(outer, sizeof outer, "%.*s", (int)(mark - path), path) >= PATH_MAX ||
+        !ct_locate(outer, &part))
+        return false;
+    bool opened = narrow_to_entry(&part, mark + 2) && load(file, &part, path);
+    file->is_unpacked = opened;
+    return close_keeping_errno(part.fd, opened);
+}
+
 bool ct_file_open(struct ct_file *file, const char *path, bool unpack)
 {
     *file = (struct ct_file){0};
     struct ct_located whole;
-    if (!ct_locate(path, &whole) || !close_keeping_errno(whole.fd, ct_file_load(file, &whole, path)))
+    if (!ct_locate(path, &whole))
+        return open_zip_entry(file, path);
+    if (!close_keeping_errno(whole.fd, load(file, &whole, path)))
         return false;
     if (!unpack || ct_file_is_elf(file) || file->size >= MAX_UNPACKED_SIZE)
         return true;
@@ -262,6 +299,16 @@ bool ct_file_section_of_type(const struct ct_file *file, uint32_t type, struct c
     return false;
 }
 
+struct ct_cursor ct_file_section_bytes(const struct ct_file *file, const char *name)
+{
+    struct ct_section section;
+    struct ct_cursor whole = ct_cursor_over(file->bytes, file->size);
+    const uint8_t *bytes = ct_file_section(file, name, &section) && ct_take(&whole, section.header.sh_offset)
+                               ? ct_take(&whole, section.header.sh_size)
+                               : NULL;
+    return ct_cursor_over(bytes, bytes ? (size_t)section.header.sh_size : 0);
+}
+
 bool ct_file_has_code(const struct ct_file *file)
 {
     bool emptied = false;
@@ -306,6 +353,18 @@ struct ct_elf_symbols ct_file_symbols(const struct ct_file *file, uint32_t type)
         .names = names->d_buf,
         .names_size = names->d_size,
     };
+}
+
+bool ct_find_elf_symbol(const struct ct_elf_symbols *symbols, const char *name, uint64_t *value)
+{
+    struct ct_elf_symbol symbol;
+    for (size_t i = symbols->count; ct_elf_symbol_at(symbols, i - 1, &symbol); i--) {
+        if (*symbol.name == *name && strcmp(symbol.name, name) == 0) {
+            *value = symbol.entry.st_value;
+            return true;
+        }
+    }
+    return false;
 }
 
 bool ct_section_relocation(const struct ct_section *section, size_t index, GElf_Rela *relocation)
@@ -397,10 +456,4 @@ char *ct_build_id_text(const struct ct_build_id *build_id, char text[CT_BUILD_ID
     }
     *at = '\0';
     return text;
-}
-
-const char *ct_last_part(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
 }

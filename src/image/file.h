@@ -2,6 +2,8 @@
 #ifndef CT_IMAGE_FILE_H
 #define CT_IMAGE_FILE_H
 
+#include "base/cursor.h"
+#include "base/text.h"
 #include "capture/archive/bundle.h"
 #include "capture/capture.h"
 
@@ -30,10 +32,8 @@ struct ct_file {
     size_t mapped_size; /* of the storage; 0 if it is on the heap */
 };
 
-/* With UNPACK, an ELF file that is compressed as a whole is expanded. */
+/* With UNPACK, an ELF file that is compressed as a whole is expanded. PATH may be "APK!/ENTRY". */
 bool ct_file_open(struct ct_file *file, const char *path, bool unpack);
-/* The same for the part of an open file that PART delimits. */
-bool ct_file_load(struct ct_file *file, const struct ct_located *part, const char *path);
 /* The same for a writable copy of BYTES, which may be compressed. PATH is only its name. */
 bool ct_file_unpack(struct ct_file *file, const void *bytes, size_t size, const char *path);
 /* The same for the vdso of this process. */
@@ -57,6 +57,8 @@ bool ct_file_section_at(const struct ct_file *file, size_t index, struct ct_sect
 /* The first section of that name that has contents, or of that type. */
 bool ct_file_section(const struct ct_file *file, const char *name, struct ct_section *section);
 bool ct_file_section_of_type(const struct ct_file *file, uint32_t type, struct ct_section *section);
+/* The contents of a section as they are in the file; empty if there is none. Any thread may call it. */
+struct ct_cursor ct_file_section_bytes(const struct ct_file *file, const char *name);
 
 /* False for a separate debug file, whose code sections are empty. */
 bool ct_file_has_code(const struct ct_file *file);
@@ -97,6 +99,9 @@ static inline bool ct_elf_symbol_at(const struct ct_elf_symbols *symbols, size_t
     return true;
 }
 
+/* The value of the last symbol of that name. It looks at each in turn. */
+bool ct_find_elf_symbol(const struct ct_elf_symbols *symbols, const char *name, uint64_t *value);
+
 /* Entry INDEX of a SHT_REL or SHT_RELA section. False past the last. */
 bool ct_section_relocation(const struct ct_section *section, size_t index, GElf_Rela *relocation);
 
@@ -126,7 +131,5 @@ enum { CT_BUILD_ID_TEXT = 41 };
 
 /* Writes it in hex with a NUL, and returns TEXT. */
 char *ct_build_id_text(const struct ct_build_id *build_id, char text[CT_BUILD_ID_TEXT]);
-
-const char *ct_last_part(const char *path);
 
 #endif

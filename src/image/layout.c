@@ -6,12 +6,8 @@
 /* Where the linker put the symbol whose run-time address the recording gives. */
 static bool linked_anchor(const struct ct_binary_state *state, uint64_t *address)
 {
-    struct ct_elf_symbol symbol;
-    for (size_t i = state->symtab.count; ct_elf_symbol_at(&state->symtab, i - 1, &symbol); i--) {
-        *address = symbol.entry.st_value;
-        if (strcmp(symbol.name, state->anchor_symbol) == 0)
-            return true;
-    }
+    if (ct_find_elf_symbol(&state->symtab, state->anchor_symbol, address))
+        return true;
     struct ct_section section;
     if (!(strcmp(state->anchor_symbol, "_text") == 0 &&
           ct_file_section(&state->file, ".head.text", &section)) &&
@@ -34,6 +30,8 @@ static uint64_t find_bias(const struct ct_binary_state *state)
 
 static bool lay_out(struct ct_binary_state *state)
 {
+    if (state->binary.kind == CT_BINARY_ANONYMOUS)
+        return ct_jitdump_read(&state->jitdump, state->file.bytes, state->file.size);
     if (ct_is_kernel_code(&state->binary))
         state->symtab = ct_file_symbols(&state->file, SHT_SYMTAB);
     if (state->binary.kind == CT_BINARY_MODULE && state->file.header.e_type == ET_REL)

@@ -3,7 +3,6 @@
 #include "image/debuginfod.h"
 #include "image/host.h"
 
-#include <elfutils/libdwelf.h>
 #include <errno.h>
 #include <glob.h>
 #include <stdarg.h>
@@ -87,12 +86,10 @@ static bool try_given_files(struct search *search)
     return false;
 }
 
-static bool try_debuginfod(struct search *search, enum ct_debuginfod_kind kind)
+static bool try_debuginfod(struct search *search, enum ct_download_kind kind, ct_lack_test *lacks)
 {
-    char *path = search->id->size ? ct_debuginfod_find(search->id, kind) : NULL;
-    bool found = path && try_path(search, "%s", path);
-    free(path);
-    return found;
+    const char *path = ct_debuginfod_find(search->state, kind, lacks);
+    return path && try_path(search, "%s", path);
 }
 
 static uint16_t machine_family(uint16_t machine)
@@ -210,24 +207,76 @@ static struct search start_search(struct ct_binary_state *state, const struct ct
     return (struct search){.state = state, .id = id, .symfs = symfs ? symfs : "", .accept = accept};
 }
 
+static bool find_binary_here(struct search *search)
+{
+    const struct ct_binary *binary = &search->state->binary;
+    const struct ct_open_options *options = search->state->owner->options;
+    const char *vmlinux = binary->is_guest ? options->guest_vmlinux : options->vmlinux;
+    bool is_vdso = binary->kind == CT_BINARY_VDSO;
+    return (binary->kind == CT_BINARY_KERNEL && vmlinux && try_path(search, "%s", vmlinux)) ||
+           try_given_files(search) || try_caches(search, is_vdso ? "/vdso" : "/elf") ||
+           try_caches(search, is_vdso ? "/elf" : "") || try_usual_places(search) || try_running_vdso(search);
+}
+
+/* For a trial search by a thread of its own. It has only what never changes. */
+static struct ct_binary_state stand_in(const struct ct_binary_state *state)
+{
+    const struct ct_binary *binary = &state->binary;
+    return (struct ct_binary_state){.binary = {.recorded_path = binary->recorded_path, .kind = binary->kind},
+                                    .owner = state->owner};
+}
+
+static bool lacks_binary(const struct ct_binary_state *state)
+{
+    struct ct_binary_state trial = stand_in(state);
+    struct search search = start_search(&trial, &state->binary.build_id, accept_binary);
+    bool found = find_binary_here(&search);
+    ct_file_close(&trial.file);
+    free(trial.refused_path);
+    return !found;
+}
+
+static bool accept_any(struct search *search, struct ct_file *file)
+{
+    search->state->file = *file;
+    return true;
+}
+
+bool ct_open_apk(const struct ct_binary_state *state, struct ct_file *file)
+{
+    struct ct_binary_state trial = stand_in(state);
+    struct search search = start_search(&trial, &trial.binary.build_id, accept_any);
+    bool found = try_usual_places(&search);
+    *file = trial.file;
+    return found;
+}
+
+static void locate_jitdump(struct ct_binary_state *state)
+{
+    struct ct_binary_state trial = stand_in(state);
+    trial.binary.recorded_path = state->jitdump_path;
+    struct search search = start_search(&trial, &trial.binary.build_id, accept_any);
+    if (try_usual_places(&search) && ct_is_jitdump(trial.file.bytes, trial.file.size)) {
+        state->file = trial.file;
+        state->status = CT_BINARY_FOUND;
+    } else {
+        ct_file_close(&trial.file);
+    }
+}
+
 void ct_locate_binary(struct ct_binary_state *state)
 {
     const struct ct_binary *binary = &state->binary;
-    const struct ct_open_options *options = state->owner->options;
     struct search search = start_search(state, &binary->build_id, accept_binary);
     state->status = binary->kind == CT_BINARY_ANONYMOUS ? CT_BINARY_NO_FILE : CT_BINARY_NOT_FOUND;
+    if (state->jitdump_path)
+        locate_jitdump(state);
     if (binary->kind == CT_BINARY_MEMORY)
         try_path(&search, "%s", binary->recorded_path);
     if (binary->kind == CT_BINARY_MEMORY || binary->kind == CT_BINARY_ANONYMOUS || state->generated_size)
         return;
-    const char *vmlinux = binary->is_guest ? options->guest_vmlinux : options->vmlinux;
-    if (binary->kind == CT_BINARY_KERNEL && vmlinux && try_path(&search, "%s", vmlinux))
-        return;
-    if (try_given_files(&search) || try_caches(&search, binary->kind == CT_BINARY_VDSO ? "/vdso" : "/elf") ||
-        try_caches(&search, binary->kind == CT_BINARY_VDSO ? "/elf" : "") || try_usual_places(&search) ||
-        try_running_vdso(&search))
-        return;
-    if (try_debuginfod(&search, CT_DEBUGINFOD_EXECUTABLE) || state->refused_path || !*search.forbidden)
+    if (find_binary_here(&search) || try_debuginfod(&search, CT_DOWNLOAD_EXECUTABLE, lacks_binary) ||
+        state->refused_path || !*search.forbidden)
         return;
     state->refusal = "may not be read by this user";
     if ((state->refused_path = strdup(search.forbidden)))
@@ -254,7 +303,11 @@ static bool accept_debug_file(struct search *search, struct ct_file *file)
 
 static bool try_debug_link(struct search *search, const char *root, const char *beside)
 {
-    const char *link = dwelf_elf_gnu_debuglink(search->state->file.elf, &search->checksum);
+    /* A name, and a checksum in the last four bytes. */
+    struct ct_cursor section = ct_file_section_bytes(&search->state->file, ".gnu_debuglink");
+    size_t size = ct_cursor_left(&section);
+    const char *link = size > 4 && memchr(section.at, 0, size - 4) ? (const char *)section.at : NULL;
+    search->checksum = link ? (uint32_t)ct_load(section.end - 4, 4) : 0;
     int folder = (int)(ct_last_part(beside) - beside);
     return link && (try_path(search, "%s%.*s%s", root, folder, beside, link) ||
                     try_path(search, "%s%.*s.debug/%s", root, folder, beside, link) ||
@@ -273,17 +326,32 @@ static bool try_debug_folder(struct search *search, const char *root)
              try_path(search, "%s/usr/lib/debug%s", root, path) || try_path(search, "%s%s", root, path)));
 }
 
+/* True too if there is no need for one. */
+static bool find_debug_file_here(struct search *search)
+{
+    const struct ct_binary_state *state = search->state;
+    return !ct_file_is_elf(&state->file) ||
+           (ct_file_has_dwarf(&state->file) && ct_file_has_symbols(&state->file)) ||
+           (search->id->size && try_given_files(search)) || try_caches(search, "/debug") ||
+           try_caches(search, ".debug") || try_caches(search, "/elf") ||
+           try_debug_link(search, "", state->file.path) ||
+           (*search->symfs && try_debug_folder(search, search->symfs)) || try_debug_folder(search, "") ||
+           (state->binary.kind == CT_BINARY_KERNEL && try_installed_kernels(search));
+}
+
+static bool lacks_debug_file(const struct ct_binary_state *state)
+{
+    struct ct_binary_state trial = stand_in(state);
+    trial.file = state->file;
+    struct search search = start_search(&trial, &trial.file.build_id, accept_debug_file);
+    bool found = find_debug_file_here(&search);
+    ct_file_close(&trial.debug_file);
+    return !found;
+}
+
 void ct_locate_debug_file(struct ct_binary_state *state)
 {
-    if (!ct_file_is_elf(&state->file) ||
-        (ct_file_has_dwarf(&state->file) && ct_file_has_symbols(&state->file)))
-        return;
     struct search search = start_search(state, &state->file.build_id, accept_debug_file);
-    if ((search.id->size && try_given_files(&search)) || try_caches(&search, "/debug") ||
-        try_caches(&search, ".debug") || try_caches(&search, "/elf") ||
-        try_debug_link(&search, "", state->file.path) ||
-        (*search.symfs && try_debug_folder(&search, search.symfs)) || try_debug_folder(&search, "") ||
-        (state->binary.kind == CT_BINARY_KERNEL && try_installed_kernels(&search)))
-        return;
-    try_debuginfod(&search, CT_DEBUGINFOD_DEBUG_FILE);
+    if (!find_debug_file_here(&search))
+        try_debuginfod(&search, CT_DOWNLOAD_DEBUG_FILE, lacks_debug_file);
 }

@@ -9,6 +9,9 @@
 /* Sets the status, and either the file or what was refused. */
 void ct_locate_binary(struct ct_binary_state *state);
 
+/* Opens the file at the recorded path of an APK, which has no build ID. */
+bool ct_open_apk(const struct ct_binary_state *state, struct ct_file *file);
+
 /* Opens debug_file if the binary's own file lacks DWARF or symbols and a separate one has them. */
 void ct_locate_debug_file(struct ct_binary_state *state);
 

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -12,8 +13,10 @@ static bool is_folder(const char *path)
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-static const char *remedy(const struct ct_binary *binary, const struct ct_open_options *options)
+static const char *remedy(const struct ct_binary_state *state)
 {
+    const struct ct_binary *binary = &state->binary;
+    const struct ct_open_options *options = state->owner->options;
     if (binary->kind == CT_BINARY_USER && options->symfs && *options->symfs && !is_folder(options->symfs))
         return "check --symfs, which names no folder";
     if (binary->kind == CT_BINARY_USER && options->buildid_dir && !is_folder(options->buildid_dir))
@@ -32,7 +35,10 @@ static const char *remedy(const struct ct_binary *binary, const struct ct_open_o
                    : "copy the kernel's 32-bit vdso.so to a file named [vdso32], and give that with "
                      "--with-binary";
     case CT_BINARY_ANONYMOUS:
-        return "have the runtime write a jitdump, and run perf inject --jit first";
+        return !state->jitdump_path ? "have the runtime write a jitdump, as node --perf-prof does"
+               : state->status == CT_BINARY_FOUND
+                   ? "have the runtime log all its code, and never put new code in the place of old"
+                   : "put its jitdump under --symfs, or run coretrail archive on the traced machine";
     case CT_BINARY_MEMORY:
         return "check the file's name and that it is not empty";
     case CT_BINARY_USER:
@@ -46,16 +52,19 @@ void ct_binary_explain_missing(struct ct_binary *binary, char *text, size_t size
 {
     const struct ct_binary_state *state = ct_binary_located(binary);
     char wanted[CT_BUILD_ID_TEXT], found[CT_BUILD_ID_TEXT];
-    const char *path = binary->path, *advice = remedy(binary, state->owner->options);
+    const char *path = binary->path, *advice = remedy(state);
     ct_build_id_text(&binary->build_id, wanted);
     ct_build_id_text(&state->refused_id, found);
+    const struct ct_download *download = &state->downloads[CT_DOWNLOAD_EXECUTABLE];
+    int failure = ct_once_is_done(&download->once) && download->error != ENOENT ? download->error : 0;
     switch (ct_binary_status(binary)) {
     case CT_BINARY_FOUND:
         snprintf(text, size, "%s: %s lacks some of the code that ran; %s", path, ct_binary_local_path(binary),
                  advice);
         break;
     case CT_BINARY_NOT_FOUND:
-        snprintf(text, size, "%s%s%s was not found; %s", path, *wanted ? " with build ID " : "", wanted,
+        snprintf(text, size, "%s%s%s was not found%s%s; %s", path, *wanted ? " with build ID " : "", wanted,
+                 failure ? ", and asking DEBUGINFOD_URLS failed: " : "", failure ? strerror(failure) : "",
                  advice);
         break;
     case CT_BINARY_WRONG_BUILD_ID:
@@ -67,7 +76,8 @@ void ct_binary_explain_missing(struct ct_binary *binary, char *text, size_t size
                  advice);
         break;
     case CT_BINARY_NO_FILE:
-        snprintf(text, size, "%s is code made at run time, which no file holds; %s", binary->name, advice);
+        snprintf(text, size, "%s is code made at run time, and %s was not found; %s", binary->name,
+                 state->jitdump_path ? state->jitdump_path : "a file that holds it", advice);
         break;
     }
     if (size)

@@ -2,12 +2,21 @@
 
 #include <errno.h>
 
+static void keep_first_failure(struct ct_binaries *binaries, const struct ct_error *error)
+{
+    if (ct_once_begin(&binaries->failed)) {
+        binaries->failure = *error;
+        ct_once_end(&binaries->failed);
+    }
+}
+
 bool ct_binaries_note_failure(struct ct_binaries *binaries, const char *path)
 {
     int cause = errno;
-    if (!ct_is_fault_of_file(cause) && ct_once_begin(&binaries->failed)) {
-        ct_error_set_errno(&binaries->failure, "cannot read %s", path);
-        ct_once_end(&binaries->failed);
+    if (!ct_is_fault_of_file(cause)) {
+        struct ct_error error;
+        ct_error_set_errno(&error, "cannot read %s", path);
+        keep_first_failure(binaries, &error);
     }
     errno = cause;
     return false;
@@ -16,4 +25,16 @@ bool ct_binaries_note_failure(struct ct_binaries *binaries, const char *path)
 bool ct_binaries_read_text(struct ct_binaries *binaries, const char *path, ct_text *text)
 {
     return ct_read_text(path, text) || ct_binaries_note_failure(binaries, path);
+}
+
+const struct ct_simpleperf_file *ct_binary_description(const struct ct_binary_state *state)
+{
+    struct ct_binaries *binaries = state->owner;
+    if (binaries->capture && ct_once_begin(&binaries->descriptions_read)) {
+        struct ct_error error;
+        if (!ct_simpleperf_files_read(&binaries->descriptions, binaries->capture, &error))
+            keep_first_failure(binaries, &error);
+        ct_once_end(&binaries->descriptions_read);
+    }
+    return ct_simpleperf_file(&binaries->descriptions, state->binary.recorded_path);
 }

@@ -3,8 +3,19 @@
 #define CT_IMAGE_STATE_H
 
 #include "base/once.h"
+#include "capture/perf/simpleperf_files.h"
 #include "image/file.h"
 #include "image/identity.h"
+#include "image/jitdump.h"
+
+enum ct_download_kind { CT_DOWNLOAD_EXECUTABLE, CT_DOWNLOAD_DEBUG_FILE, CT_DOWNLOAD_KINDS };
+
+struct ct_download {
+    struct ct_once once;
+    char *path;
+    int error;
+    bool is_queued;
+};
 
 struct ct_binary_state {
     struct ct_binary binary;
@@ -13,8 +24,11 @@ struct ct_binary_state {
     /* For the kernel, a symbol and its address in the recording, or 0. For a module, where it was loaded. */
     const char *anchor_symbol;
     uint64_t anchor;
-    uint64_t text_offset;    /* as in ct_recorded_binary */
-    uint64_t generated_size; /* of a function that the kernel made itself, such as a BPF program */
+    uint64_t text_offset;     /* as in ct_recorded_binary */
+    uint64_t generated_size;  /* of a function that the kernel made itself, such as a BPF program */
+    uint64_t code_offset;     /* in the file, of its latest executable mapping */
+    const char *jitdump_path; /* for anonymous memory; or NULL */
+    bool holds_libraries;     /* an APK, parts of which were mapped */
 
     struct ct_once located;
     enum ct_binary_status status;
@@ -26,10 +40,12 @@ struct ct_binary_state {
     struct ct_elf_symbols symtab; /* for the kernel and modules */
     uint64_t bias;                /* for the kernel and modules: a run-time address less the binary's own */
     struct ct_module *module;     /* for a relocatable file */
+    struct ct_jitdump jitdump;
 
     struct ct_once debug_located;
     struct ct_file debug_file; /* a separate one */
     const char *dwarf_path;
+    struct ct_download downloads[CT_DOWNLOAD_KINDS];
 
     struct ct_once symbols_loaded, source_opened;
     struct ct_symbol_table *symbols;
@@ -41,8 +57,9 @@ struct ct_binary_state {
 
 struct ct_binaries {
     const struct ct_open_options *options;
-    const char *bundle, *kcore_dir; /* from the capture, or NULL */
-    bool is_from_this_host;         /* under the release of the kernel that runs now */
+    const struct ct_capture *capture; /* or NULL */
+    const char *bundle, *kcore_dir;   /* from the capture, or NULL */
+    bool is_from_this_host;           /* under the release of the kernel that runs now */
     uint16_t machine;
     char *cache; /* the build-id cache, or NULL */
     CT_VEC(struct ct_file) given;
@@ -61,6 +78,12 @@ struct ct_binaries {
     struct ct_once exports_gathered;
     struct ct_table exports; /* the addresses of the functions that modules may call */
 
+    struct ct_once descriptions_read;
+    struct ct_simpleperf_files descriptions;
+
+    struct ct_once downloader_started;
+    struct ct_downloader *downloader; /* NULL unless debuginfod is in use */
+
     /* Why some lazy work was left undone. */
     atomic_bool out_of_memory;
     struct ct_once failed;
@@ -78,5 +101,8 @@ bool ct_binaries_note_failure(struct ct_binaries *binaries, const char *path);
 
 /* ct_read_text, noting its failure. */
 bool ct_binaries_read_text(struct ct_binaries *binaries, const char *path, ct_text *text);
+
+/* What simpleperf recorded of the binary, or NULL. */
+const struct ct_simpleperf_file *ct_binary_description(const struct ct_binary_state *state);
 
 #endif

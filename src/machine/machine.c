@@ -4,7 +4,9 @@
 #include "base/cursor.h"
 #include "image/binaries.h"
 #include "image/kallsyms.h"
+#include "image/trampoline.h"
 #include "machine/memory.h"
+#include "machine/moved_text.h"
 #include "machine/tasks.h"
 
 #include <stdio.h>
@@ -193,9 +195,15 @@ static bool add_user_mapping(struct replay *replay, uint64_t moment, const struc
 {
     const char *path = record->text;
     bool anonymous = is_anonymous(path);
+    struct ct_tasks *tasks = &replay->machine->tasks;
+    const struct ct_space *space = ct_tasks_thread(tasks, record->pid, record->tid, moment).space;
+    struct ct_mapping mapping;
+    if (ct_is_moved_text(space, record, anonymous, &mapping))
+        return ct_tasks_map(tasks, moment, record->pid, &mapping, true);
     enum ct_binary_kind kind = starts_with(path, "[vdso") ? CT_BINARY_VDSO : CT_BINARY_USER;
     char symbol_map[32];
-    if (anonymous && record->executable) {
+    bool is_jitdump = record->executable && ct_is_jitdump_path(path);
+    if ((anonymous && record->executable) || is_jitdump) {
         snprintf(symbol_map, sizeof symbol_map, "/tmp/perf-%d.map", record->pid);
         path = symbol_map;
         kind = CT_BINARY_ANONYMOUS;
@@ -205,11 +213,20 @@ static bool add_user_mapping(struct replay *replay, uint64_t moment, const struc
     struct ct_binary_state *state = add_binary(replay, path, &record->build_id, kind, is_guest);
     if (!state)
         return false;
-    state->binary.has_code |= record->executable;
-    struct ct_mapping mapping = mapping_of(state, record->start, record->size);
+    /* A runtime maps its jitdump only to have the path recorded. */
+    if (is_jitdump)
+        return (state->jitdump_path = ct_names_add(&state->owner->names, record->text, strlen(record->text)));
+    mapping = mapping_of(state, record->start, record->size);
     if (!anonymous)
         mapping.file_offset = kind == CT_BINARY_VDSO ? 0 : record->file_offset;
-    return ct_tasks_map(&replay->machine->tasks, moment, record->pid, &mapping, record->executable);
+    if (record->executable && kind == CT_BINARY_USER) {
+        state->code_offset = record->file_offset;
+        if (!ct_resolve_apk_mapping(&mapping))
+            return false;
+        ct_cover_moved_text(space, &mapping);
+    }
+    mapping.binary->has_code |= record->executable;
+    return ct_tasks_map(tasks, moment, record->pid, &mapping, record->executable);
 }
 
 static bool add_mapping(struct replay *replay, const struct ct_record *record,
@@ -270,6 +287,24 @@ static bool replay_record(struct replay *replay, const struct ct_record *record)
     }
 }
 
+/* Only for a capture that shows the kernel's branches, since it takes the kernel's file. */
+static bool map_trampoline(struct replay *replay)
+{
+    struct ct_machine *machine = replay->machine;
+    bool is_needed = false;
+    CT_EACH (event, replay->capture->events)
+        is_needed |= (event->is_trace || event->attr.sample_type & CT_PERF_SAMPLE_BRANCH_STACK) &&
+                     !(event->attr.flags & CT_PERF_ATTR_EXCLUDE_KERNEL);
+    struct ct_mapping mappings[CT_MOST_TRAMPOLINES];
+    size_t count = is_needed && replay->kernels[0].binary && machine->binaries->machine == EM_AARCH64
+                       ? ct_trampoline_mappings(replay->kernels[0].binary, mappings)
+                       : 0;
+    for (size_t i = 0; i < count; i++)
+        if (!ct_space_map(&machine->kernel_spaces, machine->kernels[0], &mappings[i], true))
+            return false;
+    return true;
+}
+
 static bool map_kernel(struct replay *replay, bool is_guest)
 {
     struct ct_machine *machine = replay->machine;
@@ -287,7 +322,8 @@ static bool map_kernel(struct replay *replay, bool is_guest)
                              UINT64_MAX);
     replay->has_mapped_kernel[is_guest] = true;
     replay->modules_mapped[is_guest] = 0;
-    return ct_space_map(&machine->kernel_spaces, machine->kernels[is_guest], kernel, true);
+    return ct_space_map(&machine->kernel_spaces, machine->kernels[is_guest], kernel, true) &&
+           (is_guest || map_trampoline(replay));
 }
 
 /* Modules go in last, because old recordings give the kernel a size that covers them. */

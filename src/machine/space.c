@@ -118,6 +118,17 @@ bool ct_space_conflicts(const struct ct_space *space, const struct ct_mapping *m
     return true;
 }
 
+const struct ct_mapping *ct_space_code_within(const struct ct_space *space, uint64_t start, uint64_t end)
+{
+    const struct region *region = first_ending_after(space, start);
+    for (int i = 0; i < MAX_OVERLAPS_EXAMINED && region && region->mapping.start < end; i++) {
+        if (region->executable && region->program == space->program)
+            return &region->mapping;
+        region = first_ending_after(space, region->mapping.end);
+    }
+    return NULL;
+}
+
 struct edit {
     struct ct_spaces *spaces;
     uint32_t editor;

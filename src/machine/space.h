@@ -27,6 +27,9 @@ struct ct_space *ct_space_copy(struct ct_spaces *spaces, struct ct_space *origin
 /* Whether MAPPING would take the place of other code that may have run in SPACE. */
 bool ct_space_conflicts(const struct ct_space *space, const struct ct_mapping *mapping, bool executable);
 
+/* The first executable mapping since the last exec that has any address from START to END, or NULL. */
+const struct ct_mapping *ct_space_code_within(const struct ct_space *space, uint64_t start, uint64_t end);
+
 /* Adds MAPPING over whatever was there. False when memory runs out. */
 bool ct_space_map(struct ct_spaces *spaces, struct ct_space *space, const struct ct_mapping *mapping,
                   bool executable);

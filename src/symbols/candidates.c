@@ -17,6 +17,7 @@ unsigned ct_bucket_bits(uint64_t span, size_t count)
 static void insertion_sort(struct ct_symbol *symbols, size_t count)
 {
     for (size_t i = 1; i < count; i++) {
+        // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): deal() has filled them all
         if (symbols[i - 1].start <= symbols[i].start)
             continue;
         struct ct_symbol moved = symbols[i];

@@ -40,13 +40,18 @@ struct ct_disassembler {
 
 static void *load_llvm(void)
 {
-    void *library = NULL;
-    for (int version = NEWEST_LLVM; version >= OLDEST_LLVM && !library; version--) {
-        char name[32];
-        snprintf(name, sizeof name, version >= 19 ? "libLLVM.so.%d.1" : "libLLVM-%d.so.1", version);
-        library = ct_load_library(name);
+    /* LLVM's own name since 18.1, Debian's before 19, and LLVM's own before 18.1. */
+    static const char *const names[][2] = {{"libLLVM.so.", ".1"}, {"libLLVM-", ".so.1"}, {"libLLVM-", ".so"}};
+    for (int version = NEWEST_LLVM; version >= OLDEST_LLVM; version--) {
+        for (size_t i = 0; i < CT_LENGTH(names); i++) {
+            char name[32];
+            snprintf(name, sizeof name, "%s%d%s", names[i][0], version, names[i][1]);
+            void *library = ct_load_library(name);
+            if (library && CT_LIBRARY_FUNCTION(library, LLVMDisasmInstruction))
+                return library;
+        }
     }
-    return library;
+    return NULL;
 }
 
 struct ct_disassembler *ct_disassembler_open(struct ct_error *error)

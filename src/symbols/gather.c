@@ -50,6 +50,43 @@ static bool add_kallsyms(struct ct_candidates *candidates, struct ct_binary_stat
     return ct_candidates_settle(candidates);
 }
 
+/* How far the addresses in simpleperf's description are from the binary's own. */
+static uint64_t described_shift(const struct ct_binary_state *state, const struct ct_simpleperf_file *file)
+{
+    if (file->type == CT_SIMPLEPERF_KERNEL)
+        return -state->bias;
+    if (file->type == CT_SIMPLEPERF_MODULE)
+        return state->anchor - state->bias + file->offset - file->address;
+    if (file->type != CT_SIMPLEPERF_ELF || state->status == CT_BINARY_FOUND)
+        return 0;
+    return (file->has_offset ? file->offset : state->code_offset) - file->address;
+}
+
+/* simpleperf stores the symbols that were hit, from files that may be at hand only on the device. */
+static bool add_described_symbols(struct ct_candidates *candidates, const struct ct_binary_state *state)
+{
+    const struct ct_simpleperf_file *file = ct_binary_description(state);
+    if (!file || (file->type == CT_SIMPLEPERF_MODULE && !file->has_offset))
+        return true;
+    uint64_t shift = described_shift(state, file);
+    CT_EACH (symbol, file->symbols) {
+        uint64_t start = symbol->address + shift;
+        if (!CT_PUSH(candidates->symbols, (struct ct_symbol){start, start + CT_MIN(symbol->size, ~start),
+                                                             symbol->name, .is_function = true}))
+            return false;
+    }
+    return ct_candidates_settle(candidates);
+}
+
+static bool add_jit_symbols(struct ct_candidates *candidates, const struct ct_binary_state *state)
+{
+    CT_EACH (function, state->jitdump.functions)
+        if (!CT_PUSH(candidates->symbols,
+                     (struct ct_symbol){function->start, function->end, function->name, .is_function = true}))
+            return false;
+    return candidates->symbols.count || add_symbol_map(candidates, state);
+}
+
 static bool add_kernel_symbols(struct ct_candidates *candidates, struct ct_binary_state *state)
 {
     if (state->generated_size)
@@ -59,14 +96,17 @@ static bool add_kernel_symbols(struct ct_candidates *candidates, struct ct_binar
     bool prefers_kallsyms = state == state->owner->kernel && state->owner->options->kallsyms;
     if (!prefers_kallsyms && !ct_add_elf_symbols(candidates, state))
         return false;
-    return candidates->symbols.count || add_kallsyms(candidates, state);
+    if (!candidates->symbols.count && !add_kallsyms(candidates, state))
+        return false;
+    return candidates->symbols.count || add_described_symbols(candidates, state);
 }
 
 bool ct_gather_symbols(struct ct_candidates *candidates, struct ct_binary_state *state)
 {
     if (state->binary.kind == CT_BINARY_ANONYMOUS)
-        return add_symbol_map(candidates, state);
+        return add_jit_symbols(candidates, state);
     if (ct_is_kernel_code(&state->binary))
         return add_kernel_symbols(candidates, state);
-    return ct_add_elf_symbols(candidates, state) && ct_add_plt_symbols(candidates, &state->file);
+    return ct_add_elf_symbols(candidates, state) && add_described_symbols(candidates, state) &&
+           ct_add_plt_symbols(candidates, &state->file);
 }

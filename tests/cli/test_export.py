@@ -334,7 +334,8 @@ def test_coverage_agrees_with_gcov(export, cross_compile, run_emulated, record, 
     source = (TESTS.parent / NESTED).read_text().splitlines()
     assert all(re.match(r"KEEP|static|int main| +(case|default)", source[line - 1])
                for line in truth.keys() - lines.keys())
-    assert all(source[line - 1].strip() in "{}" for line in lines.keys() - truth.keys())
+    others = [line for line in lines.keys() - truth.keys() if source[line - 1].strip() not in "{}"]
+    assert [("inlined(" in source[line - 1], lines[line]) for line in others] == [(True, 40)]
     shared = lines.keys() & truth.keys()
     assert {line: lines[line] for line in shared} == {line: truth[line]["count"] for line in shared}
     assert calls == {"inlined": 40, **{f["name"]: f["execution_count"] for f in gcov["functions"]}}
@@ -428,3 +429,13 @@ trace
     assert sum(stacks.values()) == 80_000 and max(map(len, stacks)) == 1 + 1024
     summary, _ = timeline(export(capture, "chrome"))
     assert summary["calls_too_deep"] > 30_000
+
+
+@pytest.mark.parametrize("source, shape", [("tests/programs/inlined.cc", "thread-ete"), (NESTED, "paused"),
+                                           ("tests/programs/workload.c", "paused")])
+def test_newer_lcov_finds_the_coverage_consistent(export, cross_compile, run_emulated, record, tmp_path,
+                                                  source, shape):
+    genhtml = os.environ.get("CORETRAIL_GENHTML") or pytest.skip("CORETRAIL_GENHTML names genhtml 2")
+    path = export(record(run_emulated(cross_compile(source)), shape=shape), "lcov")
+    summary = run(genhtml, "--branch-coverage", "-o", tmp_path / "html", path)
+    assert re.search(r"functions\W+[\d.]+% \([1-9]", summary)

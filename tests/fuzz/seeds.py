@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tracegen import perfdata
+from tracegen import perfdata, side_files
 from tracegen.assemble import assemble, parse, read_settings
 from tracegen.elf import Elf
 from tracegen.perffile import COMPRESSED, PerfFile
@@ -120,6 +120,13 @@ def all_seeds(coretrail, folder):
     yield "counts", output(sampled, "profile", "--format=counts")
     yield "snapshot", output(made("snapshot", TIMED + " framed core=Cortex-A53" + CARRIER), "archive")
     yield from (("compiler_sections", bytes.fromhex(text)) for text in COMPILER_SECTIONS)
+    yield "side_files", side_files.apk({"lib/a.so": b"one", "lib/b.so": b"two"}, 16)
+    yield "side_files", b"".join([side_files.JITDUMP_HEADER, side_files.jit_load(64, "f", bytes(8)),
+                                  side_files.jit_load(96, "g", bytes(8)), side_files.jit_move(64, 128, 8)])
+    described = b"/opt/app\0" + struct.pack("<IQIQI5sQ", 2, 0, 1, 0x400000, 8, b"main", 0)
+    for feature, entry in ((128, described), (132, b"\x0a\x08/opt/app\x10\x02\x22\x05\x10\x08\x1a\x01f")):
+        described_file = PerfFile.read(sampled.data).as_simpleperf()
+        yield "perf_data", bytes(described_file.with_feature(feature, struct.pack("<I", len(entry)) + entry))
     yield from (("itrace", text.encode()) for text in ITRACE)
     for protocol, (registers, trace) in LEGACY.items():
         yield "packets", packets_seed(0x8000, registers, protocol, 0, A32_CODE, bytes.fromhex(trace))

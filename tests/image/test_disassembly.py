@@ -29,3 +29,15 @@ def test_riscv_branches_show_their_targets(probe, tmp_path):
                    input=".global _start\n_start: nop\nback: blt a0, a1, _start\nj back\nret\n")
     assert probe("disassembly", tmp_path / "program", [0x400002, 0x400006, 0x400008]) == [
         "4 blt a0, a1, 0x400000", "2 j 0x400002", "2 ret"]
+
+
+@pytest.mark.parametrize("name", ["libLLVM.so.40.1", "libLLVM-40.so.1", "libLLVM-40.so"])
+def test_llvm_is_looked_for_under_each_name(build, tmp_path, name):
+    """This one is loaded, lacks the disassembler, and gives way to the next."""
+    source = 'int puts(const char *);\n__attribute__((constructor)) void f(void) { puts("loaded"); }'
+    subprocess.run(["gcc", "-shared", "-fPIC", "-x", "c", "-", "-o", tmp_path / name], text=True, check=True,
+                   input=source)
+    program = link(tmp_path / "program", "nop", "a64", 0x400000, {})
+    output = subprocess.check_output([build / "tests/image/image_probe", "disassembly", program.path],
+                                     text=True, input="400000\n", env={"LD_LIBRARY_PATH": str(tmp_path)})
+    assert output.splitlines() == ["loaded", "4 nop"]

@@ -101,15 +101,21 @@ def test_unusable_files(coretrail, program, tmp_path, kind, reason):
 
 @pytest.fixture
 def server(tmp_path):
-    """The URL of a local server for the files under tmp_path/served, and the paths that it was asked for."""
-    requests = []
+    """The URL of a local server for the files under tmp_path/served, and the paths that it was asked for.
+    Under /together, it answers only when three requests are waiting."""
+    requests, three = [], threading.Barrier(3, timeout=60)
 
     class Handler(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if self.path.startswith("/together"):
+                three.wait()
+            super().do_GET()
+
         def log_request(self, *_):
             requests.append(self.path)
 
     handler = functools.partial(Handler, directory=tmp_path / "served")
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as httpd:
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as httpd:
         threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
         yield f"http://127.0.0.1:{httpd.server_port}", requests
         httpd.shutdown()
@@ -127,6 +133,24 @@ def test_debuginfod(coretrail, program, server, tmp_path):
     assert [request.split("/")[-1] for request in requests] == ["executable"]
     assert sampled_symbols(functools.partial(coretrail, env=environment), data) == ["main+0x0"]
     coretrail("stat", "-i", data, status=1, env={**environment, "DEBUGINFOD_URLS": ""})
+
+
+def test_downloads_run_together_and_are_announced(coretrail, server, tmp_path):
+    with recording(tmp_path / "perf.data") as writer:
+        for index in range(3):
+            start = START + index * 0x1000
+            library = link(tmp_path / "library", f"function f{index}\nnop\nb f{index}", "a64", start, {})
+            put(library.path, tmp_path / "served/together/buildid" / library.build_id.hex() / "executable")
+            writer.build_id(f"/opt/lib{index}", library.build_id)
+            writer.mmap(THREAD, f"/opt/lib{index}", start, 0x1000, library.code()[0].offset)
+            add_trace(writer, f"start {start}", "atoms EE")
+    environment = {"DEBUGINFOD_URLS": f"{server[0]}/together", "no_proxy": "127.0.0.1",
+                   "DEBUGINFOD_CACHE_PATH": str(tmp_path / "downloads")}
+    first, again = (coretrail("stat", "--strict", "-j1", "-i", tmp_path / "perf.data", env=environment)
+                    for _ in range(2))
+    assert sorted(first.stderr.splitlines()) == [f"coretrail: asking DEBUGINFOD_URLS for /opt/lib{index}"
+                                                 for index in range(3)]
+    assert (len(server[1]), again.stderr) == (3, "")
 
 
 def test_files_of_perf_inject_jit(coretrail, tmp_path):

@@ -145,3 +145,41 @@ def test_simpleperf_places_a_module_after_its_veneers(coretrail, tmp_path):
 
 def test_simpleperf_names_the_missing_module(coretrail, corpus):
     assert "rq_stats.ko" in coretrail("stat", "-i", corpus / "android/perf_kernel.data", status=1).stderr
+
+
+def build_constant(value):
+    return (f"movn x30, #{~value >> 32 & 0xffff}, lsl 32\nmovk x30, #{value >> 16 & 0xffff}, lsl 16\n"
+            f"movk x30, #{value & 0xffff}")
+
+
+ALIAS = 0xfffffbfffdbf6000
+
+
+@pytest.mark.parametrize("pages, exit_code, label, alias", [
+    (3, build_constant(ALIAS), "tramp_exit_native", ALIAS),
+    (3, "movn x0, #1\nmovk x0, #7, lsl 16\n" + build_constant(ALIAS + 0x2408), "tramp_exit", ALIAS),
+    (1, "", "tramp_exit", 0xffffffffff5f6000),
+    (3, "", "tramp_exit", None),
+], ids=["to its start", "to its exit", "one page", "unknown"])
+def test_the_trampoline_of_kpti(coretrail, tmp_path, pages, exit_code, label, alias):
+    vector = (pages - 1) * 0x1000 + 0x400
+    kernel = link(tmp_path / "vmlinux", f"""_text:
+        function ret_to_user
+            {exit_code}
+            .balign 4096
+        __entry_tramp_text_start:
+        function tramp_vectors
+            .skip {vector}
+            nop
+            b tramp_vectors + {vector}
+        function {label}
+            .balign 4096
+        __entry_tramp_text_end:
+        """, "a64", LINKED, {})
+    start = (alias or ALIAS) + vector
+    data = record_kernel(tmp_path / "perf.data", kernel, start, "atoms EE")
+    if alias:
+        assert branches(coretrail, data, "--vmlinux", kernel.path, "--strict") == {(start + 4, start)}
+        assert sampled_symbols(coretrail, data, "--vmlinux", kernel.path) == [f"tramp_vectors+{vector:#x}"]
+    else:
+        assert "no code" in coretrail("stat", "-i", data, "--vmlinux", kernel.path, status=1).stderr

@@ -1,5 +1,6 @@
 #include "analysis/counts/branch_stacks.h"
 
+#include "analysis/counts/stack_event.h"
 #include "isa/instruction.h"
 #include "symbols/symbols.h"
 
@@ -31,6 +32,7 @@ struct stacks {
     struct ct_table hops;
     struct ct_thread_view thread;
     uint64_t seen, filtered;
+    bool *chosen; /* for each event */
 };
 
 bool ct_has_branch_stacks(const struct ct_capture *capture)
@@ -40,18 +42,6 @@ bool ct_has_branch_stacks(const struct ct_capture *capture)
             return true;
     }
     return false;
-}
-
-/* What lies between two entries is one run only if every kind of branch was recorded. */
-static bool is_filtered(const struct ct_perf_attr *attr)
-{
-    uint64_t some_kinds = CT_PERF_SAMPLE_BRANCH_ANY_CALL | CT_PERF_SAMPLE_BRANCH_ANY_RETURN |
-                          CT_PERF_SAMPLE_BRANCH_IND_CALL | CT_PERF_SAMPLE_BRANCH_ABORT_TX |
-                          CT_PERF_SAMPLE_BRANCH_COND | CT_PERF_SAMPLE_BRANCH_IND_JUMP |
-                          CT_PERF_SAMPLE_BRANCH_CALL;
-    uint64_t type = attr->branch_sample_type;
-    return (type & CT_PERF_SAMPLE_BRANCH_CALL_STACK) ||
-           ((type & some_kinds) && !(type & CT_PERF_SAMPLE_BRANCH_ANY));
 }
 
 /* For code that we cannot decode. 0 for exceptions and their returns. */
@@ -185,6 +175,15 @@ static bool pass_on(struct stacks *stacks, struct ct_error *error)
     return true;
 }
 
+/* Some Intel cores record the newest branch twice. x86 code is not decoded, so nothing tells that from one
+ * more turn of a loop. */
+static bool repeats_newest(const struct ct_capture *capture, const struct ct_sample *sample)
+{
+    const struct ct_branch_entry *entries = sample->branches;
+    return (capture->machine == EM_X86_64 || capture->machine == EM_386) && sample->branch_count > 1 &&
+           entries[0].from == entries[1].from && entries[0].to == entries[1].to;
+}
+
 static bool count_stack(struct stacks *stacks, const struct ct_sample *sample, uint64_t moment,
                         struct ct_error *error)
 {
@@ -194,7 +193,8 @@ static bool count_stack(struct stacks *stacks, const struct ct_sample *sample, u
         *thread = ct_machine_thread(stacks->trace->machine, sample->pid, sample->tid, moment);
     stacks->losses->totals.stacks++;
     uint64_t start = NO_RUN;
-    for (size_t i = sample->branch_count; i-- > 0;) {
+    for (size_t i = sample->branch_count, newest = repeats_newest(stacks->trace->capture, sample);
+         i-- > newest;) {
         const struct ct_branch_entry *entry = &sample->branches[i];
         if (entry->flags & CT_PERF_ENTRY_NOT_TAKEN)
             continue;
@@ -215,14 +215,22 @@ static bool count_stack(struct stacks *stacks, const struct ct_sample *sample, u
 static bool count_records(struct stacks *stacks, const struct ct_tally_options *options,
                           struct ct_error *error)
 {
-    struct ct_records *records = ct_records_open(stacks->trace->capture, CT_RECORDS_IN_FILE_ORDER, error);
+    const struct ct_capture *capture = stacks->trace->capture;
+    stacks->chosen = calloc(capture->events.count, sizeof *stacks->chosen);
+    if (!stacks->chosen)
+        return ct_fail_memory(error);
+    if (!ct_choose_stack_event(capture, stacks->trace->options.stack_event, stacks->chosen,
+                               &stacks->trace->notices, error))
+        return false;
+    struct ct_records *records = ct_records_open(capture, CT_RECORDS_IN_FILE_ORDER, error);
     if (!records)
         return false;
     for (const struct ct_record *record; (record = ct_records_next(records, error));) {
         struct ct_sample sample;
-        if (!ct_record_sample(record, &sample) || !sample.branch_count)
+        if (!ct_record_sample(record, &sample) || !sample.branch_count ||
+            !stacks->chosen[sample.event - capture->events.items])
             continue;
-        if (is_filtered(&sample.event->attr)) {
+        if (ct_stacks_are_filtered(&sample.event->attr)) {
             stacks->filtered++;
             continue;
         }
@@ -241,6 +249,7 @@ bool ct_tally_stacks(struct ct_trace *trace, const struct ct_tally_options *opti
     struct stacks stacks = {trace, sink, losses, .hops = CT_TABLE(struct hop, struct counted_hop)};
     bool done = !ct_has_branch_stacks(trace->capture) || count_records(&stacks, options, error);
     ct_table_clear(&stacks.hops);
+    free(stacks.chosen);
     if (!done)
         return false;
     if (!stacks.seen && stacks.filtered)

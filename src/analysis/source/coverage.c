@@ -135,6 +135,23 @@ static const struct ct_scope *scope_of(const struct survey *survey, const struct
     return best ? best : innermost;
 }
 
+/* A trace may begin in the middle of a function, and an inlined one may be entered anywhere. */
+static bool note_running(struct survey *survey, const struct ct_scope *scope)
+{
+    for (; scope; scope = scope->caller) {
+        if (!scope->declared.file)
+            continue;
+        struct sum_key key = {printable(survey, scope->declared.file), printable(survey, scope->linkage_name),
+                              0};
+        if (!key.file || !key.name)
+            return false;
+        const struct sum *sum = ct_table_find(&survey->sums, &key);
+        if (sum)
+            survey->coverage->items.items[sum->item].has_run = true;
+    }
+    return true;
+}
+
 static bool add_line(struct survey *survey, const struct ct_line *line)
 {
     struct ct_covered *item = item_for(survey, &line->location, NULL);
@@ -148,11 +165,13 @@ static bool add_line(struct survey *survey, const struct ct_line *line)
         return true;
     struct copy_key key = {scope_of(survey, line), (uint64_t)(item - survey->coverage->items.items)};
     struct copy *copy = ct_table_add(&survey->copies, &key, NULL);
-    if (copy && count > copy->count) {
+    if (!copy || (!copy->count && !note_running(survey, key.scope)))
+        return false;
+    if (count > copy->count) {
         item->count += count - copy->count;
         copy->count = count;
     }
-    return copy != NULL;
+    return true;
 }
 
 static bool add_branch(struct survey *survey, const struct ct_line *line, uint64_t address)
@@ -199,7 +218,7 @@ static bool add_function(struct survey *survey, const struct ct_scope *scope)
         ran ? ct_table_find(&survey->repeats, &(struct copy_key){.scope = scope}) : NULL;
     if (item && ran)
         item->count += ran->count - (repeats ? CT_MIN(repeats->count, ran->count - 1) : 0);
-    return item != NULL;
+    return item && item_for(survey, &scope->declared, NULL);
 }
 
 static bool find_repeats(struct survey *survey, const struct ct_count_list *edges)

@@ -14,6 +14,7 @@ struct ct_covered {
     uint32_t line;
     uint32_t order; /* keeps a line's branches in the order of their addresses */
     enum ct_covered_kind kind;
+    bool has_run; /* of a function: some line of it did, even if its entry was not traced */
 };
 
 /* A zeroed one is empty. */

@@ -4,6 +4,7 @@
 #include "engine/trace.h"
 #include "image/binaries.h"
 #include "image/kallsyms.h"
+#include "image/locate.h"
 #include "symbols/source.h"
 
 #include <coretrail/archive.h>
@@ -73,6 +74,15 @@ static bool add_bytes(struct archive *self, const char *name, const void *bytes,
     return done;
 }
 
+static bool add_open_file(struct archive *self, const char *name, const struct ct_file *file)
+{
+    char origin[PATH_MAX];
+    const char *entry = file->is_unpacked ? strstr(file->path, "!/") : NULL;
+    snprintf(origin, sizeof origin, "%.*s", entry ? (int)(entry - file->path) : PATH_MAX - 1, file->path);
+    return ct_outfile_add_origin(&self->bundle.out->file, origin, self->error) &&
+           add_bytes(self, name, file->bytes, file->size);
+}
+
 static const char *cache_name(const struct ct_build_id *id, const char *file, char name[PATH_MAX])
 {
     char text[CT_BUILD_ID_TEXT];
@@ -107,9 +117,11 @@ static bool add_kernel_files(struct archive *self, struct ct_binary *kernel)
 
 /* A binary without a build ID goes under its recorded path, and a memory dump under its name in the snapshot.
  */
-static const char *name_for(const struct archive *self, const struct ct_binary *binary, char name[PATH_MAX])
+static const char *name_for(const struct archive *self, struct ct_binary *binary, char name[PATH_MAX])
 {
-    const char *path = binary->recorded_path, *folder = ct_container_of(self->trace->capture)->folder;
+    const char *jitdump = ct_state_of(binary)->jitdump_path;
+    const char *path = jitdump ? jitdump : binary->recorded_path,
+               *folder = ct_container_of(self->trace->capture)->folder;
     if (binary->kind == CT_BINARY_MEMORY)
         return strncmp(path, folder, strlen(folder)) == 0 && path[strlen(folder)] == '/'
                    ? path + strlen(folder) + 1
@@ -146,7 +158,7 @@ static bool add_binary(struct archive *self, struct ct_binary *binary)
     if (binary->kind == CT_BINARY_KERNEL && !binary->is_guest && !add_kernel_files(self, binary))
         return false;
     if (ct_binary_status(binary) != CT_BINARY_FOUND) {
-        if (ct_binary_status(binary) != CT_BINARY_NO_FILE)
+        if (ct_binary_status(binary) != CT_BINARY_NO_FILE || ct_state_of(binary)->jitdump_path)
             ct_binary_report_missing(binary, &self->trace->notices);
         return true;
     }
@@ -158,12 +170,23 @@ static bool add_binary(struct archive *self, struct ct_binary *binary)
         return true;
     /* This finds a separate file that has only symbols, too. */
     ct_binary_debug_path(binary);
-    const char *symbols_path = ct_state_of(binary)->debug_file.path;
-    return ct_outfile_add_origin(&self->bundle.out->file, file->path, self->error) &&
-           add_bytes(self, name, file->bytes, file->size) &&
-           (!symbols_path || !file->build_id.size ||
-            add_file(self, cache_name(&file->build_id, "debug", buffer), symbols_path)) &&
+    const struct ct_file *debug_file = &ct_state_of(binary)->debug_file;
+    bool adds_to_it = debug_file->elf && file->build_id.size &&
+                      (ct_file_has_dwarf(debug_file) || !ct_file_has_symbols(file));
+    return add_open_file(self, name, file) &&
+           (!adds_to_it || add_open_file(self, cache_name(&file->build_id, "debug", buffer), debug_file)) &&
            add_companions(self, binary);
+}
+
+/* The records give only offsets into it, so it takes the whole to know which library each means. */
+static bool add_apk(struct archive *self, struct ct_binary *binary)
+{
+    char buffer[PATH_MAX];
+    const char *name = name_for(self, binary, buffer);
+    struct ct_file file = {0};
+    bool done = !name || !ct_open_apk(ct_state_of(binary), &file) || add_open_file(self, name, &file);
+    ct_file_close(&file);
+    return done;
 }
 
 static bool add_everything(struct archive *self)
@@ -174,7 +197,8 @@ static bool add_everything(struct archive *self)
             return false;
     for (size_t i = 0; i < ct_machine_binary_count(self->trace->machine) && !self->bundle.out->failed; i++) {
         struct ct_binary *binary = ct_machine_binary(self->trace->machine, i);
-        if (binary->has_code && !add_binary(self, binary))
+        if (ct_state_of(binary)->holds_libraries ? !add_apk(self, binary)
+                                                 : binary->has_code && !add_binary(self, binary))
             return false;
     }
     ct_bundle_end(&self->bundle);

@@ -73,21 +73,67 @@ static void write_lines(struct ct_writer *writer, const struct ct_covered *first
     ct_writef(writer, "LF:%td\nLH:%zu\n", end - first, hit);
 }
 
-static void write_files(struct ct_writer *writer, const struct ct_coverage *coverage)
+/* lcov takes a function to reach from its line to the next function's, and refuses a file where it ran and
+ * those lines did not, or the reverse. So its first line counts its entries, as with gcov. One that never ran
+ * but is followed by lines of an enclosing function that did is left out. LINE is the end of the
+ * lines, among which is each function's. Returns the new first function. */
+static struct ct_covered *fit_functions(struct ct_covered *first, struct ct_covered *end,
+                                        struct ct_covered *line)
 {
-    const struct ct_covered *item = coverage->items.items, *end = item + coverage->items.count;
+    struct ct_covered *kept = end;
+    bool lines_ran = false; /* from here to the next function that is kept */
+    for (struct ct_covered *group = end, *next = end; next > first; next = group) {
+        uint64_t entries = 0;
+        for (; group > first && group[-1].line == next[-1].line; group--)
+            entries += group[-1].count = CT_MAX(group[-1].count, group[-1].has_run);
+        do
+            lines_ran |= (--line)->count > 0;
+        while (line->line > group->line);
+        if (!line->count)
+            line->count = entries;
+        if (entries || !lines_ran) {
+            kept = memmove(kept - (next - group), group, (size_t)(next - group) * sizeof *group);
+            lines_ran = false;
+        }
+    }
+    return kept;
+}
+
+/* It also refuses a line that ran while none of its branches did, or the reverse. An optimizer makes both by
+ * moving and merging branches, which then say nothing of that line. Returns the new end. */
+static struct ct_covered *fit_branches(struct ct_covered *first, struct ct_covered *end,
+                                       const struct ct_covered *line)
+{
+    struct ct_covered *kept = first;
+    for (struct ct_covered *group = first, *next; group < end; group = next) {
+        bool ran = false;
+        for (next = group; next < end && next->line == group->line; next++)
+            ran |= next->count > 0;
+        while (line->line < group->line)
+            line++;
+        if (ran == (line->count > 0))
+            kept = (struct ct_covered *)memmove(kept, group, (size_t)(next - group) * sizeof *group) +
+                   (next - group);
+    }
+    return kept;
+}
+
+static void write_files(struct ct_writer *writer, struct ct_coverage *coverage)
+{
+    struct ct_covered *item = coverage->items.items, *end = item + coverage->items.count;
     while (item < end && !writer->failed) {
         const char *file = item->file;
-        const struct ct_covered *starts[CT_COVERED_LINE + 1];
+        struct ct_covered *starts[CT_COVERED_LINE + 1];
         for (enum ct_covered_kind kind = CT_COVERED_FUNCTION; kind <= CT_COVERED_LINE; kind++)
             for (starts[kind] = item; item < end && item->file == file && item->kind == kind;)
                 item++;
         if (starts[CT_COVERED_LINE] == item)
             continue;
         ct_writef(writer, "TN:\nSF:%s\n", file);
-        write_functions(writer, starts[CT_COVERED_FUNCTION], starts[CT_COVERED_BRANCH]);
-        write_branches(writer, starts[CT_COVERED_BRANCH], starts[CT_COVERED_LINE]);
-        write_lines(writer, starts[CT_COVERED_LINE], item);
+        struct ct_covered *branches = starts[CT_COVERED_BRANCH], *lines = starts[CT_COVERED_LINE];
+        write_functions(writer, fit_functions(starts[CT_COVERED_FUNCTION], branches, item), branches);
+        write_branches(writer, branches, fit_branches(branches, lines, lines));
+        write_lines(writer, lines, item);
         ct_write_text(writer, "end_of_record\n");
     }
 }

@@ -24,10 +24,10 @@ static bool is_named(const struct ct_binary_choice *choice, const struct ct_bina
     case BY_PATH:
         return strcmp(name, entry->path) == 0;
     case BY_LAST_PART:
-        return strcmp(name, basename(entry->path)) == 0;
+        return strcmp(name, ct_last_part(entry->path)) == 0;
     default:
         return choice->is_local && !choice->local_build_id.size && !entry->build_id.size &&
-               strcmp(basename(name), basename(entry->path)) == 0;
+               strcmp(ct_last_part(name), ct_last_part(entry->path)) == 0;
     }
 }
 
@@ -61,7 +61,7 @@ static void explain_absence(const struct ct_profile_job *job, const struct ct_bi
     char list[LIST_SIZE], text[CT_BUILD_ID_TEXT];
     for (size_t i = 0; i < job->counts.missing.table.count; i++) {
         const char *path = ct_names_at(&job->counts.missing, i);
-        if (strcmp(basename(name), basename(path)) == 0) {
+        if (strcmp(ct_last_part(name), ct_last_part(path)) == 0) {
             ct_error_set(error, CT_ERROR_EMPTY,
                          "%s ran, but the build that ran was not found; give the path of that build to "
                          "--binary, or use --buildid-dir or --symfs",
@@ -105,7 +105,7 @@ static void remark_on(struct ct_profile_job *job, const struct ct_binary_choice 
         ct_notice(&job->notices, CT_NOTICE_REMARK,
                   "the file %s is not the build that ran; the profile is of build ID %s", choice->name,
                   ct_build_id_text(&entry->build_id, text));
-    struct ct_binary_choice namesakes = {.name = basename(entry->path)};
+    struct ct_binary_choice namesakes = {.name = ct_last_part(entry->path)};
     if (naming == BY_LOCAL_BUILD && job->choices.count == 1 && job->format->kind == CT_PROFILE_OF_SOURCE &&
         count_named(job, &namesakes, BY_LAST_PART) > 1)
         ct_notice(&job->notices, CT_NOTICE_REMARK,

@@ -152,7 +152,7 @@ struct folder {
 static const char *stem_of(struct folder *folder, const struct ct_binary_counts *entry)
 {
     char stem[LONGEST_STEM];
-    const char *name = basename(entry->path);
+    const char *name = ct_last_part(entry->path);
     snprintf(stem, sizeof stem, "%s%s", strchr(".-", name[0]) ? "_" : "", name);
     ct_make_printable(stem);
     return ct_names_add(&folder->stems, stem, strlen(stem));

@@ -352,7 +352,7 @@ bool ct_open_supplement(struct ct_companion *supplement, struct ct_dwarf_reader 
         try_recorded_path(&search, "/usr/lib/debug", name, "") ||
         try_near(&search, reader->binary->binary.recorded_path, NULL, link))
         return true;
-    char *fetched = ct_debuginfod_find(&search.supplement_id, CT_DEBUGINFOD_DEBUG_FILE);
+    char *fetched = ct_debuginfod_find_supplement(reader->binary, &search.supplement_id);
     bool found = fetched && try_path(&search, "%s", fetched);
     free(fetched);
     if (!found)
