@@ -3,6 +3,7 @@
 #define CORETRAIL_CORETRAIL_H
 
 #include <coretrail/archive.h>
+#include <coretrail/counts.h>
 #include <coretrail/describe.h>
 #include <coretrail/error.h>
 #include <coretrail/export.h>

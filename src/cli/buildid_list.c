@@ -9,12 +9,17 @@ static bool list(struct ct_trace *trace, struct ct_error *error)
     return ct_buildid_list(trace, with_hits, NULL, error);
 }
 
+static bool list_counted(struct ct_counts_file *file, struct ct_error *error)
+{
+    return ct_counts_file_buildid_list(file, NULL, error);
+}
+
 static int run(void)
 {
     char id[CT_BUILD_ID_TEXT_SIZE];
     struct ct_error error;
     if (!kernel && !ct_elf_build_id(cli.inputs.items[0], id))
-        return cli_with_trace(list);
+        return ct_is_counts_file(cli.inputs.items[0]) ? cli_with_counts(list_counted) : cli_with_trace(list);
     bool done = !kernel || ct_running_kernel_build_id(id, &error);
     if (done && !id[0]) {
         cli_say("that ELF file has no build ID; link it with --build-id");

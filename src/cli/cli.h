@@ -85,6 +85,9 @@ int cli_check_itrace(const char *itrace, bool no_itrace);
 /* Opens the input, runs WORK on it, prints the notices and any error, and returns the exit status. */
 int cli_with_trace(bool (*work)(struct ct_trace *trace, struct ct_error *error));
 
+/* The same for an input that ct_is_counts_file() accepts. */
+int cli_with_counts(bool (*work)(struct ct_counts_file *file, struct ct_error *error));
+
 /* The parts of cli_with_trace, for a command that opens its inputs itself. */
 void cli_print_notices(const struct ct_trace *trace);
 int cli_finish(bool done, const struct ct_error *error);

@@ -108,11 +108,29 @@ int cli_finish(bool done, const struct ct_error *error)
 int cli_with_trace(bool (*work)(struct ct_trace *trace, struct ct_error *error))
 {
     struct ct_error error = {0};
+    if (ct_is_counts_file(cli.inputs.items[0])) {
+        cli_say("%s is a counts file, which only profile, merge, report, info and buildid-list read; name a "
+                "capture with -i",
+                cli.inputs.items[0]);
+        return CLI_FAILED;
+    }
     struct ct_trace *trace = ct_trace_open(cli.inputs.items[0], &cli.open, &error);
     if (!trace)
         return cli_finish(false, &error);
     bool done = work(trace, &error);
     cli_print_notices(trace);
     ct_trace_close(trace);
+    return cli_finish(done, &error);
+}
+
+int cli_with_counts(bool (*work)(struct ct_counts_file *file, struct ct_error *error))
+{
+    struct ct_error error = {0};
+    struct ct_counts_file *file = ct_counts_file_open(cli.inputs.items[0], &cli.open, &error);
+    bool done = file && work(file, &error);
+    const char *line;
+    for (size_t i = 0; file && (line = ct_counts_file_notice(file, i)); i++)
+        cli_say("%s", line);
+    ct_counts_file_close(file);
     return cli_finish(done, &error);
 }

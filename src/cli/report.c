@@ -9,6 +9,11 @@ static bool report(struct ct_trace *trace, struct ct_error *error)
     return ct_report(trace, &options, error);
 }
 
+static bool report_counts(struct ct_counts_file *file, struct ct_error *error)
+{
+    return ct_counts_file_report(file, &options, error);
+}
+
 static enum ct_switch switch_of(bool given, bool value)
 {
     return !given ? CT_SWITCH_DEFAULT : value ? CT_SWITCH_ON : CT_SWITCH_OFF;
@@ -21,7 +26,9 @@ static int run(void)
     options.branch_stack = switch_of(branch_stack_given, branch_stack);
     options.relative = percentage == 1;
     int status = cli_check_itrace(options.selection.itrace, options.selection.no_itrace);
-    return status == CLI_DONE ? cli_with_trace(report) : status;
+    if (status != CLI_DONE)
+        return status;
+    return ct_is_counts_file(cli.inputs.items[0]) ? cli_with_counts(report_counts) : cli_with_trace(report);
 }
 
 static struct cli_command report_command = {

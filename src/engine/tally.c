@@ -261,6 +261,8 @@ static bool count_slice(void *context, const struct ct_slice *slice, struct ct_e
 bool ct_tally(struct ct_trace *trace, const struct ct_tally_options *options,
               const struct ct_tally_sink *sink, struct ct_error *error)
 {
+    if (trace->stored)
+        return trace->stored->replay(trace->stored->context, options, sink, error);
     struct ct_session_options session = {.timeless = !options->group,
                                          .keeps_runs = true,
                                          .shard = options->shard,

@@ -43,6 +43,14 @@ struct ct_tally_options {
     void *context;
 };
 
+/* A tally that was made earlier. */
+struct ct_stored_tally {
+    bool (*replay)(void *context, const struct ct_tally_options *options, const struct ct_tally_sink *sink,
+                   struct ct_error *error);
+    void *context;
+    bool is_sampled; /* some of it came from branch stacks */
+};
+
 /* Counts the capture's buffers, or its AUX samples' payloads. Leaves the totals in the trace. Getting no
  * instruction is an error, except for a shard. */
 bool ct_tally(struct ct_trace *trace, const struct ct_tally_options *options,

@@ -11,8 +11,9 @@ struct ct_trace {
     struct ct_notices notices;
     struct ct_capture *capture;
     struct ct_machine *machine;
-    struct ct_totals totals;            /* of the latest decode */
-    CT_VEC(struct ct_binary *) missing; /* those that totals.missing_binaries counts */
+    const struct ct_stored_tally *stored; /* if set, ct_tally gives this and decodes nothing */
+    struct ct_totals totals;              /* of the latest decode */
+    CT_VEC(struct ct_binary *) missing;   /* those that totals.missing_binaries counts */
 };
 
 /* Call it when a command's work is done and before its output is committed: under `strict`, any loss fails

@@ -55,6 +55,36 @@ def test_a_copy_is_the_same_capture(coretrail, captured, parts, tmp_path):
     assert merged == (parts / "1-1").read_bytes()
 
 
+def test_info_and_buildid_list_read_counts(coretrail, captured, workload, parts, tmp_path):
+    coretrail("merge", "-o", tmp_path / "sum", "1-3", "3-3", cwd=parts)
+    info = coretrail("info", "-i", tmp_path / "sum").stdout
+    assert re.search(r"\n  (\w{16}) shard 1/3\n  \1 shard 3/3\n", info)
+    assert f"found    {workload} {Elf(workload).build_id.hex()}" in info
+    whole = coretrail("info", "-i", parts / "1-1").stdout
+    assert sum(map(int, re.findall(r"(\d+) instructions", whole))) == sum(captured().instructions().values())
+    listed = coretrail("buildid-list", "-i", parts / "1-1").stdout
+    assert listed == coretrail(*captured().command("buildid-list")).stdout
+    assert "is a counts file" in coretrail("script", "-i", parts / "1-1", status=1).stderr
+
+
+@pytest.mark.parametrize("arguments", ["-n --sort dso,symbol", "--sort srcline --dsos workload",
+                                       "-b --sort symbol_from", "--annotate main"])
+def test_a_report_of_counts_is_that_of_the_capture(coretrail, captured, parts, arguments):
+    ours = coretrail("report", "-q", "-i", parts / "1-1", *arguments.split()).stdout
+    theirs = coretrail(*captured().command("report", "-q", *arguments.split())).stdout
+    # Counts keep only one end of a branch between binaries.
+    assert len(ours.splitlines()) > 10 and ours == re.sub(r"\S+ in libc.so.6", "elsewhere", theirs)
+
+
+def test_a_report_of_counts_says_what_they_lack(coretrail, parts):
+    result = coretrail("report", "-i", parts / "1-2")
+    assert re.search(r"# Overhead +Shared Object +Symbol", result.stdout) and "1 shards" in result.stderr
+    coretrail("report", "-i", parts / "1-2", "--strict", status=1)
+    for arguments in ("--sort comm", "--tid 1", "--children", "--itrace=i1", "--weight=calls"):
+        assert "a counts file" in coretrail("report", "-i", parts / "1-1", *arguments.split(),
+                                            status=1).stderr
+
+
 def test_version_1_still_opens(coretrail, tmp_path):
     """The stored file is of the demo, as the first release counted it."""
     old, demo = Path(__file__).with_name("version-1.counts"), ROOT / "examples" / "demo"

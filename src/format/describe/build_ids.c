@@ -1,7 +1,7 @@
 #include "format/describe/build_ids.h"
 
 #include "base/cursor.h"
-#include "format/describe/record_text.h"
+#include "format/describe/binary_text.h"
 #include "image/file.h"
 
 #include <coretrail/describe.h>
@@ -106,12 +106,8 @@ bool ct_buildid_list(struct ct_trace *trace, bool with_hits, const char *output,
             ? collect_hits(trace, &list, error)
             : ct_collect_build_ids(trace, has_table ? CT_IDS_IN_HEADER : CT_IDS_IN_MAPPINGS, &list, error);
     struct ct_writer *writer = done ? ct_writer_open(output, capture->origins, error) : NULL;
-    for (size_t i = 0; writer && i < list.count; i++) {
-        char id[CT_BUILD_ID_TEXT];
-        ct_writef(writer, "%-40s ", ct_build_id_text(&list.items[i].build_id, id));
-        ct_write_printable(writer, list.items[i].path);
-        ct_write_text(writer, "\n");
-    }
+    for (size_t i = 0; writer && i < list.count; i++)
+        ct_write_build_id_line(writer, &list.items[i].build_id, list.items[i].path);
     free(list.items);
     return writer && ct_writer_close(writer, ct_trace_accept_losses(trace, error), error);
 }

@@ -2,6 +2,7 @@
 #include "capture/container.h"
 #include "capture/registers.h"
 #include "engine/trace.h"
+#include "format/describe/binary_text.h"
 #include "format/describe/dump.h"
 #include "format/describe/record_text.h"
 #include "image/binary.h"
@@ -106,28 +107,6 @@ static void write_trace(struct ct_writer *writer, const struct ct_capture *captu
     ct_write_units(writer, layout);
 }
 
-static void write_binary(struct ct_writer *writer, struct ct_binary *binary)
-{
-    static const char *const words[] = {[CT_BINARY_FOUND] = "found",
-                                        [CT_BINARY_NOT_FOUND] = "missing",
-                                        [CT_BINARY_WRONG_BUILD_ID] = "mismatch",
-                                        [CT_BINARY_UNUSABLE] = "unusable",
-                                        [CT_BINARY_NO_FILE] = "no file"};
-    enum ct_binary_status status = ct_binary_status(binary);
-    char id[CT_BUILD_ID_TEXT], reason[1024];
-    ct_writef(writer, "  %-8s %s%s%s\n           ", words[status], binary->path,
-              binary->build_id.size ? " " : "", ct_build_id_text(&binary->build_id, id));
-    if (status == CT_BINARY_FOUND) {
-        const char *path = ct_binary_local_path(binary);
-        ct_write_text(writer, "in ");
-        ct_write_printable(writer, path ? path : "kcore");
-    } else {
-        ct_binary_explain_missing(binary, reason, sizeof reason);
-        ct_write_printable(writer, reason);
-    }
-    ct_write_text(writer, "\n");
-}
-
 bool ct_info(struct ct_trace *trace, const char *output, struct ct_error *error)
 {
     struct ct_writer *writer = ct_writer_open(output, trace->capture->origins, error);
@@ -138,6 +117,6 @@ bool ct_info(struct ct_trace *trace, const char *output, struct ct_error *error)
     ct_write_text(writer, "\nBinaries\n");
     for (size_t i = 0; i < ct_machine_binary_count(trace->machine) && !writer->failed; i++)
         if (ct_machine_binary(trace->machine, i)->has_code)
-            write_binary(writer, ct_machine_binary(trace->machine, i));
+            ct_write_binary_status(writer, ct_machine_binary(trace->machine, i));
     return ct_writer_close(writer, done && ct_trace_accept_losses(trace, error), error);
 }

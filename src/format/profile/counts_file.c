@@ -362,7 +362,7 @@ bool ct_counts_read(struct ct_counts *counts, const char *path, struct stat *fil
     return done;
 }
 
-bool ct_is_counts_file(const char *path)
+bool ct_starts_as_counts_file(const char *path)
 {
     struct stat file;
     if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))

@@ -108,7 +108,7 @@ bool ct_profile_read(struct ct_profile_job *job, struct ct_error *error)
     for (size_t i = 0; i < job->options->input_count; i++) {
         const char *path = job->options->inputs[i].path;
         uint64_t weight = CT_MAX(job->options->inputs[i].weight, 1);
-        bool is_counts = job->is_merge || ct_is_counts_file(path);
+        bool is_counts = job->is_merge || ct_starts_as_counts_file(path);
         if (is_counts ? add_counts_file(job, path, weight, i == 0, error)
                       : add_capture(job, path, weight, error))
             continue;

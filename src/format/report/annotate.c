@@ -292,7 +292,9 @@ bool ct_write_annotation(struct ct_writer *writer, struct ct_trace *trace,
         return ct_fail(
             error, CT_ERROR_USAGE,
             "--annotate prints no table, so it takes no --sort, --children, -g, -b or --branch-history");
-    struct listing listing = {.writer = writer, .options = options, .exact = ct_has_trace(trace)};
+    struct listing listing = {.writer = writer,
+                              .options = options,
+                              .exact = ct_has_trace(trace) && !(trace->stored && trace->stored->is_sampled)};
     bool ok = ct_select_counts(&listing.selected, trace, &selection->filter, error) &&
               write_listing(&listing, options->annotate, error);
     if (listing.disassembler)

@@ -106,18 +106,21 @@ static bool make_plan(struct ct_report_plan *plan, struct ct_call_tree *tree, co
     };
     const char *keys = plan->options->sort && *plan->options->sort ? plan->options->sort : "+";
     bool extends = *keys == '+';
-    return (!extends || ct_columns_add(&plan->columns, default_keys[shape], &tree->options, error)) &&
+    /* Stored counts know no threads. */
+    const char *defaults = default_keys[shape] + (plan->is_stored ? strlen("comm,") : 0);
+    return (!extends || ct_columns_add(&plan->columns, defaults, &tree->options, error)) &&
            ct_columns_add(&plan->columns, keys + extends, &tree->options, error);
 }
 
-static bool write_preamble(struct ct_writer *writer, const struct ct_call_tree *tree)
+static bool write_preamble(struct ct_writer *writer, const struct ct_call_tree *tree, bool is_stored)
 {
     static const struct {
         const char *label;
         enum ct_filter_list list;
     } lists[] = {{"dso", CT_FILTER_DSOS}, {"comm", CT_FILTER_COMMS}, {"symbol", CT_FILTER_SYMBOLS}};
-    ct_write_text(writer, tree->samples
-                              ? "# These figures come from samples.\n#\n"
+    ct_write_text(writer, tree->samples ? "# These figures come from samples.\n#\n"
+                          : is_stored
+                              ? "# These figures come from a counts file.\n#\n"
                               : "# These figures come from the whole trace: nothing is sampled.\n#\n");
     for (size_t i = 0; i < CT_LENGTH(lists); i++) {
         const char *name = ct_filter_only_name(tree->filter, lists[i].list);
@@ -133,7 +136,7 @@ static bool write_preamble(struct ct_writer *writer, const struct ct_call_tree *
 static bool write_tables(struct ct_writer *writer, const struct ct_report_plan *plan,
                          const struct ct_call_tree *tree, struct ct_error *error)
 {
-    bool ok = plan->options->quiet || write_preamble(writer, tree);
+    bool ok = plan->options->quiet || write_preamble(writer, tree, plan->is_stored);
     for (size_t i = 0; ok && i < tree->events.count; i++) {
         struct ct_rows rows = {.tree = tree, .columns = &plan->columns, .event = tree->events.items[i]};
         ok = ct_rows_fill(&rows, plan->children) && ct_write_table(writer, plan, &rows);
@@ -151,8 +154,10 @@ static bool write_report(struct ct_writer *writer, struct ct_trace *trace,
         selection.itrace = trace->capture->has_samples ? "L" : "il";
     struct ct_report_options settled = *options;
     settled.selection = selection;
-    struct ct_report_plan plan = {
-        .options = &settled, .columns.full_paths = options->full_source_path, .graph_limit = 0.5};
+    struct ct_report_plan plan = {.options = &settled,
+                                  .columns.full_paths = options->full_source_path,
+                                  .graph_limit = 0.5,
+                                  .is_stored = trace->stored != NULL};
     struct ct_call_tree *tree = ct_call_tree_open(trace, &selection, error);
     bool ok = tree && make_plan(&plan, tree, trace, error) && ct_call_tree_fill(tree, trace, error);
     if (ok) {

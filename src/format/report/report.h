@@ -11,6 +11,7 @@
 struct ct_report_plan {
     const struct ct_report_options *options;
     struct ct_columns columns;
+    bool is_stored; /* the figures come from a counts file */
     bool children;
     bool graphs, callers_first;
     double graph_limit; /* the least percentage that a graph shows */

@@ -1,0 +1,66 @@
+#include "analysis/counts/replay.h"
+
+#include "image/state.h"
+
+/* Where a file seems to be mapped. An edge to address 0 would be one whose target is unknown. */
+#define BASE (UINT64_C(1) << 32)
+
+static uint64_t mapped_address(struct ct_binary *binary, uint64_t address)
+{
+    return address == CT_OUTSIDE || ct_is_kernel_code(binary) ? address
+                                                              : BASE + ct_binary_file_offset(binary, address);
+}
+
+static bool replay_binary(struct ct_count_replay *replay, const struct ct_binary_counts *entry,
+                          const struct ct_tally_sink *sink, struct ct_error *error)
+{
+    struct ct_binary *binary = entry->binary;
+    bool is_kernel = ct_is_kernel_code(binary);
+    struct ct_mapping mapping = {is_kernel ? 0 : BASE, CT_OUTSIDE, 0, binary, is_kernel};
+    struct ct_space *space = ct_space_create(&replay->spaces, NULL);
+    if (!space || !ct_space_map(&replay->spaces, space, &mapping, true))
+        return ct_fail_memory(error);
+    CT_EACH (item, entry->runs) {
+        uint64_t first = mapped_address(binary, item->from);
+        struct ct_run_count run = {.space = space,
+                                   .first = first,
+                                   .last = first + (item->to - item->from),
+                                   .count = item->count,
+                                   .isa = item->isa,
+                                   .ends_untaken = item->flags};
+        if (!sink->run(sink->context, &run, error))
+            return false;
+    }
+    CT_EACH (item, entry->edges) {
+        struct ct_edge_count edge = {.space = space,
+                                     .from = mapped_address(binary, item->from),
+                                     .to = mapped_address(binary, item->to),
+                                     .count = item->count,
+                                     .flags = item->flags};
+        if (!(item->flags & CT_IS_SKIPPED) && (item->from != CT_OUTSIDE || replay->has_arrivals) &&
+            !sink->edge(sink->context, &edge, error))
+            return false;
+    }
+    return true;
+}
+
+static bool replay_all(void *context, const struct ct_tally_options *options,
+                       const struct ct_tally_sink *sink, struct ct_error *error)
+{
+    struct ct_count_replay *replay = context;
+    if (options->group)
+        return ct_fail(error, CT_ERROR_UNSUPPORTED,
+                       "a counts file knows no threads, CPUs or times; leave those keys and filters out, or "
+                       "report on the capture");
+    CT_EACH (entry, replay->counts->binaries)
+        if (ct_binary_status((*entry)->binary) == CT_BINARY_FOUND &&
+            !replay_binary(replay, *entry, sink, error))
+            return false;
+    return true;
+}
+
+void ct_count_replay_start(struct ct_count_replay *replay, const struct ct_counts *counts, bool has_arrivals)
+{
+    *replay = (struct ct_count_replay){
+        {replay_all, replay, counts->totals.stacks > 0}, counts, .has_arrivals = has_arrivals};
+}
