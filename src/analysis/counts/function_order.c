@@ -2,10 +2,9 @@
  * applications" (CGO 2017). */
 #include "analysis/counts/layout.h"
 
-enum {
-    LARGEST_CLUSTER = 1 << 20, /* in bytes */
-    MOST_DILUTION = 8,         /* a cluster takes in no code that would make it so many times colder */
-};
+static const double LARGEST_CLUSTER = 1 << 20; /* in bytes */
+static const double MOST_DILUTION =
+    8; /* a cluster takes in no code that would make it so many times colder */
 
 /* One for each function. The first of a cluster has the sums of all. */
 struct member {
