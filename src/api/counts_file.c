@@ -17,7 +17,8 @@ struct ct_counts_file {
 
 bool ct_is_counts_file(const char *path)
 {
-    return ct_starts_as_counts_file(path);
+    bool is_counts;
+    return ct_probe_counts_file(path, &is_counts, &(struct ct_error){0}) && is_counts;
 }
 
 static bool read_file(struct ct_counts_file *file, const struct ct_open_options *options,

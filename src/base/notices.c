@@ -18,6 +18,7 @@ void ct_notice(struct ct_notices *notices, enum ct_notice_kind kind, const char 
         ct_make_printable(line);
     }
     const char *kept = ct_names_add(&notices->lines, line, strlen(line));
+    notices->out_of_memory |= !kept;
     if (kind == CT_NOTICE_LOSS && !notices->first_loss)
         notices->first_loss = kept ? kept : "part of the capture was lost";
 }

@@ -14,6 +14,7 @@ enum ct_notice_kind {
 struct ct_notices {
     struct ct_names lines;
     const char *first_loss;
+    bool out_of_memory; /* a line could not be kept */
 };
 
 /* Adds one line, without a full stop. Repeats are dropped, and so is anything past the first few dozen. */

@@ -13,25 +13,34 @@
 #include <stdio.h>
 #include <unistd.h>
 
-static bool has_member(const struct ct_container_state *self, const char *name)
+static bool look_for(const struct ct_container_state *self, const char *name, bool *exists,
+                     struct ct_error *error)
 {
     char path[PATH_MAX];
-    return snprintf(path, sizeof path, "%s/%s", self->folder, name) < PATH_MAX && ct_file_exists(path);
+    *exists = false;
+    return snprintf(path, sizeof path, "%s/%s", self->folder, name) >= PATH_MAX ||
+           ct_look_for(path, exists, error);
 }
 
 static bool read_folder(struct ct_container_state *self, const char *folder, struct ct_error *error)
 {
     self->folder = folder;
-    if (has_member(self, "snapshot.ini"))
+    bool is_snapshot, has_file, has_directory = false, has_kcore;
+    if (!look_for(self, "snapshot.ini", &is_snapshot, error))
+        return false;
+    if (is_snapshot)
         return ct_read_snapshot(self, error);
-    const char *name = has_member(self, "perf.data") ? "perf.data" : "data";
-    if (!has_member(self, name))
+    if (!look_for(self, "perf.data", &has_file, error) ||
+        (!has_file && !look_for(self, "data", &has_directory, error)) ||
+        !look_for(self, "kcore_dir/kallsyms", &has_kcore, error))
+        return false;
+    const char *name = has_file ? "perf.data" : "data";
+    if (!has_file && !has_directory)
         return ct_fail(error, CT_ERROR_FORMAT,
                        "%s holds no capture: it has no snapshot.ini, perf.data or data; name one with -i",
                        folder);
     self->capture.bundled_binaries = folder;
-    if (has_member(self, "kcore_dir/kallsyms") &&
-        !(self->capture.kcore_dir = ct_container_path(self, "kcore_dir")))
+    if (has_kcore && !(self->capture.kcore_dir = ct_container_path(self, "kcore_dir")))
         return ct_fail_memory(error);
     struct ct_span span;
     return ct_container_open_member(self, name, &span, error) && ct_read_perf(self, span, false, error);

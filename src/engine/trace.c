@@ -87,6 +87,8 @@ bool ct_trace_accept_losses(const struct ct_trace *trace, struct ct_error *error
 {
     if (!ct_machine_check_binaries(trace->machine, error))
         return false;
+    if (trace->notices.out_of_memory)
+        return ct_fail_memory(error);
     return !trace->options.strict || !trace->notices.first_loss ||
            ct_fail(error, CT_ERROR_FORMAT, "the result is incomplete, which --strict does not allow: %s",
                    trace->notices.first_loss);

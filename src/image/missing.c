@@ -7,19 +7,19 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-static bool is_folder(const char *path)
+static bool may_be_folder(const char *path)
 {
     struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    return stat(path, &status) == 0 ? S_ISDIR(status.st_mode) : !ct_is_fault_of_file(errno);
 }
 
 static const char *remedy(const struct ct_binary_state *state)
 {
     const struct ct_binary *binary = &state->binary;
     const struct ct_open_options *options = state->owner->options;
-    if (binary->kind == CT_BINARY_USER && options->symfs && *options->symfs && !is_folder(options->symfs))
+    if (binary->kind == CT_BINARY_USER && options->symfs && *options->symfs && !may_be_folder(options->symfs))
         return "check --symfs, which names no folder";
-    if (binary->kind == CT_BINARY_USER && options->buildid_dir && !is_folder(options->buildid_dir))
+    if (binary->kind == CT_BINARY_USER && options->buildid_dir && !may_be_folder(options->buildid_dir))
         return "check --buildid-dir, which names no folder";
     switch (binary->kind) {
     case CT_BINARY_KERNEL:

@@ -88,7 +88,8 @@ static bool read_entry(int fd, const struct index_footer *footer, uint64_t index
 static bool find_member(struct ct_located *file, const char *wanted)
 {
     struct index_footer footer;
-    if (pread(file->fd, &footer, sizeof footer, (off_t)(file->size - END_SIZE - sizeof footer)) !=
+    if (file->size < END_SIZE + sizeof footer ||
+        pread(file->fd, &footer, sizeof footer, (off_t)(file->size - END_SIZE - sizeof footer)) !=
             sizeof footer ||
         footer.archive_size != file->size)
         return scan_members(file, wanted, 0, file->size);
@@ -129,20 +130,24 @@ bool ct_locate(const char *path, struct ct_located *file)
     if (file->fd < 0 || !file->is_member)
         return file->fd >= 0;
     const char *member = path + strlen(outer);
-    if (find_member(file, member + strspn(member, "/")))
+    errno = 0;
+    if (find_member(file, member + strspn(member, "/")) && !errno)
         return true;
+    int cause = errno ? errno : ENOENT;
     close(file->fd);
-    errno = ENOENT;
+    errno = cause;
     return false;
 }
 
-bool ct_file_exists(const char *path)
+bool ct_look_for(const char *path, bool *exists, struct ct_error *error)
 {
     struct ct_located file;
-    if (!ct_locate(path, &file))
-        return errno != ENOENT;
-    close(file.fd);
-    return true;
+    if ((*exists = ct_locate(path, &file))) {
+        close(file.fd);
+        return true;
+    }
+    *exists = errno == EISDIR || errno == ENODEV;
+    return *exists || errno == ENOENT || ct_fail_errno(error, "cannot read %s", path);
 }
 
 int ct_open_regular(const char *path)

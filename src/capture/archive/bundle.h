@@ -21,7 +21,8 @@ struct ct_located {
  * and is never opened. */
 bool ct_locate(const char *path, struct ct_located *file);
 
-bool ct_file_exists(const char *path);
+/* Fails only if it cannot tell. */
+bool ct_look_for(const char *path, bool *exists, struct ct_error *error);
 
 /* The same as a descriptor that holds nothing but that file, or -1. A member is copied. */
 int ct_open_regular(const char *path);

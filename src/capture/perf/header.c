@@ -197,7 +197,10 @@ static bool find_data_files(struct ct_container_state *self, ct_spans *data, str
         char name[32];
         snprintf(name, sizeof name, "data.%u", number);
         const char *path = ct_container_path(self, name);
-        if (path && !ct_file_exists(path))
+        bool exists = true;
+        if (path && !ct_look_for(path, &exists, error))
+            return false;
+        if (!exists)
             break;
         struct ct_span span;
         if (!ct_container_open_member(self, name, &span, error))

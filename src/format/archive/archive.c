@@ -110,9 +110,11 @@ static bool add_kernel_files(struct archive *self, struct ct_binary *kernel)
     if (!add_kallsyms(self, binaries, "kcore_dir/kallsyms") ||
         (ct_has_kcore(binaries) && !add_file(self, "kcore_dir/kcore", binaries->kcore.path)))
         return false;
+    bool exists;
     return !binaries->kcore_dir ||
            snprintf(path, sizeof path, "%s/modules", binaries->kcore_dir) >= PATH_MAX ||
-           !ct_file_exists(path) || add_file(self, "kcore_dir/modules", path);
+           (ct_look_for(path, &exists, self->error) &&
+            (!exists || add_file(self, "kcore_dir/modules", path)));
 }
 
 /* A binary without a build ID goes under its recorded path, and a memory dump under its name in the snapshot.

@@ -91,8 +91,9 @@ static bool write_format(struct ct_writer *writer, struct ct_trace *trace,
 bool ct_export(struct ct_trace *trace, const struct ct_export_options *options, struct ct_error *error)
 {
     struct ct_writer *writer = ct_writer_open(options->output, trace->capture->origins, error);
-    return writer && ct_writer_close(writer,
-                                     write_format(writer, trace, options, error) &&
-                                         ct_trace_accept_losses(trace, error),
-                                     error);
+    if (!writer)
+        return false;
+    bool done = write_format(writer, trace, options, error);
+    done = ct_machine_check_binaries(trace->machine, error) && done && ct_trace_accept_losses(trace, error);
+    return ct_writer_close(writer, done, error);
 }

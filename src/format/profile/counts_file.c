@@ -3,6 +3,7 @@
 #include "analysis/counts/shards.h"
 #include "base/cursor.h"
 #include "format/profile/bytes.h"
+#include "image/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -362,16 +363,16 @@ bool ct_counts_read(struct ct_counts *counts, const char *path, struct stat *fil
     return done;
 }
 
-bool ct_starts_as_counts_file(const char *path)
+bool ct_probe_counts_file(const char *path, bool *is_counts, struct ct_error *error)
 {
-    struct stat file;
-    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
-        return false;
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
+    struct ct_located file;
+    *is_counts = false;
+    if (!ct_locate(path, &file))
+        return ct_is_fault_of_file(errno) || ct_fail_errno(error, "cannot read %s", path);
     char start[sizeof magic];
-    bool matches = read(fd, start, sizeof start) == sizeof start && starts_with_magic(start, sizeof start);
-    close(fd);
-    return matches;
+    ssize_t size = file.is_member ? 0 : read(file.fd, start, sizeof start);
+    *is_counts = size == sizeof start && starts_with_magic(start, sizeof start);
+    bool done = size >= 0 || ct_fail_errno(error, "cannot read %s", path);
+    close(file.fd);
+    return done;
 }

@@ -20,6 +20,6 @@ bool ct_counts_decode(struct ct_counts *counts, const uint8_t *bytes, size_t siz
 bool ct_counts_read(struct ct_counts *counts, const char *path, struct stat *file, struct ct_error *error);
 
 /* Whether PATH is a regular file that starts as a counts file does. */
-bool ct_starts_as_counts_file(const char *path);
+bool ct_probe_counts_file(const char *path, bool *is_counts, struct ct_error *error);
 
 #endif

@@ -70,4 +70,7 @@ bool ct_profile_write_counts(struct ct_profile_job *job, struct ct_error *error)
 bool ct_profile_write_file(struct ct_profile_job *job, struct ct_error *error);
 bool ct_profile_write_folder(struct ct_profile_job *job, struct ct_error *error);
 
+/* False if the system failed while a binary was loaded or a notice was kept. */
+bool ct_profile_check(const struct ct_profile_job *job, struct ct_error *error);
+
 #endif

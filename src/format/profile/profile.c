@@ -2,6 +2,7 @@
 #include "format/profile/job.h"
 #include "image/binary.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 static const struct ct_profile_format formats[] = {
@@ -85,7 +86,7 @@ static bool add_choice(struct ct_profile_job *job, const char *name, struct ct_e
     struct ct_binary_choice choice = {.name = name};
     choice.is_local = ct_file_build_id(name, &choice.local_build_id);
     struct stat file;
-    if (choice.is_local && stat(name, &file) != 0)
+    if (choice.is_local ? stat(name, &file) != 0 : !ct_is_fault_of_file(errno))
         return ct_fail_errno(error, "cannot read %s", name);
     return (CT_PUSH(job->choices, choice) &&
             (!choice.is_local || (CT_PUSH(job->origins, file) && CT_PUSH(job->local_files, name)))) ||
@@ -196,6 +197,8 @@ static bool run(struct ct_profile_job job, const struct ct_open_options *open,
         summarize_inputs(&job);
         done = write_output(&job, error);
     }
+    if (!done)
+        ct_profile_check(&job, error); /* which knows the true cause, if it fails */
     if (summary)
         *summary = job.summary;
     finish(&job);

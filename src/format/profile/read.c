@@ -108,7 +108,9 @@ bool ct_profile_read(struct ct_profile_job *job, struct ct_error *error)
     for (size_t i = 0; i < job->options->input_count; i++) {
         const char *path = job->options->inputs[i].path;
         uint64_t weight = CT_MAX(job->options->inputs[i].weight, 1);
-        bool is_counts = job->is_merge || ct_starts_as_counts_file(path);
+        bool is_counts = job->is_merge;
+        if (!is_counts && !ct_probe_counts_file(path, &is_counts, error))
+            return false;
         if (is_counts ? add_counts_file(job, path, weight, i == 0, error)
                       : add_capture(job, path, weight, error))
             continue;
@@ -123,4 +125,13 @@ bool ct_profile_read(struct ct_profile_job *job, struct ct_error *error)
             ct_notice(&job->notices, CT_NOTICE_REMARK, "capture %016" PRIx64 " is counted %" PRIu64 " times",
                       ct_shard_of(item).capture, item->count);
     return true;
+}
+
+bool ct_profile_check(const struct ct_profile_job *job, struct ct_error *error)
+{
+    CT_EACH (trace, job->traces)
+        if (!ct_machine_check_binaries((*trace)->machine, error))
+            return false;
+    return (!job->binaries || ct_binaries_check(job->binaries, error)) &&
+           (!job->notices.out_of_memory || ct_fail_memory(error));
 }

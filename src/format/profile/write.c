@@ -62,7 +62,7 @@ bool ct_profile_write_counts(struct ct_profile_job *job, struct ct_error *error)
         ct_write(writer, bytes.items, bytes.count);
     free(bytes.items);
     free(counts.binaries.items);
-    return writer && ct_writer_close(writer, true, error);
+    return writer && ct_writer_close(writer, ct_profile_check(job, error), error);
 }
 
 /* Adds it to the summary too. Clear DRAFT either way. */
@@ -83,7 +83,10 @@ static bool write_draft(struct ct_profile_job *job, ct_draft_writer *write, cons
                         const char *path, struct ct_error *error)
 {
     struct ct_writer *writer = open_output(job, path, error);
-    return writer && ct_writer_close(writer, write(writer, draft) || ct_fail_memory(error), error);
+    return writer &&
+           ct_writer_close(writer,
+                           (write(writer, draft) || ct_fail_memory(error)) && ct_profile_check(job, error),
+                           error);
 }
 
 static bool add_draft(struct ct_profile_job *job, struct ct_draft *sum, const struct ct_draft *part,
