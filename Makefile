@@ -3,8 +3,12 @@ BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 PYTHON ?= /usr/bin/python3
+# The perf that tests and the benchmark compare with. It is fetched unless another is named.
+FETCHED_PERF = $(abspath $(BUILD))/perf/perf
+export PERF ?= $(FETCHED_PERF)
+PEER = $(filter $(FETCHED_PERF),$(PERF))
 
-.PHONY: all configure test-build test installable install deb aarch64 test-aarch64 clean
+.PHONY: all configure test-build test installable install deb configure-aarch64 aarch64 test-aarch64 clean
 .PHONY: lint lint-packages lint-format lint-python lint-tidy lint-musl
 
 all: configure
@@ -19,9 +23,12 @@ test-build:
 	@cmake -S . -B $(BUILD) -G 'Unix Makefiles' -DCORETRAIL_TESTS=ON $(CMAKE_FLAGS)
 	@cmake --build $(BUILD) -j $(JOBS) -- --no-print-directory
 
-test: test-build
+test: test-build $(PEER)
 	cd $(BUILD) && ctest -j $(JOBS) --output-on-failure
 	CORETRAIL_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -n $(JOBS) $(PYTEST_FLAGS)
+
+$(FETCHED_PERF):
+	@tools/fetch-perf $(@D)
 
 installable: configure
 	@cmake --build $(BUILD) -j $(JOBS) --target installable -- --no-print-directory
@@ -34,15 +41,22 @@ deb: installable
 	@tools/install-packages deb
 	cd $(BUILD) && cpack -G DEB
 
-aarch64:
+$(BUILD)/aarch64/root: tools/packages/build
 	@tools/install-packages build aarch64
-	@test -d $(BUILD)/aarch64/root || tools/unpack-arm64 $(BUILD)/aarch64/root
+	@rm -rf $@
+	@tools/unpack-debian $@ bookworm arm64 $$(grep -- '-dev$$' $<) libcmocka-dev libllvm19
+	@touch $@
+
+configure-aarch64: $(BUILD)/aarch64/root
+	@tools/install-packages build aarch64
 	@cmake -S . -B $(BUILD)/aarch64 -G 'Unix Makefiles' -DCMAKE_TOOLCHAIN_FILE=$(CURDIR)/packaging/aarch64.cmake \
 		-DCMAKE_SYSROOT=$(abspath $(BUILD))/aarch64/root -DCORETRAIL_TESTS=ON $(CMAKE_FLAGS)
+
+aarch64: configure-aarch64
 	@cmake --build $(BUILD)/aarch64 -j $(JOBS) -- --no-print-directory
 
 # The tools that make test inputs are the host's; the program under test is emulated.
-test-aarch64: aarch64 test-build
+test-aarch64: aarch64 test-build $(PEER)
 	cd $(BUILD)/aarch64 && ctest -j $(JOBS) --output-on-failure
 	CORETRAIL_BUILD=$(abspath $(BUILD)) CORETRAIL_PROGRAM=$(abspath $(BUILD))/aarch64/emulated/coretrail \
 		$(PYTHON) -m pytest -n $(JOBS) $(PYTEST_FLAGS)

@@ -2,7 +2,7 @@
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Optional
 
@@ -48,6 +48,10 @@ MB = 10 ** 6
 class Recipe:
     programs: list[str]
     shape: Shape
+
+    def __repr__(self) -> str:
+        """Without the defaults, so that a new field outdates only the inputs that use it."""
+        return repr((self.programs, sorted(asdict(self.shape).items() - asdict(Shape()).items())))
 
 
 def _sized(shape: Shape, megabytes: int) -> Shape:
@@ -128,7 +132,8 @@ class Inputs:
         root = self.folder / "arm64"
         if not (root / path).exists():
             shutil.rmtree(root, ignore_errors=True)
-            subprocess.run([ROOT / "tools" / "unpack-arm64", root, *PACKAGES], stdout=sys.stderr, check=True)
+            subprocess.run([ROOT / "tools" / "unpack-debian", root, "bookworm", "arm64", *PACKAGES],
+                           stdout=sys.stderr, check=True)
         source = subprocess.check_output([_GCC[0], "-E", "-P", "bench/programs/loop.c"], cwd=ROOT)
         run_program(self.build, folder, [root / path, *arguments], source, str(root))
         for idle_helper in folder.glob("thread.[1-9]*"):

@@ -57,15 +57,15 @@ def corpus():
 
 
 @pytest.fixture(scope="session")
-def perf(tmp_path_factory):
+def perf(build, tmp_path_factory):
     """perf 7.2 or later, the reference for text layout."""
-    path = shutil.which(os.environ.get("PERF", "perf"))
+    path = shutil.which(os.environ.get("PERF", build / "perf" / "perf"))
     if path:
         program = Program(path, tmp_path_factory.mktemp("home"))
         version = program("--version", status=None).stdout.split()[2:3]
         if version and [int(part) for part in version[0].split(".")[:2]] >= [7, 2]:
             return program
-    pytest.skip("needs perf 7.2 or later; PERF names it")
+    pytest.skip("needs perf 7.2 or later; make test fetches it, or PERF names it")
 
 
 @pytest.fixture(scope="session")

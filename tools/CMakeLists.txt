@@ -4,8 +4,15 @@ add_link_options(-fno-sanitize=all)
 
 add_library(qemu_plugin MODULE emulator/plugin.c emulator/classify.c)
 
-add_executable(replay emulator/replay.c emulator/encoder.c emulator/truth.c ../src/base/table.c ../src/base/vec.c)
-target_include_directories(replay PRIVATE ../src)
+add_library(trace_model STATIC emulator/encoder.c emulator/truth.c ../src/base/table.c ../src/base/vec.c)
+target_include_directories(trace_model PUBLIC . ../src)
+set_target_properties(trace_model PROPERTIES POSITION_INDEPENDENT_CODE ON)
+
+add_executable(replay emulator/replay.c)
+target_link_libraries(replay PRIVATE trace_model)
+
+add_library(board_plugin MODULE board/plugin.c board/etm.c board/etr.c board/component.c emulator/classify.c)
+target_link_libraries(board_plugin PRIVATE trace_model)
 
 add_executable(opencsd_oracle oracle/opencsd_oracle.c)
 target_link_libraries(opencsd_oracle PRIVATE opencsd_c_api)

@@ -1,9 +1,8 @@
-# The demo and the benchmark.
-.PHONY: demo demo-capture bench
+# The demo, the board and the benchmark.
+.PHONY: demo demo-capture board bench
 
 DEMO = examples/demo
 ON_DEMO = -i $(DEMO)/perf.data --symfs $(DEMO)
-PERF ?= perf
 
 demo: all
 	@mkdir -p $(BUILD)/demo
@@ -14,16 +13,21 @@ demo: all
 	$(BUILD)/coretrail export $(ON_DEMO) --format=svg --title 'huffman: every instruction' -o $(BUILD)/demo/flame.svg
 	@echo 'Open $(BUILD)/demo/flame.svg in a browser.'
 
-demo-capture: test-build
-	@mkdir -p $(BUILD)/demo
+demo-capture:
 	aarch64-linux-gnu-gcc -O1 -g -ffreestanding -nostdlib -static -fdebug-prefix-map='$(CURDIR)'=. \
 		-Wl,-z,max-page-size=4096 -o $(DEMO)/bin/huffman $(DEMO)/huffman.c $(DEMO)/start.S
-	PYTHONPATH=tools $(PYTHON) -m tracegen emulate --build $(BUILD) -o $(BUILD)/demo/capture --directory /bin \
-		--set timestamps=1 --set context_ids=1 --set cycle_threshold=64 $(DEMO)/bin/huffman
-	cp $(BUILD)/demo/capture/perf.data $(BUILD)/demo/capture/truth.instructions $(DEMO)
+	$(MAKE) board BOARD_FLAGS=demo
+	cp $(BUILD)/board/demo/perf.data $(BUILD)/board/demo/truth.instructions $(DEMO)
 	$(MAKE) demo
 	cp $(BUILD)/demo/flame.svg docs
 
-bench: test-build
+board: configure-aarch64
+	@tools/install-packages board
+	@cmake -S . -B $(BUILD) -G 'Unix Makefiles' -DCORETRAIL_TESTS=ON $(CMAKE_FLAGS)
+	@cmake --build $(BUILD) -j $(JOBS) --target coretrail board_plugin -- --no-print-directory
+	@cmake --build $(BUILD)/aarch64 -j $(JOBS) --target coretrail -- --no-print-directory
+	PYTHONPATH=tools $(PYTHON) -m board --build $(BUILD) --jobs $(JOBS) $(BOARD_FLAGS)
+
+bench: test-build $(PEER)
 	@tools/install-packages bench
 	PYTHONPATH=tools $(PYTHON) bench/run.py --build $(BUILD) --perf '$(PERF)' $(BENCH_FLAGS)

@@ -65,7 +65,7 @@ bool ct_trace_has_timestamps(const struct ct_trace *trace)
 const char *ct_trace_why_timeless(const struct ct_trace *trace)
 {
     if (!ct_trace_has_timestamps(trace))
-        return "the trace has none; record with -e cs_etm/timestamp/";
+        return "the trace has none; record with -e cs_etm/timestamp=1/";
     CT_EACH (unit, trace->capture->layout.units)
         if (!unit->virtual_timestamps && trace->capture->container <= CT_CONTAINER_SIMPLEPERF)
             return "the trace's are not known to count perf's clock; if they do, add T to --itrace";

@@ -320,7 +320,7 @@ def test_recorded_samples_with_history(coretrail, captured):
 
 @pytest.mark.parametrize("option", ["--weight=time", "--time=1,2"])
 def test_the_remedy_for_no_timestamps_is_given_once(coretrail, captured, option):
-    assert coretrail(*captured().command("report", option), status=1).stderr.count("cs_etm/timestamp/") == 1
+    assert coretrail(*captured().command("report", option), status=1).stderr.count("timestamp=1/") == 1
 
 
 @pytest.mark.parametrize("option", ["--sort=dso", "-b", "--children", "-g", "--branch-history"])

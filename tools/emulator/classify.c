@@ -15,6 +15,7 @@ static const struct pattern a64[] = {
     {0xfeff0000, 0xd61f0000, BLOCK_INDIRECT},                   /* BR, BRAA */
     {0xfeff0000, 0xd63f0000, BLOCK_INDIRECT | BLOCK_CALL},      /* BLR, BLRAA */
     {0xffff0000, 0xd65f0000, BLOCK_INDIRECT | BLOCK_RETURN},    /* RET, RETAA */
+    {0xffff0000, 0xd69f0000, BLOCK_INDIRECT | BLOCK_EXCEPTION_RETURN},
     {0xfffff0ff, 0xd50330df, BLOCK_BARRIER},
     {0xffe0001f, 0xd4000001, BLOCK_SYSCALL},
     {0, 0, 0},

@@ -30,6 +30,14 @@ unsigned encoder_random(struct encoder *encoder, unsigned limit)
     return (unsigned)((encoder->random >> 32) * limit >> 32);
 }
 
+/* Some blocks stall, so that functions differ in their instructions per cycle. */
+uint64_t encoder_spend_cycles(struct encoder *encoder, const struct block *block)
+{
+    uint64_t cycles = block->instructions / 2 + 1 + (block->start % 44 == 0 ? 20 : 0);
+    encoder->cycles += cycles;
+    return cycles;
+}
+
 /* Whether to pass over the shortest encoding this time. */
 static bool vary(struct encoder *encoder)
 {
@@ -127,11 +135,20 @@ static void put_address(struct encoder *encoder, location target)
     remember(encoder, target);
 }
 
+static void put_context(struct encoder *encoder, bool wide, uint32_t tid)
+{
+    enum { AARCH64 = 0x10, NON_SECURE = 0x20, HAS_VMID = 0x40, HAS_CONTEXT_ID = 0x80 };
+    bool has_vmid = encoder->options->vmids, has_id = encoder->options->context_ids;
+    put(encoder, encoder->level | NON_SECURE | (wide ? AARCH64 : 0) | (has_vmid ? HAS_VMID : 0) |
+                     (has_id ? HAS_CONTEXT_ID : 0));
+    put_fixed(encoder, tid, has_vmid ? 4 : 0);
+    put_fixed(encoder, tid, has_id ? 4 : 0);
+}
+
 static void put_address_and_context(struct encoder *encoder, const struct block *block, uint32_t tid)
 {
-    enum { AARCH64 = 0x10, NON_SECURE = 0x20, HAS_CONTEXT_ID = 0x80 };
     location target = locate(block->start, block);
-    bool wide = block->isa == ISA_A64, has_id = encoder->options->context_ids, apart = vary(encoder);
+    bool wide = block->isa == ISA_A64, apart = vary(encoder);
     if (apart) {
         put_header(encoder, 0x81);
     } else {
@@ -139,8 +156,7 @@ static void put_address_and_context(struct encoder *encoder, const struct block 
         put_long_address(encoder, target, wide ? 8 : 4);
         remember(encoder, target);
     }
-    put(encoder, NON_SECURE | (wide ? AARCH64 : 0) | (has_id ? HAS_CONTEXT_ID : 0));
-    put_fixed(encoder, tid, has_id ? 4 : 0);
+    put_context(encoder, wide, tid);
     if (apart)
         put_address(encoder, target);
 }
@@ -205,6 +221,28 @@ void encode_exception(struct encoder *encoder, unsigned type, location preferred
     put(encoder, type << 1 | 1);
     put_address(encoder, preferred_return);
     count_element(encoder);
+}
+
+void encode_exception_return(struct encoder *encoder)
+{
+    add_atom(encoder, true);
+    put_header(encoder, 0x07);
+}
+
+void encode_arrival(struct encoder *encoder, const struct block *block, unsigned level, uint32_t tid)
+{
+    if (level == encoder->level) {
+        put_address(encoder, locate(block->start, block));
+    } else {
+        encoder->level = level;
+        put_address_and_context(encoder, block, tid);
+    }
+}
+
+void encode_context(struct encoder *encoder, uint32_t tid)
+{
+    put_header(encoder, 0x81);
+    put_context(encoder, true, tid);
 }
 
 void encode_timestamp(struct encoder *encoder, uint64_t time)

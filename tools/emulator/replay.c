@@ -2,8 +2,8 @@
  *
  * usage: replay TRUTH_FOLDER [OPTION=NUMBER]... < THREADS
  * Each input line is "TID THREAD_NUMBER BIAS RUN_FOLDER", where BIAS moves all code. Each output line is
- * "EVENT CPU TID TIME IP SIZE", followed by SIZE bytes of trace. The events are start, exit, trace, sample
- * and round. */
+ * "EVENT CPU TID TIME IP SIZE", followed by SIZE bytes of trace. The events are start, exit, enter, leave,
+ * trace, sample and round. */
 #include "encoder.h"
 #include "truth.h"
 
@@ -135,8 +135,7 @@ static void trace_block(struct machine *machine, struct cpu *cpu, struct thread 
     struct encoder *encoder = &cpu->encoder;
     bool continues = next && !(next->flags & BLOCK_ANONYMOUS);
     truth_count(&machine->truth, thread->truth, block, taken && continues ? next->start : 0);
-    /* Some blocks stall, so that functions differ in their instructions per cycle. */
-    encoder->cycles += block->instructions / 2 + 1 + (block->start % 44 == 0 ? 20 : 0);
+    encoder_spend_cycles(encoder, block);
     if (block->flags & BLOCK_WAYPOINT) {
         encode_waypoint(encoder, block, next ? next : block, taken);
         if (!continues) {
@@ -215,6 +214,8 @@ static void run_slice(struct machine *machine, struct cpu *cpu, struct thread *t
         seek_strobe(cpu, thread);
     thread->slices++;
     cpu->time += KERNEL_TIME;
+    if (options->short_records)
+        announce("enter", cpu, 0, 0);
     uint64_t deadline = cpu->time + options->quantum;
     while (thread->position < thread->length) {
         bool taken = step(machine, cpu, thread);
@@ -227,6 +228,8 @@ static void run_slice(struct machine *machine, struct cpu *cpu, struct thread *t
     if (next && cpu->tracing)
         encode_exception(&cpu->encoder, EXCEPTION_IRQ, locate(next->start, next));
     stop_trace(cpu);
+    if (options->short_records)
+        announce("leave", cpu, 0, 0);
     if (options->strobes)
         thread->position = thread->slices < options->strobes ? 0 : thread->length;
     else if (!next && ++thread->passes < options->repeat)

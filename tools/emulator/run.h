@@ -20,6 +20,7 @@ enum block_flags {
     BLOCK_BARRIER = 1 << 5, /* an ISB has an atom but is no branch */
     BLOCK_SYSCALL = 1 << 6,
     BLOCK_ANONYMOUS = 1 << 7, /* no file holds the code, so it is left out of the trace */
+    BLOCK_EXCEPTION_RETURN = 1 << 8,
     BLOCK_BRANCH = BLOCK_DIRECT | BLOCK_INDIRECT,
     BLOCK_WAYPOINT = BLOCK_BRANCH | BLOCK_BARRIER,
 };

@@ -26,8 +26,9 @@ class Shape(Unit):
     framed: bool = False
     shared_sink: bool = False  # all CPUs' trace is in one stream of frames
     metadata_version: int = 2
+    perf_7: bool = False  # the container is that of perf 7.2, not an older one
     record_bytes: int = 1 << 20  # an AUX record ends at about this size
-    short_records: bool = False  # and whenever a thread leaves its CPU
+    short_records: bool = False  # and when a thread leaves its CPU; its coming and going are recorded too
     copy_bytes: int = 0  # perf copies all buffers out when one holds this much; 0 for after each AUX record
     total_bytes: int = 0  # the recording ends at about this size; 0 for when the threads do
     sync_bytes: int = 4096
@@ -54,7 +55,7 @@ class Shape(Unit):
 _TIMED = Shape(timestamps=True, context_ids=True, cpus=4, quantum=50_000, record_bytes=1 << 18)
 _WINDOWS = _TIMED.but(cpus=2, sample_period=20_000, window=4000)
 _DEFAULT = Shape(timestamps=True, context_ids=True, timestamp_atoms=3, timer_period=10, short_records=True,
-                 copy_bytes=1 << 18)
+                 copy_bytes=1 << 18, perf_7=True)
 SHAPES = {
     "default": _DEFAULT,
     "default-4": _DEFAULT.but(cpus=4, copies=4),
@@ -202,6 +203,11 @@ class _Recorder:
             origin = Origin(process.pid, tid, cpu, time)
             if event == "start":
                 self._start(origin, process)
+            elif event == "enter":
+                self.writer.start_trace(origin)
+                self.writer.record(perfdata.SWITCH, origin=origin)
+            elif event == "leave":
+                self.writer.record(perfdata.SWITCH, misc=perfdata.SWITCH_OUT, origin=origin)
             elif event == "exit":
                 self.writer.task(perfdata.EXIT, origin, 1 if tid == process.pid else process.pid)
             elif event == "trace":
@@ -224,7 +230,8 @@ def write_capture(build: Path, folder: Path, runs: Sequence[Run], shape: Shape,
     capture = Capture(folder, folder / "debug")
     recording = Recording(shape, range(shape.cpus), per_cpu=shape.context_ids, framed=shape.framed,
                           shared_sink=shape.shared_sink, sample_period=shape.sample_period,
-                          aux_sample_size=shape.aux_sample_size, metadata_version=shape.metadata_version)
+                          aux_sample_size=shape.aux_sample_size, metadata_version=shape.metadata_version,
+                          perf_7=shape.perf_7)
     command = [str(build / "tools" / "replay"), str(folder),
                *(f"{name}={int(getattr(shape, name))}" for name in _REPLAY_OPTIONS)]
     with capture.data.open("wb") as file:

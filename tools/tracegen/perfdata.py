@@ -5,13 +5,15 @@ from typing import BinaryIO, Optional, Sequence
 
 from .unit import Unit, trace_id
 
-(MMAP, LOST, COMM, EXIT, FORK, SAMPLE, MMAP2, AUX, ITRACE_START, SWITCH_CPU_WIDE, HW_ID) = (
-    1, 2, 3, 4, 7, 9, 10, 11, 12, 15, 21)
+(MMAP, LOST, COMM, EXIT, FORK, SAMPLE, MMAP2, AUX, ITRACE_START, SWITCH, SWITCH_CPU_WIDE, HW_ID) = (
+    1, 2, 3, 4, 7, 9, 10, 11, 12, 14, 15, 21)
+ID_INDEX, FINISHED_INIT = 69, 82
 (HEADER_ATTR, HEADER_BUILD_ID, FINISHED_ROUND, AUXTRACE_INFO, AUXTRACE, TIME_CONV, HEADER_FEATURE) = (
     64, 67, 68, 70, 71, 79, 80)
 (FEATURE_BUILD_ID, FEATURE_ARCH, FEATURE_NRCPUS, FEATURE_EVENT_DESC, FEATURE_GROUP_DESC, FEATURE_AUXTRACE) = (
     2, 6, 7, 12, 17, 18)
 KERNEL, USER, COMM_EXEC, SWITCH_OUT, HAS_BUILD_ID_SIZE = 1, 2, 1 << 13, 1 << 13, 1 << 15
+MMAP_BUILD_ID = 1 << 14
 AUX_TRUNCATED, AUX_OVERWRITE, AUX_RAW = 1, 2, 0x100
 CS_ETM_PMU, CS_ETM_AUXTRACE = 10, 3
 TRACE_EVENT, SIDE_BAND_EVENT, CYCLES_EVENT = 1, 2, 3  # their sample IDs
@@ -45,6 +47,9 @@ class Recording:
     time_shift: int = 0
     time_multiplier: int = 1
     time_zero: int = 0
+    # As perf 7.2 records a command: build IDs are in the mappings and in no table, each CPU has its own
+    # sample IDs, and only those say on which CPU a side-band record was made.
+    perf_7: bool = False
     group_members: int = 0  # what a group description claims; 0 for none
 
 
@@ -67,16 +72,19 @@ def _record(kind: int, misc: int, body: bytes) -> bytes:
 def _events(recording: Recording) -> list[tuple[str, bytes]]:
     """Each event's name and attribute, in the order of their sample IDs."""
     def attribute(kind: int, config: int, period: int, fields: int, flags: int, aux_size: int = 0) -> bytes:
+        """`fields` are added to the usual ones, or taken from them."""
         ip_tid_time_cpu_identifier, format_id, exclude_kernel, exclude_hv, sample_id_all = (
             0x10087, 4, 1 << 5, 1 << 6, 1 << 18)
+        fields ^= ip_tid_time_cpu_identifier
         flags |= sample_id_all | (0 if recording.kernel else exclude_kernel | exclude_hv)
         return struct.pack("<IIQQQQQ64xI12x", kind, ATTR_SIZE, config, period,
-                           ip_tid_time_cpu_identifier | fields, format_id, flags, aux_size)
+                           fields, format_id, flags, aux_size)
 
     suffix = "" if recording.kernel else "u"
     mmap_comm_task_mmap2_exec, period_field, aux_field = 0x1802300, 1 << 8, 1 << 20
+    cpu_field, context_switch_build_id = (1 << 7, 1 << 26 | 1 << 34) if recording.perf_7 else (0, 0)
     events = [(f"cs_etm//{suffix}", attribute(CS_ETM_PMU, recording.unit.event_config(), 1, 0, 0)),
-              ("dummy:u", attribute(1, 9, 1, 0, mmap_comm_task_mmap2_exec))]
+              ("dummy:u", attribute(1, 9, 1, cpu_field, mmap_comm_task_mmap2_exec | context_switch_build_id))]
     if recording.sample_period:
         fields = period_field | (aux_field if recording.aux_sample_size else 0)
         events.append((f"cycles:{suffix}".rstrip(":"),
@@ -104,11 +112,13 @@ class PerfWriter:
         self.file, self.recording = file, recording
         self.events = _events(recording)
         self.build_ids: dict[str, bytes] = {}
+        self.mapped_build_ids: dict[str, bytes] = {}
         self.index: list[int] = []
         self.buffers: dict[int, int] = {}  # the index of each CPU's or thread's buffer
         self.heads: dict[int, int] = {}
         self.announced: set[int] = set()
-        self.attributes_offset = HEADER_SIZE + 8 * len(self.events)
+        self.id_cpus = recording.cpus if recording.perf_7 else [0]  # those with sample IDs of their own
+        self.attributes_offset = HEADER_SIZE + 8 * len(self.id_cpus) * len(self.events)
         self.data_offset = self.attributes_offset + (ATTR_SIZE + 16) * len(self.events)
         if recording.pipe:
             self._start_pipe()
@@ -116,7 +126,19 @@ class PerfWriter:
             self._start_file()
         self.record(TIME_CONV, struct.pack("<5Q2B6x", recording.time_shift, recording.time_multiplier,
                                            recording.time_zero, 0, 2 ** 64 - 1, 1, 0))
+        if recording.perf_7:
+            entries = [struct.pack("<QQqq", self._id(event, cpu), index, cpu, -1)
+                       for event in range(1, len(self.events) + 1) for index, cpu in enumerate(self.id_cpus)]
+            self.record(ID_INDEX, struct.pack("<Q", len(entries)) + b"".join(entries))
         self.record(AUXTRACE_INFO, _metadata(recording))
+        if recording.perf_7:
+            self.record(FINISHED_INIT)
+
+    def _id(self, event: int, cpu: int) -> int:
+        return event + len(self.events) * cpu * self.recording.perf_7
+
+    def _ids(self, index: int) -> bytes:
+        return b"".join(struct.pack("<Q", self._id(index + 1, cpu)) for cpu in self.id_cpus)
 
     def _header(self, data_size: int, features: Sequence[int]) -> bytes:
         return struct.pack("<8s6Q16xQ24x", b"PERFILE2", HEADER_SIZE, ATTR_SIZE + 16, self.attributes_offset,
@@ -126,20 +148,21 @@ class PerfWriter:
     def _start_file(self) -> None:
         self.file.write(self._header(0, list(self._features())))
         for index in range(len(self.events)):
-            self.file.write(struct.pack("<Q", index + 1))
+            self.file.write(self._ids(index))
         for index, (_, attribute) in enumerate(self.events):
-            self.file.write(attribute + struct.pack("<QQ", HEADER_SIZE + 8 * index, 8))
+            size = len(self._ids(index))
+            self.file.write(attribute + struct.pack("<QQ", HEADER_SIZE + size * index, size))
 
     def _start_pipe(self) -> None:
         self.file.write(struct.pack("<8sQ", b"PERFILE2", 16))
         for index, (_, attribute) in enumerate(self.events):
-            self.record(HEADER_ATTR, attribute + struct.pack("<Q", index + 1))
+            self.record(HEADER_ATTR, attribute + self._ids(index))
         for feature, body in self._features().items():
             if feature not in (FEATURE_BUILD_ID, FEATURE_AUXTRACE):
                 self.record(HEADER_FEATURE, struct.pack("<Q", feature) + _padded(body))
 
     def _features(self) -> dict[int, bytes]:
-        descriptions = [attribute + struct.pack("<I", 1) + _string(name) + struct.pack("<Q", index + 1)
+        descriptions = [attribute + struct.pack("<I", len(self.id_cpus)) + _string(name) + self._ids(index)
                         for index, (name, attribute) in enumerate(self.events)]
         features = {
             FEATURE_BUILD_ID: b"".join(self.build_ids.values()),
@@ -147,6 +170,8 @@ class PerfWriter:
             FEATURE_NRCPUS: struct.pack("<II", max(self.recording.cpus) + 1, len(self.recording.cpus)),
             FEATURE_EVENT_DESC: struct.pack("<II", len(self.events), ATTR_SIZE) + b"".join(descriptions),
         }
+        if self.recording.perf_7:
+            del features[FEATURE_BUILD_ID]
         if self.recording.group_members:
             features[FEATURE_GROUP_DESC] = (struct.pack("<I", 1) + _string("{anon_group}") +
                                             struct.pack("<II", 0, self.recording.group_members))
@@ -157,7 +182,10 @@ class PerfWriter:
     def record(self, kind: int, body: bytes = b"", misc: int = 0, origin: Optional[Origin] = None,
                event: int = SIDE_BAND_EVENT) -> None:
         if origin:
-            body += struct.pack("<iiQi4xQ", origin.pid, origin.tid, origin.time, origin.cpu, event)
+            has_cpu = not (self.recording.perf_7 and event == SIDE_BAND_EVENT)
+            body += (struct.pack("<iiQ", origin.pid, origin.tid, origin.time) +
+                     struct.pack("<i4x", origin.cpu) * has_cpu +
+                     struct.pack("<Q", self._id(event, origin.cpu)))
         self.file.write(_record(kind, misc, body))
 
     def comm(self, origin: Origin, name: str, is_exec: bool = True) -> None:
@@ -174,22 +202,30 @@ class PerfWriter:
             self.record(MMAP, struct.pack("<iiQQQ", -1, 0, address, size, offset) + _name(path), mode, origin)
         else:
             read_execute, private = 5, 2
-            self.record(MMAP2, struct.pack("<iiQQQ24xII", origin.pid, origin.tid, address, size, offset,
-                                           read_execute, private) + _name(path), mode, origin)
+            build_id = self.mapped_build_ids.get(path, b"")
+            body = struct.pack("<iiQQQB3x20sII", origin.pid, origin.tid, address, size, offset, len(build_id),
+                               build_id, read_execute, private)
+            self.record(MMAP2, body + _name(path), mode | MMAP_BUILD_ID * bool(build_id), origin)
 
     def build_id(self, path: str, build_id: bytes, mode: int = USER) -> None:
+        if self.recording.perf_7:
+            self.mapped_build_ids[path] = build_id
+            return
         body = struct.pack("<i20sB3x", -1, build_id, len(build_id)) + _name(path, 64) + bytes(4)
         if self.recording.pipe:
             self.record(HEADER_BUILD_ID, body, mode | HAS_BUILD_ID_SIZE)
         self.build_ids[path] = _record(0, mode | HAS_BUILD_ID_SIZE, body)
 
     def announce_cpu(self, origin: Origin) -> None:
-        """What the kernel writes when trace first starts on a CPU."""
-        if origin.cpu in self.announced:
-            return
+        if origin.cpu not in self.announced:
+            self.start_trace(origin)
+
+    def start_trace(self, origin: Origin) -> None:
+        """The kernel names a CPU's trace ID only the first time."""
+        first = origin.cpu not in self.announced
         self.announced.add(origin.cpu)
         self.record(ITRACE_START, struct.pack("<ii", origin.pid, origin.tid), 0, origin, TRACE_EVENT)
-        if self.recording.metadata_version == 2:
+        if first and self.recording.metadata_version == 2:
             sink = 1 if self.recording.shared_sink else 1 + origin.cpu
             minor_version = 1 << 56
             self.record(HW_ID, struct.pack("<Q", minor_version | sink << 8 | trace_id(origin.cpu)), 0, origin,
@@ -219,8 +255,8 @@ class PerfWriter:
         self.file.write(data)
 
     def sample(self, origin: Origin, ip: int, trace: bytes = b"") -> None:
-        body = struct.pack("<QQiiQi4xQ", CYCLES_EVENT, ip, origin.pid, origin.tid, origin.time, origin.cpu,
-                           self.recording.sample_period)
+        body = struct.pack("<QQiiQi4xQ", self._id(CYCLES_EVENT, origin.cpu), ip, origin.pid, origin.tid,
+                           origin.time, origin.cpu, self.recording.sample_period)
         size = self.recording.aux_sample_size
         if size:
             body += struct.pack("<Q", size) + trace[-size:].rjust(size, b"\0")

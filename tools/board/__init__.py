@@ -1,0 +1,1 @@
+"""An emulated Arm board, on which Debian's Linux and perf make recordings. See docs/testing.md."""
