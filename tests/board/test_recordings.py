@@ -34,8 +34,10 @@ class Recorded(Capture):
         return found
 
     def totals(self, coretrail, *options):
-        return sum((Counter(json.loads(coretrail("stat", "--json", "-i", archive, *options).stdout))
-                    for archive in self.archives()), Counter())
+        each = [json.loads(coretrail("stat", "--json", "-i", archive, *options).stdout)
+                for archive in self.archives()]
+        return {name: sum(totals[name] for totals in each)
+                for name in ("instructions", "cycles", "gaps", "undecoded_bytes")}
 
     def found_edges(self, coretrail, *options):
         command = ["script", "--itrace=b", "-F", "tid,flags,ip,addr", *options]
@@ -104,6 +106,12 @@ def test_what_is_left_of_a_full_buffer_ran(board, coretrail):
     assert found and found < board.edges()
 
 
+@on("snapshot", "crash")
+def test_the_trace_ends_at_the_fault(board, coretrail):
+    output = coretrail("script", "--itrace=b", "-F", "flags,ip,sym", "-i", *board.archives()).stdout
+    assert output.splitlines()[-1].split()[-1] == "crash"
+
+
 @on("overrun")
 def test_an_overrun_is_reported(board, coretrail):
     coretrail("stat", "--strict", "-i", *board.archives(), status=1)
@@ -157,9 +165,8 @@ def test_branch_history_leads_up_to_each_sample(board, coretrail):
 def test_call_chains_on_samples_return_to_calls_that_ran(board, coretrail):
     output = coretrail("script", "--itrace=TG16", "-F", "tid,ip", "-i", *board.archives()).stdout
     returns = {source + 4 for _, source, _ in board.calls()}
-    chains = [[int(word, 16) for word in sample.split()[1:]] for sample in output.split("\n\n")]
-    deep = [chain for chain in chains if len(chain) > 1]
-    assert len(deep) >= 4 and all(set(chain) <= returns for chain in deep)
+    frames = [int(word, 16) for word in re.findall(r"^\t +(\w+)", output, re.MULTILINE)]
+    assert len(frames) > 20 and set(frames) <= returns
 
 
 @on("aux-sample")

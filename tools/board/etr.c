@@ -29,6 +29,8 @@ static void store_frame(struct etr *etr, const uint8_t *frame)
         REGISTER(etr->component, STS) |= STS_FULL;
     }
     REGISTER(etr->component, RWP) = (uint32_t)address;
+    if (REGISTER(etr->component, STS) & STS_FULL)
+        REGISTER(etr->component, RRP) = (uint32_t)address;
 }
 
 /* The queue is zero past its end, which fills a frame up under the null ID. */

@@ -51,9 +51,9 @@ RECORDINGS = [
     Recording("namespace", "perf record -e cs_etm//u -- unshare -pf ./app"),
     Recording("inside-namespace", "unshare -pf --mount-proc perf record -e cs_etm//u -- ./app"),
     Recording("filter",
-              "perf record -e cs_etm//u --filter 'filter collatz @ /opt/board/app' -- ./app compute"),
+              "perf record -e cs_etm//u --filter 'filter collatz @ ./app' -- ./app compute"),
     Recording("start-stop", "perf record -e cs_etm//u --per-thread --filter "
-              "'start compute @ /opt/board/app, stop fibonacci @ /opt/board/app' -- ./app compute compute"),
+              "'start compute @ ./app, stop fibonacci @ ./app' -- ./app compute compute"),
     Recording("sampled", "perf record -T -e cs_etm//u -e cycles/period=100003/u -- ./app", quick=True),
     Recording("paused", "perf record -T -e cs_etm/aux-action=start-paused,timestamp=1/u "
               "-e cycles/aux-action=resume,period=835021/u -e cycles/aux-action=pause,period=100003/u "
