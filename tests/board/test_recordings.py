@@ -108,7 +108,7 @@ def test_what_is_left_of_a_full_buffer_ran(board, coretrail):
 
 @on("snapshot", "crash")
 def test_the_trace_ends_at_the_fault(board, coretrail):
-    output = coretrail("script", "--itrace=b", "-F", "flags,ip,sym", "-i", *board.archives()).stdout
+    output = coretrail("script", "--itrace=i1i", "-F", "ip,sym", "-i", *board.archives()).stdout
     assert output.splitlines()[-1].split()[-1] == "crash"
 
 
