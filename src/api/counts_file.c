@@ -103,6 +103,8 @@ static void note_losses(struct ct_counts_file *file)
 bool ct_counts_file_report(struct ct_counts_file *file, const struct ct_report_options *options,
                            struct ct_error *error)
 {
+    static const struct ct_report_options defaults;
+    options = options ? options : &defaults;
     const struct ct_selection *selection = &options->selection;
     if (options->children == CT_SWITCH_ON || options->branch_history || selection->itrace ||
         selection->no_itrace || (options->call_graph && strcmp(options->call_graph, "none") != 0) ||

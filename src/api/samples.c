@@ -112,6 +112,8 @@ static bool take_batch(void *context, const struct ct_sample *common, const stru
 bool ct_trace_samples(struct ct_trace *trace, const struct ct_sample_options *options,
                       ct_sample_visitor *visit, void *context, struct ct_error *error)
 {
+    static const struct ct_sample_options defaults;
+    options = options ? options : &defaults;
     struct ct_itrace itrace;
     if (!options->no_itrace &&
         !ct_itrace_parse(options->itrace, CT_ITRACE_SCRIPT, trace->capture, &itrace, error))
@@ -125,7 +127,7 @@ bool ct_trace_samples(struct ct_trace *trace, const struct ct_sample_options *op
     struct ct_sample_sink sink = {
         .context = self, .sample = take_sample, .branches = take_batch, .instructions = take_batch};
     struct ct_samples *samples = NULL;
-    bool done = ct_filter_open(&options->filter, &self->filter, error) &&
+    bool done = ct_filter_open(trace, &options->filter, &self->filter, error) &&
                 (samples = ct_samples_open(trace, options->no_itrace ? NULL : &itrace, error));
     if (done)
         self->branch_event = ct_samples_branch_event(samples);

@@ -3,13 +3,9 @@
 #ifndef CT_MACHINE_MACHINE_H
 #define CT_MACHINE_MACHINE_H
 
-#include "image/binary.h"
+#include "machine/tasks.h"
 
 struct ct_machine;
-
-/* An address space over a span of time in which no mapping replaces another. A user space finds kernel
- * addresses too. Within a round, pointers to spaces and mappings can serve as keys. */
-struct ct_space;
 
 struct ct_machine *ct_machine_create(const struct ct_capture *capture, const struct ct_open_options *options,
                                      struct ct_notices *notices, struct ct_error *error);
@@ -25,14 +21,6 @@ bool ct_machine_advance(struct ct_machine *machine, struct ct_error *error);
 /* As ct_binaries_check. */
 bool ct_machine_check_binaries(const struct ct_machine *machine, struct ct_error *error);
 
-/* A thread as it was at some moment. Every answer holds for moments in [since, until). */
-struct ct_thread_view {
-    int32_t pid, tid;
-    const char *comm;             /* printable and interned; NULL if unknown, where perf prints ":TID" */
-    const struct ct_space *space; /* never NULL */
-    uint64_t since, until;
-};
-
 /* PID is -1 when only the thread ID is known. */
 struct ct_thread_view ct_machine_thread(const struct ct_machine *machine, int32_t pid, int32_t tid,
                                         uint64_t moment);
@@ -46,8 +34,6 @@ const struct ct_space *ct_machine_kernel(const struct ct_machine *machine, bool 
 /* For snapshots and bare buffers: the memory that one unit's core sees from VIEW, a ct_memory_view(). Views
  * that see the same images get the same space. Never NULL. */
 const struct ct_space *ct_machine_memory(const struct ct_machine *machine, int32_t unit, uint16_t view);
-
-const struct ct_mapping *ct_space_find(const struct ct_space *space, uint64_t address);
 
 /* Each distinct path and build ID that was mapped, in order of first appearance. */
 size_t ct_machine_binary_count(const struct ct_machine *machine);

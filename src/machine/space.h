@@ -1,10 +1,16 @@
-/* Building address spaces. A copy shares its mappings and its tree with the original until either changes, so
+/* Address spaces. A copy shares its mappings and its tree with the original until either changes, so
  * a fork or a replaced mapping costs the logarithm of the space's size. */
 #ifndef CT_MACHINE_SPACE_H
 #define CT_MACHINE_SPACE_H
 
 #include "base/table.h"
-#include "machine/machine.h"
+#include "image/binary.h"
+
+/* An address space over a span of time in which no mapping replaces another. A user space finds kernel
+ * addresses too. Within a round, pointers to spaces and mappings can serve as keys. */
+struct ct_space;
+
+const struct ct_mapping *ct_space_find(const struct ct_space *space, uint64_t address);
 
 /* Owns spaces and their mappings. A zeroed one is empty. */
 struct ct_spaces {

@@ -5,6 +5,14 @@
 
 #include "machine/space.h"
 
+/* A thread as it was at some moment. Every answer holds for moments in [since, until). */
+struct ct_thread_view {
+    int32_t pid, tid;
+    const char *comm;             /* printable and interned; NULL if unknown, where perf prints ":TID" */
+    const struct ct_space *space; /* never NULL */
+    uint64_t since, until;
+};
+
 struct ct_tasks {
     struct ct_spaces *spaces;
     const struct ct_space *kernel;

@@ -36,7 +36,7 @@ struct ct_call_tree *ct_call_tree_open(struct ct_trace *trace, const struct ct_s
     tree->nodes = CT_TABLE(struct node_key, struct ct_call_node);
     tree->branches = CT_TABLE(struct ct_branch_key, struct ct_branch_count);
     bool exact = ct_has_trace(trace) && !selection->itrace && !selection->no_itrace;
-    if (ct_filter_open(&selection->filter, &tree->filter, error) &&
+    if (ct_filter_open(trace, &selection->filter, &tree->filter, error) &&
         (exact || open_samples(tree, trace, selection, error)))
         return tree;
     ct_call_tree_close(tree);

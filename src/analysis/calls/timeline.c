@@ -222,7 +222,7 @@ static int in_order(const void *left, const void *right)
 bool ct_timeline_fill(struct ct_timeline *timeline, struct ct_trace *trace,
                       const struct ct_filter_options *filter, struct ct_error *error)
 {
-    if (!ct_filter_open(filter, &timeline->filter, error) ||
+    if (!ct_filter_open(trace, filter, &timeline->filter, error) ||
         !ct_filter_suits_trace(timeline->filter, trace, error))
         return false;
     timeline->frames = ct_frames_create(

@@ -74,7 +74,7 @@ bool ct_select_counts(struct ct_selected_counts *selected, struct ct_trace *trac
         .crossings = CT_TABLE(struct ct_crossing_key, struct ct_crossing),
         .homes = CT_TABLE(const struct ct_binary *, struct home),
     };
-    return ct_filter_open(filter, &selected->filter, error) &&
+    return ct_filter_open(trace, filter, &selected->filter, error) &&
            ct_counts_add_from(&selected->counts, produce,
                               &(struct watcher){.selected = selected, .trace = trace}, 1, error) &&
            ct_counts_settle(&selected->counts, error);

@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -13,7 +14,12 @@ struct span {
 
 typedef CT_VEC(struct span) spans;
 
+enum option { TIME, CPUS, PIDS, TIDS, COMMS, DSOS, SYMBOLS, OPTIONS };
+
 struct ct_filter {
+    struct ct_notices *notices;
+    const char *texts[OPTIONS];
+    atomic_bool answers[OPTIONS][2]; /* whether each has said no, and yes */
     spans times, cpus, pids, tids, addresses;
     struct ct_names names[CT_FILTER_LISTS];
     unsigned parts;
@@ -143,8 +149,8 @@ static bool read_names(struct ct_filter *filter, enum ct_filter_list list, const
     return true;
 }
 
-bool ct_filter_open(const struct ct_filter_options *options, struct ct_filter **result,
-                    struct ct_error *error)
+bool ct_filter_open(struct ct_trace *trace, const struct ct_filter_options *options,
+                    struct ct_filter **result, struct ct_error *error)
 {
     *result = NULL;
     unsigned parts = (options->time ? CT_FILTER_TIME : 0U) | (options->cpus ? CT_FILTER_CPU : 0U) |
@@ -155,7 +161,10 @@ bool ct_filter_open(const struct ct_filter_options *options, struct ct_filter **
     struct ct_filter *filter = calloc(1, sizeof *filter);
     if (!filter)
         return ct_fail_memory(error);
-    filter->parts = parts;
+    *filter = (struct ct_filter){&trace->notices,
+                                 {options->time, options->cpus, options->pids, options->tids, options->comms,
+                                  options->dsos, options->symbols},
+                                 .parts = parts};
     if (read_spans(options->time, read_times, " ",
                    "--time takes seconds as START,STOP, the earlier first (percentages are not supported)",
                    &filter->times, error) &&
@@ -173,10 +182,25 @@ bool ct_filter_open(const struct ct_filter_options *options, struct ct_filter **
     return false;
 }
 
+static bool has_others(const struct ct_filter *filter, int option)
+{
+    for (int other = 0; other < OPTIONS; other++)
+        if (other != option && filter->texts[other])
+            return true;
+    return false;
+}
+
 void ct_filter_close(struct ct_filter *filter)
 {
     if (!filter)
         return;
+    static const char *const names[OPTIONS] = {"time", "cpu", "pid", "tid", "comms", "dsos", "symbols"};
+    for (int option = 0; option < OPTIONS; option++)
+        if (filter->answers[option][false] && !filter->answers[option][true])
+            ct_notice(filter->notices, CT_NOTICE_REMARK,
+                      "--%s '%s' matches nothing%s; run without it to see what there is", names[option],
+                      filter->texts[option],
+                      has_others(filter, option) ? " that the other filters leave" : "");
     free(filter->times.items);
     free(filter->cpus.items);
     free(filter->pids.items);
@@ -200,14 +224,23 @@ static bool covers(const spans *list, uint64_t value)
     return list->count == 0;
 }
 
+/* Returns MATCHES. Threads share the filter, so it is written only when the answer is new. */
+static bool answer(const struct ct_filter *filter, enum option option, bool matches)
+{
+    atomic_bool *given = (atomic_bool *)&filter->answers[option][matches];
+    if (!atomic_load_explicit(given, memory_order_relaxed))
+        atomic_store_explicit(given, true, memory_order_relaxed);
+    return matches;
+}
+
 bool ct_filter_time(const struct ct_filter *filter, uint64_t time)
 {
-    return !filter || time == 0 || covers(&filter->times, time);
+    return !filter || time == 0 || answer(filter, TIME, covers(&filter->times, time));
 }
 
 bool ct_filter_cpu(const struct ct_filter *filter, int32_t cpu)
 {
-    return !filter || cpu < 0 || covers(&filter->cpus, (uint64_t)cpu);
+    return !filter || cpu < 0 || answer(filter, CPUS, covers(&filter->cpus, (uint64_t)cpu));
 }
 
 static bool is_unused(const struct ct_filter *filter, enum ct_filter_list list)
@@ -224,28 +257,19 @@ bool ct_filter_thread(const struct ct_filter *filter, const struct ct_thread_vie
 {
     if (!filter)
         return true;
-    if (!covers(&filter->pids, (uint64_t)thread->pid) || !covers(&filter->tids, (uint64_t)thread->tid))
+    if (!answer(filter, PIDS, covers(&filter->pids, (uint64_t)thread->pid)) ||
+        !answer(filter, TIDS, covers(&filter->tids, (uint64_t)thread->tid)))
         return false;
     if (is_unused(filter, CT_FILTER_COMMS))
         return true;
     char nameless[16];
     if (!thread->comm)
         snprintf(nameless, sizeof nameless, ":%d", thread->tid);
-    return lists(filter, CT_FILTER_COMMS, thread->comm ? thread->comm : nameless);
+    return answer(filter, COMMS, lists(filter, CT_FILTER_COMMS, thread->comm ? thread->comm : nameless));
 }
 
-bool ct_filter_code(const struct ct_filter *filter, const struct ct_space *space, uint64_t address)
+static bool lists_symbol(const struct ct_filter *filter, const struct ct_mapping *mapping, uint64_t address)
 {
-    if (!(ct_filter_parts(filter) & CT_FILTER_CODE))
-        return true;
-    const struct ct_mapping *mapping = ct_space_find(space, address);
-    if (!mapping)
-        return false;
-    if (!is_unused(filter, CT_FILTER_DSOS) && !lists(filter, CT_FILTER_DSOS, mapping->binary->name) &&
-        !lists(filter, CT_FILTER_DSOS, mapping->binary->path))
-        return false;
-    if (is_unused(filter, CT_FILTER_SYMBOLS))
-        return true;
     uint64_t offset = 0;
     const struct ct_symbol *symbol = ct_mapping_symbol(mapping, address, &offset);
     if (filter->addresses.count &&
@@ -253,6 +277,20 @@ bool ct_filter_code(const struct ct_filter *filter, const struct ct_space *space
         return true;
     return symbol && ((!symbol->is_plt && lists(filter, CT_FILTER_SYMBOLS, symbol->raw_name)) ||
                       lists(filter, CT_FILTER_SYMBOLS, ct_symbol_name(mapping->binary, symbol)));
+}
+
+bool ct_filter_code(const struct ct_filter *filter, const struct ct_space *space, uint64_t address)
+{
+    if (!(ct_filter_parts(filter) & CT_FILTER_CODE))
+        return true;
+    const struct ct_mapping *mapping = ct_space_find(space, address);
+    if (!is_unused(filter, CT_FILTER_DSOS) &&
+        !answer(filter, DSOS,
+                mapping && (lists(filter, CT_FILTER_DSOS, mapping->binary->name) ||
+                            lists(filter, CT_FILTER_DSOS, mapping->binary->path))))
+        return false;
+    return is_unused(filter, CT_FILTER_SYMBOLS) ||
+           answer(filter, SYMBOLS, mapping && lists_symbol(filter, mapping, address));
 }
 
 const char *ct_filter_only_name(const struct ct_filter *filter, enum ct_filter_list list)

@@ -9,8 +9,10 @@
 struct ct_filter;
 
 /* Sets FILTER to NULL if OPTIONS filter nothing. */
-bool ct_filter_open(const struct ct_filter_options *options, struct ct_filter **filter,
-                    struct ct_error *error);
+bool ct_filter_open(struct ct_trace *trace, const struct ct_filter_options *options,
+                    struct ct_filter **filter, struct ct_error *error);
+
+/* Adds a notice to the trace for each option that was tried and never matched. */
 void ct_filter_close(struct ct_filter *filter);
 
 /* Which questions can have the answer no, so that a caller may take a faster way. */

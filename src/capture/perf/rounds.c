@@ -14,7 +14,7 @@ struct arrival {
 };
 
 struct ct_perf_rounds {
-    struct ct_scan scan;
+    struct ct_perf_scan scan;
     struct ct_horizon horizon;
     CT_VEC(struct arrival) newest; /* the latest buffer of each stream */
     struct arrival attempt;        /* the latest at ending a round */
@@ -23,7 +23,7 @@ struct ct_perf_rounds {
     bool in_rounds;
 };
 
-static bool is_older(const struct ct_scan *scan, struct arrival arrival, uint64_t bytes, uint64_t time)
+static bool is_older(const struct ct_perf_scan *scan, struct arrival arrival, uint64_t bytes, uint64_t time)
 {
     return scan->position - CT_MIN(arrival.position, scan->position) >= bytes ||
            (scan->container->capture.moments_are_times && arrival.moment &&
@@ -32,7 +32,7 @@ static bool is_older(const struct ct_scan *scan, struct arrival arrival, uint64_
 
 static bool cut_buffers(struct ct_perf_rounds *rounds, struct ct_error *error)
 {
-    struct ct_scan *scan = &rounds->scan;
+    struct ct_perf_scan *scan = &rounds->scan;
     const struct ct_trace_layout *layout = &scan->container->capture.layout;
     size_t first = layout->buffers.count;
     if (!ct_rings_cut(&scan->rings, scan->watermark, error))
@@ -51,7 +51,7 @@ static bool cut_buffers(struct ct_perf_rounds *rounds, struct ct_error *error)
  * last. *LEAVES_TRACE says that it has given up on some bytes, which may then come in any later round. */
 static uint64_t choose_cut(struct ct_perf_rounds *rounds, bool *leaves_trace)
 {
-    struct ct_scan *scan = &rounds->scan;
+    struct ct_perf_scan *scan = &rounds->scan;
     uint64_t cut = scan->watermark;
     *leaves_trace = false;
     for (size_t i = 0; i < scan->rings.busy.count; i++) {
@@ -68,7 +68,7 @@ static uint64_t choose_cut(struct ct_perf_rounds *rounds, bool *leaves_trace)
 }
 
 /* Callers tell from the first round whether there is any trace. */
-static bool is_worth_a_round(const struct ct_scan *scan, uint64_t cut)
+static bool is_worth_a_round(const struct ct_perf_scan *scan, uint64_t cut)
 {
     const struct ct_capture *capture = &scan->container->capture;
     if (!scan->events_are_final && capture->layout.units.count > 0 && !capture->has_aux_samples) {
@@ -99,8 +99,8 @@ static bool walk_run(struct ct_record_reader *reader, struct ct_record_series *r
     return true;
 }
 
-static bool release_runs(struct ct_scan *scan, struct ct_run_builder *builder, ct_runs *round, uint64_t cut,
-                         struct ct_horizon *horizon, struct ct_error *error)
+static bool release_runs(struct ct_perf_scan *scan, struct ct_run_builder *builder, ct_runs *round,
+                         uint64_t cut, struct ct_horizon *horizon, struct ct_error *error)
 {
     if (cut == UINT64_MAX) {
         ct_runs empty = *round;
@@ -137,7 +137,7 @@ static bool has_sampling_event(const struct ct_capture *capture)
 
 static bool release(struct ct_perf_rounds *rounds, uint64_t cut, struct ct_error *error)
 {
-    struct ct_scan *scan = &rounds->scan;
+    struct ct_perf_scan *scan = &rounds->scan;
     struct ct_container_state *self = scan->container;
     /* Without times, a mapping may be in the file a little after the trace that needs it. */
     uint64_t side_band_cut =
@@ -152,7 +152,7 @@ static bool release(struct ct_perf_rounds *rounds, uint64_t cut, struct ct_error
 
 static bool try_to_end_round(struct ct_perf_rounds *rounds, bool *has_ended, struct ct_error *error)
 {
-    struct ct_scan *scan = &rounds->scan;
+    struct ct_perf_scan *scan = &rounds->scan;
     struct ct_capture *capture = &scan->container->capture;
     rounds->attempt.moment = rounds->attempt.moment ? rounds->attempt.moment : scan->watermark;
     if (!is_older(scan, rounds->attempt, rounds->round_bytes, ROUND_TIME))

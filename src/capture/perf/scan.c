@@ -12,7 +12,7 @@ enum {
     EXPANSION_CHUNK = 1 << 17,
 };
 
-static bool add_to_runs(struct ct_scan *scan, struct ct_run_builder *builder, uint64_t location,
+static bool add_to_runs(struct ct_perf_scan *scan, struct ct_run_builder *builder, uint64_t location,
                         struct ct_error *error)
 {
     ct_runs *runs = &builder->runs;
@@ -48,7 +48,8 @@ static bool note_simpleperf_ids(struct ct_container_state *self, struct ct_curso
     }
 }
 
-static bool note_late_header(struct ct_scan *scan, const struct ct_record *record, struct ct_error *error)
+static bool note_late_header(struct ct_perf_scan *scan, const struct ct_record *record,
+                             struct ct_error *error)
 {
     struct ct_container_state *self = scan->container;
     if (!self->perf.is_pipe || scan->position < self->perf.header_end)
@@ -62,7 +63,7 @@ static bool note_late_header(struct ct_scan *scan, const struct ct_record *recor
 
 /* perf copies the kernel's buffers in passes. Whatever is older than a record of one pass has come by the end
  * of the next. Until a FINISHED_ROUND record marks where one ends, a ring that is copied again shows it. */
-static void follow_passes(struct ct_scan *scan, const struct ct_record *record)
+static void follow_passes(struct ct_perf_scan *scan, const struct ct_record *record)
 {
     bool is_marked = record->type == CT_PERF_RECORD_FINISHED_ROUND;
     scan->marks_passes |= is_marked;
@@ -76,7 +77,7 @@ static void follow_passes(struct ct_scan *scan, const struct ct_record *record)
     ct_rings_start_pass(&scan->rings);
 }
 
-static bool note_record(struct ct_scan *scan, const struct ct_record *record, struct ct_error *error)
+static bool note_record(struct ct_perf_scan *scan, const struct ct_record *record, struct ct_error *error)
 {
     struct ct_container_state *self = scan->container;
     struct ct_cursor body = ct_record_body(record);
@@ -125,7 +126,7 @@ static bool note_record(struct ct_scan *scan, const struct ct_record *record, st
     }
 }
 
-static bool take_record(struct ct_scan *scan, uint64_t location, struct ct_error *error)
+static bool take_record(struct ct_perf_scan *scan, uint64_t location, struct ct_error *error)
 {
     const struct ct_record *record = &scan->reader->record;
     scan->moment = record->moment;
@@ -139,7 +140,7 @@ static bool take_record(struct ct_scan *scan, uint64_t location, struct ct_error
 }
 
 /* Appends to the spool. *DAMAGED says that the stream cannot be followed any further. */
-static bool expand(struct ct_scan *scan, ZSTD_inBuffer input, bool *damaged, struct ct_error *error)
+static bool expand(struct ct_perf_scan *scan, ZSTD_inBuffer input, bool *damaged, struct ct_error *error)
 {
     struct ct_container_state *self = scan->container;
     if (!scan->stream && (!(scan->stream = ZSTD_createDStream()) || !(scan->chunk = malloc(EXPANSION_CHUNK))))
@@ -161,7 +162,7 @@ static bool expand(struct ct_scan *scan, ZSTD_inBuffer input, bool *damaged, str
     return true;
 }
 
-static enum ct_record_outcome take_compressed(struct ct_scan *scan, struct ct_error *error)
+static enum ct_record_outcome take_compressed(struct ct_perf_scan *scan, struct ct_error *error)
 {
     struct ct_record_reader *reader = scan->reader;
     struct ct_cursor body = ct_record_body(&reader->record);
@@ -187,7 +188,7 @@ static enum ct_record_outcome take_compressed(struct ct_scan *scan, struct ct_er
     return CT_RECORD_DAMAGED;
 }
 
-static void report_early_end(struct ct_scan *scan, enum ct_record_outcome outcome)
+static void report_early_end(struct ct_perf_scan *scan, enum ct_record_outcome outcome)
 {
     struct ct_container_state *self = scan->container;
     if (outcome == CT_RECORD_DAMAGED)
@@ -200,7 +201,7 @@ static void report_early_end(struct ct_scan *scan, enum ct_record_outcome outcom
     scan->rings.cutter.may_lack_records = true;
 }
 
-static enum ct_record_outcome take_next(struct ct_scan *scan, struct ct_error *error)
+static enum ct_record_outcome take_next(struct ct_perf_scan *scan, struct ct_error *error)
 {
     struct ct_record_reader *reader = scan->reader;
     enum ct_record_outcome outcome =
@@ -220,7 +221,7 @@ static enum ct_record_outcome take_next(struct ct_scan *scan, struct ct_error *e
     return outcome;
 }
 
-bool ct_scan_pass(struct ct_scan *scan, bool *ended, struct ct_error *error)
+bool ct_scan_pass(struct ct_perf_scan *scan, bool *ended, struct ct_error *error)
 {
     enum ct_record_outcome outcome = CT_RECORD_READ;
     for (scan->has_passed = false; outcome == CT_RECORD_READ && !scan->has_passed;)
@@ -236,7 +237,7 @@ bool ct_scan_pass(struct ct_scan *scan, bool *ended, struct ct_error *error)
     return true;
 }
 
-void ct_scan_keep(struct ct_scan *scan)
+void ct_scan_keep(struct ct_perf_scan *scan)
 {
     struct ct_store *store = &scan->container->store;
     CT_EACH (run, scan->all.runs)
@@ -250,7 +251,7 @@ void ct_scan_keep(struct ct_scan *scan)
     ct_rings_keep(&scan->rings);
 }
 
-void ct_scan_report_losses(const struct ct_scan *scan)
+void ct_scan_report_losses(const struct ct_perf_scan *scan)
 {
     const struct ct_container_state *self = scan->container;
     /* perf counts the same losses in both kinds of record. */
@@ -266,17 +267,17 @@ void ct_scan_report_losses(const struct ct_scan *scan)
                   self->capture.path, scan->unreadable);
 }
 
-bool ct_scan_start(struct ct_scan *scan, struct ct_container_state *container)
+bool ct_scan_start(struct ct_perf_scan *scan, struct ct_container_state *container)
 {
-    *scan = (struct ct_scan){container, ct_record_reader_create(&container->capture, 1),
-                             .side_band = {.gap = SIDE_BAND_GAP}};
+    *scan = (struct ct_perf_scan){container, ct_record_reader_create(&container->capture, 1),
+                                  .side_band = {.gap = SIDE_BAND_GAP}};
     ct_streams_start(&scan->streams, container);
     ct_rings_start(&scan->rings, &scan->streams);
     scan->rings.cutter.may_lack_records = container->perf.is_incomplete;
     return scan->reader;
 }
 
-void ct_scan_clear(struct ct_scan *scan)
+void ct_scan_clear(struct ct_perf_scan *scan)
 {
     free(scan->reader);
     free(scan->all.runs.items);

@@ -12,7 +12,7 @@ struct ct_run_builder {
     uint64_t gap;
 };
 
-struct ct_scan {
+struct ct_perf_scan {
     struct ct_container_state *container;
     struct ct_record_reader *reader;
     struct ct_span data; /* set these two for each file */
@@ -36,15 +36,15 @@ struct ct_scan {
 };
 
 /* False when memory runs out. Clear it either way. */
-bool ct_scan_start(struct ct_scan *scan, struct ct_container_state *container);
-void ct_scan_clear(struct ct_scan *scan);
+bool ct_scan_start(struct ct_perf_scan *scan, struct ct_container_state *container);
+void ct_scan_clear(struct ct_perf_scan *scan);
 
 /* Reads on to the end of one of perf's passes over the kernel's buffers, or of the file. */
-bool ct_scan_pass(struct ct_scan *scan, bool *ended, struct ct_error *error);
+bool ct_scan_pass(struct ct_perf_scan *scan, bool *ended, struct ct_error *error);
 
 /* Keeps in the store all that later rounds need, apart from buffers. */
-void ct_scan_keep(struct ct_scan *scan);
+void ct_scan_keep(struct ct_perf_scan *scan);
 
-void ct_scan_report_losses(const struct ct_scan *scan);
+void ct_scan_report_losses(const struct ct_perf_scan *scan);
 
 #endif

@@ -1,13 +1,12 @@
-/* A capture with its binaries as a tar file, laid out so that it is also a build-id cache and a symfs. */
+#include "format/archive/archive.h"
+
 #include "capture/archive/bundle.h"
 #include "capture/container.h"
-#include "engine/trace.h"
 #include "image/binaries.h"
 #include "image/kallsyms.h"
 #include "image/locate.h"
 #include "symbols/source.h"
 
-#include <coretrail/archive.h>
 #include <limits.h>
 #include <stdio.h>
 
@@ -207,19 +206,16 @@ static bool add_everything(struct archive *self)
     return true;
 }
 
-bool ct_archive(struct ct_trace *trace, const char *output, struct ct_error *error)
+bool ct_write_archive(struct ct_writer *writer, struct ct_trace *trace, struct ct_error *error)
 {
     if (trace->capture->container == CT_CONTAINER_RAW)
         return ct_fail(
             error, CT_ERROR_UNSUPPORTED,
             "an archive has no place for the options of a bare buffer; describe it in a snapshot folder");
-    struct archive self = {
-        trace, {.out = ct_writer_open(output, trace->capture->origins, error)}, .error = error};
-    if (!self.bundle.out)
-        return false;
-    bool done = ct_outfile_refuse_terminal(&self.bundle.out->file, "an archive", error) &&
-                add_everything(&self) && ct_trace_accept_losses(trace, error);
+    struct archive self = {trace, {.out = writer}, .error = error};
+    bool done =
+        ct_outfile_refuse_terminal(&self.bundle.out->file, "an archive", error) && add_everything(&self);
     ct_names_clear(&self.names);
     free(self.bundle.index.items);
-    return ct_writer_close(self.bundle.out, done, error);
+    return done;
 }

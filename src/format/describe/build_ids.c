@@ -4,7 +4,6 @@
 #include "format/describe/binary_text.h"
 #include "image/file.h"
 
-#include <coretrail/describe.h>
 #include <unistd.h>
 
 static int compare_binaries(const void *left, const void *right)
@@ -95,7 +94,8 @@ static bool collect_hits(struct ct_trace *trace, ct_recorded_binaries *list, str
 
 /* As in perf, a file without a table lists the binaries that samples hit, and trace counts as hitting them
  * all. */
-bool ct_buildid_list(struct ct_trace *trace, bool with_hits, const char *output, struct ct_error *error)
+bool ct_write_build_ids(struct ct_writer *writer, struct ct_trace *trace, bool with_hits,
+                        struct ct_error *error)
 {
     const struct ct_capture *capture = trace->capture;
     bool has_table = capture->binaries.count > 0,
@@ -105,20 +105,13 @@ bool ct_buildid_list(struct ct_trace *trace, bool with_hits, const char *output,
         (with_hits || !has_table) && !has_trace
             ? collect_hits(trace, &list, error)
             : ct_collect_build_ids(trace, has_table ? CT_IDS_IN_HEADER : CT_IDS_IN_MAPPINGS, &list, error);
-    struct ct_writer *writer = done ? ct_writer_open(output, capture->origins, error) : NULL;
-    for (size_t i = 0; writer && i < list.count; i++)
+    for (size_t i = 0; done && i < list.count; i++)
         ct_write_build_id_line(writer, &list.items[i].build_id, list.items[i].path);
     free(list.items);
-    return writer && ct_writer_close(writer, ct_trace_accept_losses(trace, error), error);
+    return done;
 }
 
-bool ct_elf_build_id(const char *path, char text[CT_BUILD_ID_TEXT_SIZE])
-{
-    struct ct_build_id id;
-    return ct_file_build_id(path, &id) && ct_build_id_text(&id, text);
-}
-
-bool ct_running_kernel_build_id(char text[CT_BUILD_ID_TEXT_SIZE], struct ct_error *error)
+bool ct_read_kernel_build_id(struct ct_build_id *id, struct ct_error *error)
 {
     static const char path[] = "/sys/kernel/notes";
     uint8_t bytes[4096];
@@ -136,9 +129,9 @@ bool ct_running_kernel_build_id(char text[CT_BUILD_ID_TEXT_SIZE], struct ct_erro
         if (notes.overrun || type != NT_GNU_BUILD_ID || name_size != sizeof "GNU" ||
             memcmp(name, "GNU", name_size) != 0)
             continue;
-        struct ct_build_id id = {.size = (uint8_t)CT_MIN(id_size, sizeof id.bytes)};
-        memcpy(id.bytes, content, id.size);
-        return ct_build_id_text(&id, text);
+        *id = (struct ct_build_id){.size = (uint8_t)CT_MIN(id_size, sizeof id->bytes)};
+        memcpy(id->bytes, content, id->size);
+        return true;
     }
     return size >= 0 && ct_fail(error, CT_ERROR_EMPTY, "the running kernel has no build ID");
 }

@@ -1,14 +1,12 @@
-/* Records in the file's order, each followed by the packets of the trace that it holds; and executed ranges.
- */
 #include "format/describe/dump.h"
 
 #include "base/text.h"
 #include "capture/buffer_list.h"
 #include "capture/registers.h"
-#include "engine/trace.h"
+#include "format/describe/info.h"
+#include "format/describe/packets.h"
 #include "format/describe/record_text.h"
 
-#include <coretrail/describe.h>
 #include <inttypes.h>
 
 struct placed_buffer {
@@ -140,20 +138,17 @@ static bool write_capture(struct dump *self)
     return write_records(self);
 }
 
-bool ct_dump(struct ct_trace *trace, const char *output, struct ct_error *error)
+bool ct_write_dump(struct ct_writer *writer, struct ct_trace *trace, struct ct_error *error)
 {
-    struct dump self = {trace->capture, ct_writer_open(output, trace->capture->origins, error),
-                        .error = error};
-    if (!self.writer)
-        return false;
+    struct dump self = {trace->capture, writer, .error = error};
     self.lister = ct_packet_lister_create(self.writer, &trace->capture->layout, error);
-    bool done = self.lister && write_capture(&self) && ct_trace_accept_losses(trace, error);
+    bool done = self.lister && write_capture(&self);
     ct_packet_lister_destroy(self.lister);
     free(self.buffers.items);
-    return ct_writer_close(self.writer, done, error);
+    return done;
 }
 
-static bool write_ranges(void *context, const struct ct_executed_range *ranges, size_t count)
+bool ct_write_ranges(void *context, const struct ct_executed_range *ranges, size_t count)
 {
     struct ct_writer *writer = context;
     for (const struct ct_executed_range *range = ranges; range < ranges + count; range++) {
@@ -166,13 +161,4 @@ static bool write_ranges(void *context, const struct ct_executed_range *ranges, 
         writer->at = mempcpy(ct_put_decimal(out, range->instructions), range->executed ? " E\n" : " N\n", 3);
     }
     return !writer->failed;
-}
-
-bool ct_dump_ranges(struct ct_trace *trace, const char *output, struct ct_error *error)
-{
-    struct ct_writer *writer = ct_writer_open(output, trace->capture->origins, error);
-    return writer && ct_writer_close(writer,
-                                     ct_trace_ranges(trace, write_ranges, writer, error) &&
-                                         ct_trace_accept_losses(trace, error),
-                                     error);
 }

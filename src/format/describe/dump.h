@@ -1,36 +1,13 @@
-/* The parts of `dump`, some of which `info` shares. */
 #ifndef CT_FORMAT_DESCRIBE_DUMP_H
 #define CT_FORMAT_DESCRIBE_DUMP_H
 
 #include "base/writer.h"
-#include "protocol/etm4/packet.h"
+#include "engine/trace.h"
 
-/* A line for each, with its registers. */
-void ct_write_units(struct ct_writer *writer, const struct ct_trace_layout *layout);
+/* Records in the file's order, each followed by the packets of the trace that it holds. */
+bool ct_write_dump(struct ct_writer *writer, struct ct_trace *trace, struct ct_error *error);
 
-static inline const char *ct_framing_name(enum ct_framing framing)
-{
-    return framing == CT_FRAMING_RAW      ? "unformatted"
-           : framing == CT_FRAMING_FRAMES ? "in frames"
-                                          : "in TPIU frames";
-}
-
-enum { CT_PACKET_TEXT_SIZE = 256 };
-
-/* A packet that starts with HEADER, under the name that Arm's tools give it. It writes no NUL, and returns
- * the end. */
-char *ct_put_packet(char *out, uint8_t header, const struct ct_packet *packet);
-
-/* Writes a line for each packet of one buffer, whose bytes come in parts. */
-struct ct_packet_lister;
-struct ct_packet_lister *ct_packet_lister_create(struct ct_writer *writer,
-                                                 const struct ct_trace_layout *layout,
-                                                 struct ct_error *error);
-void ct_packet_lister_destroy(struct ct_packet_lister *lister);
-
-void ct_packet_lister_start(struct ct_packet_lister *lister, const struct ct_stream *stream);
-/* Every part but the last is a whole number of frames. */
-bool ct_packet_lister_take(struct ct_packet_lister *lister, const uint8_t *bytes, size_t size, bool last,
-                           struct ct_error *error);
+/* A visitor for ct_trace_ranges(), whose CONTEXT is a writer. */
+bool ct_write_ranges(void *context, const struct ct_executed_range *ranges, size_t count);
 
 #endif

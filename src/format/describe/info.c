@@ -1,13 +1,11 @@
-/* What a capture holds and needs, without decoding it. */
+#include "format/describe/info.h"
+
 #include "capture/container.h"
 #include "capture/registers.h"
-#include "engine/trace.h"
 #include "format/describe/binary_text.h"
-#include "format/describe/dump.h"
 #include "format/describe/record_text.h"
 #include "image/binary.h"
 
-#include <coretrail/describe.h>
 #include <inttypes.h>
 
 static const char *kind_of(const struct ct_container_state *container)
@@ -107,16 +105,13 @@ static void write_trace(struct ct_writer *writer, const struct ct_capture *captu
     ct_write_units(writer, layout);
 }
 
-bool ct_info(struct ct_trace *trace, const char *output, struct ct_error *error)
+bool ct_write_info(struct ct_writer *writer, struct ct_trace *trace, struct ct_error *error)
 {
-    struct ct_writer *writer = ct_writer_open(output, trace->capture->origins, error);
-    if (!writer)
-        return false;
     bool done = write_origin(writer, trace->capture, error);
     write_trace(writer, trace->capture);
     ct_write_text(writer, "\nBinaries\n");
     for (size_t i = 0; i < ct_machine_binary_count(trace->machine) && !writer->failed; i++)
         if (ct_machine_binary(trace->machine, i)->has_code)
             ct_write_binary_status(writer, ct_machine_binary(trace->machine, i));
-    return ct_writer_close(writer, done && ct_trace_accept_losses(trace, error), error);
+    return done;
 }

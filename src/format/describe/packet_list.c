@@ -1,7 +1,7 @@
 /* The packets of a trace buffer in order. Each has its offset in the buffer, or that of the frame where it
  * starts. */
 #include "base/text.h"
-#include "format/describe/dump.h"
+#include "format/describe/packets.h"
 #include "protocol/etm3/legacy.h"
 #include "protocol/frames/frames.h"
 

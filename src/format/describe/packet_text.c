@@ -1,6 +1,6 @@
 /* ETMv4 and ETE packets as text. */
 #include "base/text.h"
-#include "format/describe/dump.h"
+#include "format/describe/packets.h"
 
 /* By the low four bits of a target address header. */
 static const char address_forms[16][8] = {"MATCH",       "MATCH",          "MATCH",

@@ -1,4 +1,5 @@
-/* Chooses what an export is made from, and its writer. */
+#include "format/export/export.h"
+
 #include "analysis/counts/execution.h"
 #include "format/export/pictures.h"
 
@@ -64,8 +65,8 @@ static bool write_stacks(struct ct_writer *writer, struct ct_trace *trace,
     return ok;
 }
 
-static bool write_format(struct ct_writer *writer, struct ct_trace *trace,
-                         const struct ct_export_options *options, struct ct_error *error)
+bool ct_write_export(struct ct_writer *writer, struct ct_trace *trace,
+                     const struct ct_export_options *options, struct ct_error *error)
 {
     if (options->format == CT_EXPORT_PPROF &&
         !ct_outfile_refuse_terminal(&writer->file, "a pprof profile", error))
@@ -86,14 +87,4 @@ static bool write_format(struct ct_writer *writer, struct ct_trace *trace,
             what);
     return options->format == CT_EXPORT_CHROME ? ct_write_chrome(writer, trace, options, error)
                                                : ct_write_lcov(writer, trace, &selection->filter, error);
-}
-
-bool ct_export(struct ct_trace *trace, const struct ct_export_options *options, struct ct_error *error)
-{
-    struct ct_writer *writer = ct_writer_open(options->output, trace->capture->origins, error);
-    if (!writer)
-        return false;
-    bool done = write_format(writer, trace, options, error);
-    done = ct_machine_check_binaries(trace->machine, error) && done && ct_trace_accept_losses(trace, error);
-    return ct_writer_close(writer, done, error);
 }

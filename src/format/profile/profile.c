@@ -1,3 +1,5 @@
+#include "format/profile/profile.h"
+
 #include "analysis/counts/shards.h"
 #include "format/profile/job.h"
 #include "image/binary.h"
@@ -186,9 +188,11 @@ static void finish(struct ct_profile_job *job)
     free(job->chosen.items);
 }
 
-static bool run(struct ct_profile_job job, const struct ct_open_options *open,
-                struct ct_profile_summary *summary, struct ct_error *error)
+bool ct_make_profile(const struct ct_profile_options *options, bool is_merge,
+                     const struct ct_open_options *open, struct ct_profile_summary *summary,
+                     struct ct_error *error)
 {
+    struct ct_profile_job job = {.options = options, .is_merge = is_merge};
     if (open)
         job.open = *open;
     bool done = check_format(&job, error) && list_choices(&job, error) && check_files(&job, error) &&
@@ -203,16 +207,4 @@ static bool run(struct ct_profile_job job, const struct ct_open_options *open,
         *summary = job.summary;
     finish(&job);
     return done;
-}
-
-bool ct_profile(const struct ct_profile_options *options, const struct ct_open_options *open,
-                struct ct_profile_summary *summary, struct ct_error *error)
-{
-    return run((struct ct_profile_job){.options = options}, open, summary, error);
-}
-
-bool ct_merge(const struct ct_profile_options *options, const struct ct_open_options *open,
-              struct ct_profile_summary *summary, struct ct_error *error)
-{
-    return run((struct ct_profile_job){.options = options, .is_merge = true}, open, summary, error);
 }

@@ -3,7 +3,7 @@
 #include "analysis/counts/loops.h"
 #include "analysis/source/functions.h"
 #include "base/text.h"
-#include "format/report/report.h"
+#include "format/report/parts.h"
 #include "format/report/source_text.h"
 #include "isa/instruction.h"
 #include "symbols/disassemble.h"

@@ -1,6 +1,6 @@
 /* The call graph below a report's row, drawn as perf draws it. */
 #include "analysis/calls/flames.h"
-#include "format/report/report.h"
+#include "format/report/parts.h"
 
 struct graph {
     const struct ct_report_plan *plan;

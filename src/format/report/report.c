@@ -1,6 +1,8 @@
 /* Decides what a report shows, from the options and from what the capture holds. */
 #include "format/report/report.h"
 
+#include "format/report/parts.h"
+
 #include "analysis/counts/execution.h"
 #include "analysis/samples/samples.h"
 
@@ -145,7 +147,7 @@ static bool write_tables(struct ct_writer *writer, const struct ct_report_plan *
     return ok || ct_fail_memory(error);
 }
 
-static bool write_report(struct ct_writer *writer, struct ct_trace *trace,
+static bool write_shares(struct ct_writer *writer, struct ct_trace *trace,
                          const struct ct_report_options *options, struct ct_error *error)
 {
     struct ct_selection selection = options->selection;
@@ -168,11 +170,8 @@ static bool write_report(struct ct_writer *writer, struct ct_trace *trace,
     return ok;
 }
 
-bool ct_report(struct ct_trace *trace, const struct ct_report_options *options, struct ct_error *error)
+bool ct_write_report(struct ct_writer *writer, struct ct_trace *trace,
+                     const struct ct_report_options *options, struct ct_error *error)
 {
-    struct ct_writer *writer = ct_writer_open(options->output, trace->capture->origins, error);
-    if (!writer)
-        return false;
-    bool ok = (options->annotate ? ct_write_annotation : write_report)(writer, trace, options, error);
-    return ct_writer_close(writer, ok && ct_trace_accept_losses(trace, error), error);
+    return (options->annotate ? ct_write_annotation : write_shares)(writer, trace, options, error);
 }

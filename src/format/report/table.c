@@ -1,6 +1,6 @@
 /* One event's table, laid out as perf report --stdio does. */
 #include "base/text.h"
-#include "format/report/report.h"
+#include "format/report/parts.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -151,7 +151,7 @@ bool ct_script(struct ct_trace *trace, const struct ct_script_options *options, 
     script->named_threads = CT_TABLE(int32_t, int32_t);
     bool done = (ct_pieces_init(&script->pieces) || ct_fail_memory(error)) &&
                 ct_fields_parse(options->fields, options->field_count, &script->choice, error) &&
-                ct_filter_open(&options->filter, &script->filter, error) && write_all(script, error);
+                ct_filter_open(trace, &options->filter, &script->filter, error) && write_all(script, error);
     if (script->disassembler)
         ct_disassembler_close(script->disassembler);
     ct_filter_close(script->filter);
