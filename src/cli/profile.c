@@ -118,7 +118,6 @@ static int run_merge(void)
 {
 #ifdef __GLIBC__
     /* Giving each file's memory back to the kernel, only to ask for it again, would double the time. */
-#ifdef __GLIBC__
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
     mallopt(M_TRIM_THRESHOLD, 64 << 20);
 #endif

@@ -1,4 +1,5 @@
 """The installed tree and the .deb, used from outside the checkout."""
+import ctypes
 import json
 import os
 import re
@@ -123,3 +124,20 @@ def test_example_for_a_raw_buffer(examples, assemble):
     output = run(examples / "raw_buffer", capture.folder / "binaries/app", registers, input=trace)
     assert output == f"{main:x}-{main + 8:x} 2\n" * 2
     assert "libcoretrail" not in run("readelf", "--dynamic", examples / "raw_buffer")
+
+
+def test_null_options_mean_the_defaults(libraries, assemble, monkeypatch, capfd):
+    capture = assemble("code app\n function main\n bl main\ntrace\n start main\n atoms EEE")
+    (capture.folder / ".debug").symlink_to(capture.cache)
+    monkeypatch.setenv("HOME", str(capture.folder))
+    library, error = ctypes.CDLL(libraries / "libcoretrail.so"), ctypes.create_string_buffer(1 << 16)
+    library.ct_trace_open.restype = ctypes.c_void_p
+    trace, counts = ctypes.c_void_p(library.ct_trace_open(bytes(capture.data), None, error)), []
+    visitor = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
+    visit = visitor(lambda _, samples, count: counts.append(count) or True)
+    library.ct_trace_samples(trace, None, visit, None, error)
+    assert sum(counts) == 3
+    for function in (library.ct_report, library.ct_export):
+        function(trace, None, error)
+        assert "main" in capfd.readouterr().out
+    library.ct_trace_close(trace)

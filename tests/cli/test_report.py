@@ -144,6 +144,16 @@ def test_call_graphs(coretrail, assemble):
     ]
 
 
+@pytest.mark.parametrize("command", ["report", "script", "export --format=folded"])
+@pytest.mark.parametrize("option, value", [("--symbols", "absent"), ("--dsos", "absent"), ("--tid", "7"),
+                                           ("--comms", "absent"), ("--cpu", "9"), ("--time", "900,901")])
+def test_a_filter_that_matches_nothing_is_named(coretrail, assemble, command, option, value):
+    capture = assemble("record per-cpu timestamps context-ids\ncode app\n function main\n bl main\n"
+                       "trace time=2000\n start main cid=100\n timestamp 1000\n atoms EE")
+    messages = coretrail(*capture.command(*command.split(), option, value, "--pid=100"), status=None).stderr
+    assert f"{option} '{value}' matches nothing" in messages and "--pid" not in messages
+
+
 def test_filters(coretrail, captured):
     capture = captured("system-wide")
     truth = capture.instructions()

@@ -139,6 +139,57 @@ def test_simpleperf(coretrail, small, tmp_path):
     assert "simpleperf" in description and "cs-etm, type = 10" in description
 
 
+@pytest.mark.parametrize("own", [
+    struct.pack("<IHHI", 66, 0, 12 + 128, 100) + bytes(128),
+    struct.pack("<IHH", 32769, 1, 16) + bytes(8 + (1 << 16))], ids=["tracing data", "over 64 KB"])
+def test_records_that_only_simpleperf_writes(coretrail, small, tmp_path, own):
+    capture = small("system-wide", protocol="etmv4", framed=True, metadata_version=1)
+    file = PerfFile.read(capture.data).as_simpleperf()
+    data = file.with_records([own, *file.records]).save(tmp_path / "data")
+    output = coretrail("--buildid-dir", capture.cache, *BRANCHES, "--strict", "-i", data).stdout
+    assert branch_counts(output) == capture.edges()
+
+
+def as_later_file(file, ids):
+    """As after --switch-output: no record gives the trace IDs, and the metadata's IDS are wrong."""
+    def change(record):
+        for cpu, claimed in enumerate(ids if kind_of(record) == perfdata.AUXTRACE_INFO else []):
+            record = with_word(record, 40 + cpu * (len(record) - 40) // len(ids) + 32, claimed)
+        return record
+    return file.with_records([change(record) for record in file.records if kind_of(record) != perfdata.HW_ID])
+
+
+@pytest.mark.parametrize("ids", [[1, 2, 3, 4], [0x12, 0x14, 0x16, 0x10]], ids=["unused", "another CPU's"])
+def test_trace_ids_are_found_in_the_buffers(coretrail, small, tmp_path, ids):
+    capture = small("system-wide", protocol="etmv4", framed=True)
+    data = as_later_file(PerfFile.read(capture.data), ids).save(tmp_path / "data")
+    command = ["--buildid-dir", capture.cache, *BRANCHES, "-F", "cpu,tid,ip,addr", "--strict", "-i"]
+    found, expected = (coretrail(*command, path).stdout.splitlines() for path in (data, capture.data))
+    assert found == expected
+
+
+def test_a_shared_sink_without_trace_ids(coretrail, captured, tmp_path):
+    capture = captured("system-wide", protocol="etmv4", framed=True, shared_sink=True)
+    data = as_later_file(PerfFile.read(capture.data), [1, 2, 3, 4]).save(tmp_path / "data")
+    output = coretrail("--buildid-dir", capture.cache, *BRANCHES, "--strict", "-i", data).stdout
+    assert branch_counts(output) == capture.edges()
+
+
+@pytest.mark.parametrize("machine, start, text, user", [
+    (b"x86_64", 0x15600000, 0xffffffff96600198, 0x7f5a47896360), (b"armv7l", 0x1000, 0xc0008000, 0xb6f00000)])
+def test_an_old_kernel_mapping_gets_no_user_address(coretrail, tmp_path, machine, start, text, user):
+    origin = perfdata.Origin(7, 7, 0, 1)
+    with open(tmp_path / "data", "wb") as file:
+        writer = perfdata.PerfWriter(file, perfdata.Recording(sample_period=1000))
+        writer.mmap(origin, "[kernel.kallsyms]_stext", start, text + 0x100000 - start, text, perfdata.KERNEL)
+        writer.sample(origin, user)
+        writer.sample(origin, text + 8)
+        writer.finish()
+    file = PerfFile.read(tmp_path / "data").with_feature(perfdata.FEATURE_ARCH, b"\10\0\0\0%s\0\0" % machine)
+    output = coretrail("script", "--no-itrace", "-F", "ip,dso", "-i", file.save(tmp_path / "data")).stdout
+    assert plain_lines(output) == [f"{user:x} ([unknown])", f"{text + 8:x} ([kernel.kallsyms])"]
+
+
 @pytest.mark.parametrize("kind, name", [(1, "Intel PT"), (4, "Arm SPE"), (99, "unknown kind")])
 def test_other_trace_is_named_and_samples_still_print(coretrail, small, tmp_path, kind, name):
     capture = small("sampled", sample_period=2000)

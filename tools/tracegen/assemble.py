@@ -187,7 +187,9 @@ class _Assembler:
         self.trace += data
         for cpu in cpus if "no-hw-id" not in flags else []:
             self.writer.announce_cpu(dataclasses.replace(origin, cpu=cpu))
-        self.writer.aux(origin, len(data), perfdata.AUX_TRUNCATED * ("truncated" in flags))
+        if "no-aux" not in flags:
+            self.writer.aux(origin, len(data), perfdata.AUX_TRUNCATED * ("truncated" in flags) |
+                            perfdata.AUX_COLLISION * ("collision" in flags))
         if int(split):
             self.writer.auxtrace(origin, data[:int(split)])
         if "lost" in flags:

@@ -23,6 +23,20 @@ static uint64_t moment_of(const struct ct_capture *capture, const struct ct_reco
     return record->time || is_made_up ? record->time : previous;
 }
 
+/* How many bytes follow RECORD that its size leaves out. */
+static uint64_t payload_of(const struct ct_record *record)
+{
+    enum { BARE_TRACING_DATA = 16 };
+    struct ct_cursor body = ct_record_body(record);
+    if (record->type == CT_PERF_RECORD_AUXTRACE)
+        return ct_take_u64(&body);
+    /* Old simpleperfs put the data inside the record. */
+    if (record->type == CT_PERF_RECORD_HEADER_TRACING_DATA && record->size <= BARE_TRACING_DATA)
+        return ct_take_u32(&body);
+    /* simpleperf's own records have the upper half of their size in place of flags. */
+    return record->type >= CT_SIMPLEPERF_RECORD_FIRST ? (uint64_t)record->misc << 16 : 0;
+}
+
 enum ct_record_outcome ct_record_read(struct ct_record_reader *reader, uint64_t location, uint64_t end,
                                       uint64_t previous_moment, struct ct_error *error)
 {
@@ -50,10 +64,7 @@ enum ct_record_outcome ct_record_read(struct ct_record_reader *reader, uint64_t 
                                  bytes,
                                  .file_offset = ct_location_offset(location),
                                  .payload_location = location + header.size};
-    struct ct_cursor body = ct_record_body(record);
-    uint64_t payload = header.type == CT_PERF_RECORD_AUXTRACE              ? ct_take_u64(&body)
-                       : header.type == CT_PERF_RECORD_HEADER_TRACING_DATA ? ct_take_u32(&body)
-                                                                           : 0;
+    uint64_t payload = payload_of(record);
     record->payload_size = CT_MIN(payload, end - record->payload_location);
     reader->payload_is_cut = record->payload_size < payload;
     reader->next = record->payload_location + record->payload_size;

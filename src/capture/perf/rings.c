@@ -191,20 +191,31 @@ void ct_rings_keep(struct ct_rings *rings)
     }
 }
 
-static void report_last_loss(struct ct_container_state *self, const struct ct_ring *ring)
+/* For loss that no buffer came after. */
+static void report_last_losses(const struct ct_rings *rings)
 {
-    struct ct_buffer *buffer =
-        ring->latest_location ? ct_buffers_find(self, ring->latest_moment, ring->latest_location) : NULL;
-    if (buffer) {
-        buffer->lost_after = true;
-        return;
+    struct ct_container_state *self = container_of(rings);
+    struct ct_trace_layout *layout = &self->capture.layout;
+    int32_t first = INT32_MAX;
+    for (size_t i = 0; i < rings->by_owner.count; i++) {
+        const struct ct_ring *ring = ring_at(rings, i);
+        if (!ring->has_loss || ring->follows_loss)
+            continue;
+        struct ct_buffer *buffer =
+            ring->latest_location ? ct_buffers_find(self, ring->latest_moment, ring->latest_location) : NULL;
+        if (buffer) {
+            buffer->lost_after = true;
+        } else {
+            layout->bare_losses++;
+            first = CT_MIN(first, ring->owner);
+        }
     }
-    self->capture.layout.bare_losses++;
-    ct_notice(self->notices, CT_NOTICE_LOSS,
-              "%s trace of %s %d was lost; its sink may have been busy with another recording, or its "
-              "buffer full (perf record -m,SIZE)",
-              ring->latest_location ? "the last" : "all", self->capture.layout.per_thread ? "thread" : "CPU",
-              ring->owner);
+    if (layout->bare_losses && !rings->cutter.missing)
+        ct_notice(
+            self->notices, CT_NOTICE_LOSS,
+            "trace was lost on %s %d%s, where it could not start; end any other recording that uses the same "
+            "sink, or record with a larger AUX buffer (perf record -m,SIZE)",
+            layout->per_thread ? "thread" : "CPU", first, layout->bare_losses > 1 ? " and others" : "");
 }
 
 void ct_rings_report_losses(struct ct_rings *rings)
@@ -231,7 +242,5 @@ void ct_rings_report_losses(struct ct_rings *rings)
                   "%" PRIu64 " bytes of trace come from CPUs that the metadata does not describe and were "
                   "skipped; %s may be damaged",
                   cutter->foreign, self->capture.path);
-    for (size_t i = 0; i < rings->by_owner.count; i++)
-        if (ring_at(rings, i)->has_loss && !ring_at(rings, i)->follows_loss)
-            report_last_loss(self, ring_at(rings, i));
+    report_last_losses(rings);
 }

@@ -249,6 +249,8 @@ static bool check_for_doubt(struct ct_perf_streams *streams, bool *is_in_doubt, 
         if (!read_ids(streams, buffer, FIRST_BYTES, &ids, error))
             return false;
         link->is_examined = ct_id_count(ids) > 0;
+        *is_in_doubt |=
+            link->is_examined && !ct_has_id(ids, self->capture.layout.units.items[link->unit].trace_id);
         for (uint8_t id = 0; id < CT_TRACE_IDS; id++) {
             const struct link *claimant = claimant_of(streams, link, id);
             *is_in_doubt |= ct_has_id(ids, id) && !(claimant && claimant->is_traced);
@@ -269,6 +271,7 @@ static bool gather_ids(struct ct_perf_streams *streams, struct ct_error *error)
         link->seen = ct_id_union(link->seen, ids);
         if (ct_id_count(ids) == 1)
             link->alone = ct_id_union(link->alone, ids);
+        streams->shares_sinks |= ct_id_count(ids) > 1;
     }
     return true;
 }
@@ -289,15 +292,20 @@ static uint8_t only_free_id(const struct ct_perf_streams *streams, const struct 
     return found;
 }
 
-/* A buffer holds the trace of its own CPU. If it holds nothing else, that ID is the CPU's even where another
- * CPU seems to have it, since each sink numbers its sources afresh. */
+/* A buffer holds the trace of its own CPU. With a sink for each CPU, that ID is the CPU's even where the
+ * metadata gives it to another, since each sink numbers its sources afresh. */
 static void find_own_ids(struct ct_perf_streams *streams, bool by_elimination)
 {
     for (size_t i = 0; i < streams->links.count; i++) {
         struct link *link = link_at(streams, i);
-        if (!link->trace_id && link->unit != CT_NO_UNIT && framed_stream(streams, link))
-            link->trace_id = by_elimination ? only_free_id(streams, link, link->seen, TRACED_AND_IN_METADATA)
-                                            : only_free_id(streams, link, link->alone, REPORTED);
+        if (link->trace_id || link->unit == CT_NO_UNIT || !framed_stream(streams, link))
+            continue;
+        uint8_t described = streams->container->capture.layout.units.items[link->unit].trace_id;
+        if (ct_has_id(link->seen, described) && claimant_of(streams, link, described) == link)
+            link->trace_id = described;
+        else
+            link->trace_id = only_free_id(streams, link, by_elimination ? link->seen : link->alone,
+                                          streams->shares_sinks ? TRACED_AND_IN_METADATA : REPORTED);
     }
     map_all(streams);
 }

@@ -10,6 +10,7 @@ struct ct_perf_streams {
     size_t described_units;       /* those of the metadata; any after them are strays */
     int32_t strays[CT_TRACE_IDS]; /* the unit for an ID whose CPU is unknown, or 0 */
     bool has_trace_ids;           /* some AUX_OUTPUT_HW_ID record was seen */
+    bool shares_sinks;            /* some buffer was seen to hold several IDs */
     bool has_changed;             /* since the streams last got their IDs */
 };
 

@@ -6,35 +6,35 @@
 
 /* As in perf, a key may be cut short, and then means the first that fits. */
 static const struct ct_column all_columns[] = {
-    {"pid", "    Pid:Command", CT_FIELD_PID, CT_OF_TASK},
-    {"comm", "Command", CT_FIELD_COMM, CT_OF_TASK},
-    {"cpu", "CPU", CT_FIELD_CPU, CT_OF_TASK},
-    {"tgid", "   Tgid:Command", CT_FIELD_TGID, CT_OF_TASK},
-    {"dso", "Shared Object", CT_FIELD_DSO, CT_OF_PLACE},
-    {"symbol", "Symbol", CT_FIELD_SYMBOL, CT_OF_PLACE},
-    {"srcline", "Source:Line", CT_FIELD_LINE, CT_OF_PLACE},
-    {"srcfile", "Source File", CT_FIELD_FILE, CT_OF_PLACE},
-    {"symoff", "Symbol Offset", CT_FIELD_ADDRESS, CT_OF_PLACE},
-    {"dso_from", "Source Shared Object", CT_FIELD_DSO, CT_OF_SOURCE},
-    {"dso_to", "Target Shared Object", CT_FIELD_DSO, CT_OF_TARGET},
-    {"symbol_from", "Source Symbol", CT_FIELD_SYMBOL, CT_OF_SOURCE},
-    {"symbol_to", "Target Symbol", CT_FIELD_SYMBOL, CT_OF_TARGET},
-    {"srcline_from", "From Source:Line", CT_FIELD_LINE, CT_OF_SOURCE},
-    {"srcline_to", "To Source:Line", CT_FIELD_LINE, CT_OF_TARGET},
-    {"addr_from", "Source Address", CT_FIELD_ADDRESS, CT_OF_SOURCE},
-    {"addr_to", "Target Address", CT_FIELD_ADDRESS, CT_OF_TARGET},
-    {"mispredict", "Branch Mispredicted", CT_FIELD_MISPREDICT, CT_OF_SOURCE},
-    {"cycles", "Basic Block Cycles", CT_FIELD_CYCLES, CT_OF_SOURCE},
+    {"pid", "    Pid:Command", CT_COLUMN_PID, CT_OF_TASK},
+    {"comm", "Command", CT_COLUMN_COMM, CT_OF_TASK},
+    {"cpu", "CPU", CT_COLUMN_CPU, CT_OF_TASK},
+    {"tgid", "   Tgid:Command", CT_COLUMN_TGID, CT_OF_TASK},
+    {"dso", "Shared Object", CT_COLUMN_DSO, CT_OF_PLACE},
+    {"symbol", "Symbol", CT_COLUMN_SYMBOL, CT_OF_PLACE},
+    {"srcline", "Source:Line", CT_COLUMN_LINE, CT_OF_PLACE},
+    {"srcfile", "Source File", CT_COLUMN_FILE, CT_OF_PLACE},
+    {"symoff", "Symbol Offset", CT_COLUMN_ADDRESS, CT_OF_PLACE},
+    {"dso_from", "Source Shared Object", CT_COLUMN_DSO, CT_OF_SOURCE},
+    {"dso_to", "Target Shared Object", CT_COLUMN_DSO, CT_OF_TARGET},
+    {"symbol_from", "Source Symbol", CT_COLUMN_SYMBOL, CT_OF_SOURCE},
+    {"symbol_to", "Target Symbol", CT_COLUMN_SYMBOL, CT_OF_TARGET},
+    {"srcline_from", "From Source:Line", CT_COLUMN_LINE, CT_OF_SOURCE},
+    {"srcline_to", "To Source:Line", CT_COLUMN_LINE, CT_OF_TARGET},
+    {"addr_from", "Source Address", CT_COLUMN_ADDRESS, CT_OF_SOURCE},
+    {"addr_to", "Target Address", CT_COLUMN_ADDRESS, CT_OF_TARGET},
+    {"mispredict", "Branch Mispredicted", CT_COLUMN_MISPREDICT, CT_OF_SOURCE},
+    {"cycles", "Basic Block Cycles", CT_COLUMN_CYCLES, CT_OF_SOURCE},
 };
 
 static void ask_for(enum ct_report_field field, struct ct_call_tree_options *options)
 {
-    options->by_comm |= field == CT_FIELD_COMM || field == CT_FIELD_PID || field == CT_FIELD_TGID;
-    options->by_thread |= field == CT_FIELD_PID || field == CT_FIELD_TGID;
-    options->by_cpu |= field == CT_FIELD_CPU;
-    options->detail.lines |= field == CT_FIELD_LINE || field == CT_FIELD_FILE;
-    options->detail.addresses_without_lines |= field == CT_FIELD_LINE;
-    options->detail.addresses |= field == CT_FIELD_ADDRESS;
+    options->by_comm |= field == CT_COLUMN_COMM || field == CT_COLUMN_PID || field == CT_COLUMN_TGID;
+    options->by_thread |= field == CT_COLUMN_PID || field == CT_COLUMN_TGID;
+    options->by_cpu |= field == CT_COLUMN_CPU;
+    options->detail.lines |= field == CT_COLUMN_LINE || field == CT_COLUMN_FILE;
+    options->detail.addresses_without_lines |= field == CT_COLUMN_LINE;
+    options->detail.addresses |= field == CT_COLUMN_ADDRESS;
 }
 
 static bool add_key(struct ct_columns *columns, const char *key, size_t length,
@@ -131,27 +131,27 @@ const char *ct_column_text(const struct ct_columns *columns, size_t index, struc
     bool of_source = column->subject == CT_OF_SOURCE || !subject->target;
     const struct ct_frame *frame = of_source ? subject->frame : subject->target;
     switch (column->field) {
-    case CT_FIELD_COMM:
+    case CT_COLUMN_COMM:
         return task->comm;
-    case CT_FIELD_PID:
-    case CT_FIELD_TGID:
-        return ct_frames_text(frames, "%7d:%s", column->field == CT_FIELD_PID ? task->tid : task->pid,
+    case CT_COLUMN_PID:
+    case CT_COLUMN_TGID:
+        return ct_frames_text(frames, "%7d:%s", column->field == CT_COLUMN_PID ? task->tid : task->pid,
                               task->comm);
-    case CT_FIELD_CPU:
+    case CT_COLUMN_CPU:
         return ct_frames_text(frames, "%.3d", task->cpu);
-    case CT_FIELD_DSO:
+    case CT_COLUMN_DSO:
         return frame->binary_name;
-    case CT_FIELD_SYMBOL:
+    case CT_COLUMN_SYMBOL:
         return symbol_text(frames, frame, subject->inlined);
-    case CT_FIELD_ADDRESS:
+    case CT_COLUMN_ADDRESS:
         return address_text(frames, frame);
-    case CT_FIELD_LINE:
+    case CT_COLUMN_LINE:
         return ct_source_line_text(columns, frames, frame);
-    case CT_FIELD_FILE:
+    case CT_COLUMN_FILE:
         return ct_frames_text(frames, "%s", frame->key.file ? file_name(columns, frame) : "");
-    case CT_FIELD_MISPREDICT:
+    case CT_COLUMN_MISPREDICT:
         return ct_frames_text(frames, "%s", prediction_text(subject->branch->prediction));
-    case CT_FIELD_CYCLES:
+    case CT_COLUMN_CYCLES:
         break;
     }
     return subject->branch->cycles ? ct_frames_text(frames, "%u", subject->branch->cycles)

@@ -5,17 +5,17 @@
 #include "analysis/calls/call_tree.h"
 
 enum ct_report_field {
-    CT_FIELD_COMM,
-    CT_FIELD_PID,
-    CT_FIELD_TGID,
-    CT_FIELD_CPU,
-    CT_FIELD_DSO,
-    CT_FIELD_SYMBOL,
-    CT_FIELD_ADDRESS,
-    CT_FIELD_LINE,
-    CT_FIELD_FILE,
-    CT_FIELD_MISPREDICT,
-    CT_FIELD_CYCLES,
+    CT_COLUMN_COMM,
+    CT_COLUMN_PID,
+    CT_COLUMN_TGID,
+    CT_COLUMN_CPU,
+    CT_COLUMN_DSO,
+    CT_COLUMN_SYMBOL,
+    CT_COLUMN_ADDRESS,
+    CT_COLUMN_LINE,
+    CT_COLUMN_FILE,
+    CT_COLUMN_MISPREDICT,
+    CT_COLUMN_CYCLES,
 };
 
 struct ct_column {

@@ -19,7 +19,7 @@ static struct ct_row *row_of_subject(struct ct_rows *rows, const struct ct_subje
         key.cells[i] = ct_column_text(rows->columns, i, rows->tree->frames, subject);
         if (!key.cells[i])
             return NULL;
-        if (column->field != CT_FIELD_SYMBOL)
+        if (column->field != CT_COLUMN_SYMBOL)
             continue;
         bool of_target = subject->target && column->subject != CT_OF_SOURCE;
         const struct ct_frame *frame = of_target ? subject->target : subject->frame;

@@ -51,12 +51,12 @@ static size_t figure_width(enum figure figure)
 static bool is_constant(const struct table *table, const struct ct_column *column)
 {
     const struct ct_filter *filter = table->rows->tree->filter;
-    if (column->field == CT_FIELD_COMM)
+    if (column->field == CT_COLUMN_COMM)
         return ct_filter_only_name(filter, CT_FILTER_COMMS);
     if (column->subject != CT_OF_PLACE)
         return false;
-    return (column->field == CT_FIELD_DSO && ct_filter_only_name(filter, CT_FILTER_DSOS)) ||
-           (column->field == CT_FIELD_SYMBOL && ct_filter_only_name(filter, CT_FILTER_SYMBOLS));
+    return (column->field == CT_COLUMN_DSO && ct_filter_only_name(filter, CT_FILTER_DSOS)) ||
+           (column->field == CT_COLUMN_SYMBOL && ct_filter_only_name(filter, CT_FILTER_SYMBOLS));
 }
 
 static void measure_columns(struct table *table)
@@ -69,7 +69,7 @@ static void measure_columns(struct table *table)
         if (!all_constant && is_constant(table, columns->items[i]))
             continue;
         enum ct_report_field field = columns->items[i]->field;
-        bool is_long = columns->items[i]->subject == CT_OF_PLACE && field != CT_FIELD_DSO;
+        bool is_long = columns->items[i]->subject == CT_OF_PLACE && field != CT_COLUMN_DSO;
         table->unpadded = is_long ? i : CT_MAX_COLUMNS;
         table->widths[i] = strlen(columns->items[i]->heading);
         CT_EACH (row, table->rows->sorted)
