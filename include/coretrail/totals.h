@@ -44,8 +44,8 @@ struct ct_executed_range {
     bool executed; /* false when the last instruction is a branch that was not taken */
 };
 
-/* Passes every range to VISIT in batches, each trace ID's in order. Where trace and code disagree it adds a
- * notice and walks on. VISIT returns false to cancel. */
+/* Passes every range to VISIT in batches, each trace ID's in order. Where trace and code disagree there
+ * are none, and a notice says so. VISIT returns false to cancel. */
 CT_API bool ct_trace_ranges(struct ct_trace *trace,
                             bool (*visit)(void *context, const struct ct_executed_range *ranges,
                                           size_t count),

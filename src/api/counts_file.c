@@ -118,6 +118,5 @@ bool ct_counts_file_report(struct ct_counts_file *file, const struct ct_report_o
     file->trace->stored = &replay.tally;
     bool done = ct_report(file->trace, options, error);
     file->trace->stored = NULL;
-    ct_spaces_clear(&replay.spaces);
     return done;
 }

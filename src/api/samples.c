@@ -30,7 +30,15 @@ static bool flush(struct batcher *self, struct ct_error *error)
            ct_fail(error, CT_ERROR_CANCELLED, "cancelled");
 }
 
-/* False if its thread, CPU or time is filtered out. */
+/* The next round may change what is known of a thread, and free its address space. */
+static bool end_round(void *context, struct ct_error *error)
+{
+    struct batcher *self = context;
+    self->thread.until = 0;
+    return flush(self, error);
+}
+
+/* False if its thread or CPU is filtered out. */
 static bool describe(struct batcher *self, const struct ct_sample *sample, struct ct_trace_sample *result)
 {
     if (sample->pid != self->pid || sample->tid != self->tid || sample->moment < self->thread.since ||
@@ -54,8 +62,7 @@ static bool describe(struct batcher *self, const struct ct_sample *sample, struc
         .addr = sample->addr,
         .flags = sample->flags,
     };
-    return !self->filter || (self->thread_passes && ct_filter_cpu(self->filter, sample->cpu) &&
-                             ct_filter_time(self->filter, sample->time));
+    return !self->filter || (self->thread_passes && ct_filter_cpu(self->filter, sample->cpu));
 }
 
 static bool copy_stacks(struct batcher *self, const struct ct_sample *sample, struct ct_trace_sample *result)
@@ -78,7 +85,8 @@ static bool take_sample(void *context, const struct ct_sample *sample, struct ct
 {
     struct batcher *self = context;
     struct ct_trace_sample *result = &self->samples[self->count];
-    if (!describe(self, sample, result) || !ct_filter_code(self->filter, sample->space, sample->ip))
+    if (!describe(self, sample, result) || !ct_filter_time(self->filter, sample->time) ||
+        !ct_filter_code(self->filter, sample->space, sample->ip))
         return true;
     bool has_stacks = sample->branch_count || sample->callchain_count;
     if (has_stacks && !copy_stacks(self, sample, result))
@@ -96,10 +104,12 @@ static bool take_batch(void *context, const struct ct_sample *common, const stru
         return true;
     model.kind = common->event == self->branch_event ? CT_SAMPLE_BRANCH : CT_SAMPLE_INSTRUCTION;
     for (const struct ct_branch_sample *branch = branches; branch < branches + count; branch++) {
-        if (self->filter && !ct_filter_code(self->filter, common->space, branch->ip))
+        if (self->filter && !(ct_filter_time(self->filter, branch->time) &&
+                              ct_filter_code(self->filter, common->space, branch->ip)))
             continue;
         struct ct_trace_sample *result = &self->samples[self->count++];
         *result = model;
+        result->time = branch->time;
         result->ip = branch->ip;
         result->addr = branch->addr;
         result->flags = branch->flags;
@@ -124,8 +134,12 @@ bool ct_trace_samples(struct ct_trace *trace, const struct ct_sample_options *op
     self->trace = trace;
     self->visit = visit;
     self->context = context;
-    struct ct_sample_sink sink = {
-        .context = self, .sample = take_sample, .branches = take_batch, .instructions = take_batch};
+    struct ct_sample_sink sink = {.context = self,
+                                  .is_serial = true,
+                                  .flush = end_round,
+                                  .sample = take_sample,
+                                  .branches = take_batch,
+                                  .instructions = take_batch};
     struct ct_samples *samples = NULL;
     bool done = ct_filter_open(trace, &options->filter, &self->filter, error) &&
                 (samples = ct_samples_open(trace, options->no_itrace ? NULL : &itrace, error));

@@ -94,12 +94,62 @@ static void hand_over(struct buffered_writer *self, bool in_background)
     writer->end = self->filling + BUFFER_SIZE;
 }
 
-void ct_writer_turn(struct ct_writer *writer)
+struct ct_writer *ct_writer_open_memory(void)
+{
+    struct ct_writer *writer = calloc(1, sizeof *writer);
+    if (writer && (writer->at = writer->memory = malloc(BUFFER_SIZE))) {
+        writer->end = writer->memory + BUFFER_SIZE;
+        return writer;
+    }
+    free(writer);
+    return NULL;
+}
+
+void ct_writer_free_memory(struct ct_writer *writer)
+{
+    if (writer)
+        free(writer->memory);
+    free(writer);
+}
+
+static void grow(struct ct_writer *writer)
+{
+    CT_VEC(char)
+    text = {writer->memory, (size_t)(writer->at - writer->memory), (size_t)(writer->end - writer->memory)};
+    writer->failed = writer->failed || !CT_RESERVE(text, BUFFER_SIZE);
+    writer->memory = text.items;
+    writer->end = text.items + text.capacity;
+    writer->at = text.items + (writer->failed ? 0 : text.count);
+}
+
+/* A pipe that holds a whole buffer wakes its reader far less often. Anything else refuses. */
+static void widen_pipe(const struct buffered_writer *self)
+{
+    if (self->handed_over < BUFFER_SIZE && fcntl(self->writer.file.fd, F_GETPIPE_SZ) < BUFFER_SIZE)
+        fcntl(self->writer.file.fd, F_SETPIPE_SZ, BUFFER_SIZE);
+}
+
+void ct_write_block(struct ct_writer *writer, const void *bytes, size_t size)
 {
     struct buffered_writer *self = inside(writer);
-    /* A pipe that holds a whole buffer wakes its reader far less often. Anything else refuses. */
-    if (!self->handed_over && fcntl(writer->file.fd, F_GETPIPE_SZ) < BUFFER_SIZE)
-        fcntl(writer->file.fd, F_SETPIPE_SZ, BUFFER_SIZE);
+    if (size < BUFFER_SIZE / 16) {
+        ct_write(writer, bytes, size);
+        return;
+    }
+    widen_pipe(self);
+    hand_over(self, false);
+    writer->failed = writer->failed || !ct_outfile_write(&writer->file, bytes, size, &self->error);
+    self->handed_over += size;
+}
+
+void ct_writer_turn(struct ct_writer *writer)
+{
+    if (writer->memory) {
+        grow(writer);
+        return;
+    }
+    struct buffered_writer *self = inside(writer);
+    widen_pipe(self);
     if (!self->threaded && !self->is_device)
         self->threaded = pthread_create(&self->thread, NULL, write_pending, self) == 0;
     hand_over(self, self->threaded);
@@ -134,6 +184,8 @@ void ct_writef(struct ct_writer *writer, const char *format, ...)
     if (length >= 0) {
         ct_write(writer, text, (size_t)length);
         free(text);
+    } else if (writer->memory) {
+        writer->failed = true;
     } else if (ct_writer_flush(writer, &(struct ct_error){0})) {
         writer->failed = !ct_fail_memory(&inside(writer)->error);
     }

@@ -14,10 +14,21 @@ enum { CT_WRITER_MAX_RESERVE = 1 << 17 };
 struct ct_writer {
     char *at, *end; /* the free part of the buffer */
     bool failed;
+    char *memory; /* the start of one that has no file, and grows; otherwise NULL */
     struct ct_outfile file;
 };
 
 struct ct_writer *ct_writer_open(const char *path, struct ct_origins origins, struct ct_error *error);
+
+/* One that keeps what is written, from `memory` up to `at`. It fails when memory runs out, as opening does.
+ */
+struct ct_writer *ct_writer_open_memory(void);
+void ct_writer_free_memory(struct ct_writer *writer); /* which may be NULL */
+
+static inline void ct_writer_empty(struct ct_writer *writer)
+{
+    writer->at = writer->memory;
+}
 
 /* Hands the buffer over and starts an empty one. */
 void ct_writer_turn(struct ct_writer *writer);
@@ -31,6 +42,10 @@ static inline char *ct_writer_reserve(struct ct_writer *writer, size_t size)
 }
 
 void ct_write(struct ct_writer *writer, const void *bytes, size_t size);
+
+/* The same, but many bytes go to the file at once, with no copy. */
+void ct_write_block(struct ct_writer *writer, const void *bytes, size_t size);
+
 CT_PRINTF(2, 3) void ct_writef(struct ct_writer *writer, const char *format, ...);
 
 static inline void ct_write_text(struct ct_writer *writer, const char *text)

@@ -1,39 +1,67 @@
-/* Gives a lane's execution times. Between two timestamps they are interpolated by instruction count. Where
- * tracing was off in between, what ran before the pause keeps the first, and what ran after it takes the
- * second, so that neither moves past anything that happened during the pause. */
+/* The one way from an instruction to its time, or to the cycles before it: between two ticks, a meter's
+ * reading is shared out evenly over the instructions. */
 #ifndef CT_ENGINE_CLOCK_H
 #define CT_ENGINE_CLOCK_H
 
-#include "engine/pipeline.h"
+#include "flow/log.h"
 
-/* A point in a lane's first chunk. */
-struct ct_lane_cursor {
-    size_t mark; /* the next one */
-    uint32_t token;
-    uint64_t instructions; /* before that token */
-};
-
-/* It starts zeroed. */
+/* A meter over one slice. Instructions are counted as in its log. */
 struct ct_clock {
-    uint64_t time; /* it never goes backwards */
-    uint64_t from, until;
-    uint64_t instructions, elapsed; /* from `from` to `until`, and so far */
-    bool is_set;                    /* those hold, up to the next timestamp or pause */
-    bool paused;                    /* since the last timestamp */
-    bool has_timestamp;             /* in this buffer */
+    const struct ct_tick *ticks; /* `lift` is added to their values */
+    size_t count;
+    uint64_t lift;
+    /* The ticks on either side, which may lie outside the log. No reading is less than the first. */
+    struct ct_tick before, after;
 };
 
-void ct_clock_timestamp(struct ct_clock *clock, uint64_t time);
-void ct_clock_pause(struct ct_clock *clock, bool new_buffer);
+/* Reads a clock at instructions that never go backwards. */
+struct ct_dial {
+    const struct ct_clock *clock;
+    size_t next;
+    struct ct_tick from, until;
+};
 
-/* Trace stops here, so what comes later says nothing about the time. */
-void ct_clock_hold(struct ct_clock *clock);
+struct ct_dial ct_dial_at(const struct ct_clock *clock, uint64_t instructions);
 
-/* The time ELAPSED instructions after `from`, in a clock that is set. */
-uint64_t ct_clock_time_at(const struct ct_clock *clock, uint64_t elapsed);
+static inline struct ct_tick ct_clock_tick(const struct ct_clock *clock, size_t index)
+{
+    struct ct_tick tick = index < clock->count ? clock->ticks[index] : clock->after;
+    tick.value = CT_MAX(tick.value + (index < clock->count ? clock->lift : 0), clock->before.value);
+    return tick;
+}
 
-/* Brings `time` up to AT. It may advance the lane's feed, to look LOOKAHEAD bytes on for a timestamp. */
-bool ct_clock_update(struct ct_clock *clock, struct ct_pipeline *pipeline, struct ct_lane *lane,
-                     const struct ct_lane_cursor *at, uint64_t lookahead, struct ct_error *error);
+static inline bool ct_tick_has_passed(const struct ct_tick *tick, uint64_t instructions)
+{
+    return (int64_t)(instructions - tick->instructions) >= 0;
+}
+
+static inline uint64_t ct_between_ticks(struct ct_tick from, struct ct_tick until, uint64_t instructions)
+{
+    uint64_t span = until.value - from.value, length = until.instructions - from.instructions;
+    uint64_t done = instructions - from.instructions;
+    if ((int64_t)done >= (int64_t)length)
+        return until.value;
+    if (__builtin_expect((span | length) >> 16 == 0, true))
+        return from.value + (uint32_t)(span * done) / (uint32_t)length;
+    return from.value + (uint64_t)((unsigned __int128)span * done / length);
+}
+
+static inline uint64_t ct_dial_read(struct ct_dial *dial, uint64_t instructions)
+{
+    while (dial->next < dial->clock->count && ct_tick_has_passed(&dial->until, instructions)) {
+        dial->from = dial->until;
+        dial->until = ct_clock_tick(dial->clock, ++dial->next);
+    }
+    return ct_between_ticks(dial->from, dial->until, instructions);
+}
+
+static inline uint64_t ct_clock_read(const struct ct_clock *clock, uint64_t instructions)
+{
+    struct ct_dial dial = ct_dial_at(clock, instructions);
+    return ct_between_ticks(dial.from, dial.until, instructions);
+}
+
+/* The first instruction from FIRST up to END at which the clock reads VALUE or more, or else END. */
+uint64_t ct_clock_reach(const struct ct_clock *clock, uint64_t value, uint64_t first, uint64_t end);
 
 #endif

@@ -48,12 +48,12 @@ bool ct_losses_add(struct ct_losses *losses, struct ct_trace *trace, const struc
     }
     if (cause != CT_GAP_NO_CODE)
         return true;
-    const struct ct_mapping *mapping = ct_space_find(gap->place->space, gap->gap.address);
-    if (!mapping && gap->place->cpumode == CT_PERF_MISC_GUEST_KERNEL)
+    const struct ct_mapping *mapping = ct_space_find(gap->place.space, gap->gap.address);
+    if (!mapping && gap->place.cpumode == CT_PERF_MISC_GUEST_KERNEL)
         ct_notice(&trace->notices, CT_NOTICE_LOSS,
                   "a guest's kernel was traced; give its code with --guestvmlinux");
-    else if (!mapping && gap->place->cpumode == CT_PERF_MISC_USER && gap->place->pid < 0 &&
-             gap->place->tid > 0 && trace->capture->container <= CT_CONTAINER_SIMPLEPERF)
+    else if (!mapping && gap->place.cpumode == CT_PERF_MISC_USER && gap->place.pid < 0 &&
+             gap->place.tid > 0 && trace->capture->container <= CT_CONTAINER_SIMPLEPERF)
         ct_notice(&trace->notices, CT_NOTICE_LOSS,
                   "the trace runs in a thread that the recording does not describe; if records were lost, "
                   "give perf "
@@ -68,14 +68,13 @@ static const char *plural(uint64_t count)
     return count == 1 ? "" : "s";
 }
 
-static void report_gaps(const struct ct_losses *losses, struct ct_trace *trace, bool lenient)
+static void report_gaps(const struct ct_losses *losses, struct ct_trace *trace)
 {
     const struct ct_totals *totals = &trace->totals;
     for (size_t cause = 0; cause < CT_GAP_CAUSES; cause++) {
         uint64_t count = totals->gaps_by_cause[cause];
         if (count)
-            ct_notice(&trace->notices, CT_NOTICE_LOSS, "%" PRIu64 " %s%s where %s; %s", count,
-                      lenient && cause == CT_GAP_MISMATCH ? "doubtful place" : "gap", plural(count),
+            ct_notice(&trace->notices, CT_NOTICE_LOSS, "%" PRIu64 " gap%s where %s; %s", count, plural(count),
                       causes[cause].reason, causes[cause].remedy);
     }
     if (losses->unmapped_gaps)
@@ -117,11 +116,11 @@ static bool fail_empty(const struct ct_losses *losses, const struct ct_trace *tr
     return ct_fail(error, CT_ERROR_EMPTY, "no instruction could be decoded: %s", cause);
 }
 
-bool ct_losses_report(const struct ct_losses *losses, struct ct_trace *trace,
-                      const struct ct_session_options *options, struct ct_error *error)
+bool ct_losses_report(const struct ct_losses *losses, struct ct_trace *trace, bool may_be_empty,
+                      struct ct_error *error)
 {
     if (!ct_machine_check_binaries(trace->machine, error))
         return false;
-    report_gaps(losses, trace, options->lenient);
-    return trace->totals.instructions || options->may_be_empty || fail_empty(losses, trace, error);
+    report_gaps(losses, trace);
+    return trace->totals.instructions || may_be_empty || fail_empty(losses, trace, error);
 }

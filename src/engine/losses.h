@@ -3,6 +3,7 @@
 #define CT_ENGINE_LOSSES_H
 
 #include "engine/slice.h"
+#include "engine/trace.h"
 
 /* A zeroed one is empty. */
 struct ct_losses {
@@ -15,7 +16,7 @@ struct ct_losses {
 bool ct_losses_add(struct ct_losses *losses, struct ct_trace *trace, const struct ct_slice *gap);
 
 /* Adds the summary to the trace's notices. Fails with the likely cause if no instruction was decoded. */
-bool ct_losses_report(const struct ct_losses *losses, struct ct_trace *trace,
-                      const struct ct_session_options *options, struct ct_error *error);
+bool ct_losses_report(const struct ct_losses *losses, struct ct_trace *trace, bool may_be_empty,
+                      struct ct_error *error);
 
 #endif

@@ -11,49 +11,49 @@ struct thread {
 struct ct_pool {
     pthread_mutex_t lock;
     pthread_cond_t offered, done;
-    struct ct_task queue; /* the head of a ring */
-    ct_task_runner *run;
-    void *context;
+    struct ct_task queues[2]; /* the heads of rings, by urgency */
+    const struct ct_task *awaited;
     unsigned jobs, started, idle;
     bool closing;
     struct thread threads[];
 };
 
-struct ct_pool *ct_pool_create(unsigned jobs, ct_task_runner *run, void *context)
+struct ct_pool *ct_pool_create(unsigned jobs)
 {
     struct ct_pool *pool = malloc(sizeof *pool + jobs * sizeof *pool->threads);
     if (pool)
         *pool = (struct ct_pool){.lock = PTHREAD_MUTEX_INITIALIZER,
                                  .offered = PTHREAD_COND_INITIALIZER,
                                  .done = PTHREAD_COND_INITIALIZER,
-                                 .queue = {&pool->queue, &pool->queue, CT_TASK_KEPT},
-                                 .run = run,
-                                 .context = context,
+                                 .queues = {{.earlier = &pool->queues[0], .later = &pool->queues[0]},
+                                            {.earlier = &pool->queues[1], .later = &pool->queues[1]}},
                                  .jobs = jobs,
                                  .started = 1};
     return pool;
 }
 
-static void take(struct ct_task *task)
+/* With the lock held, as is the next. */
+static void run(struct ct_pool *pool, struct ct_task *task, unsigned thread)
 {
     task->earlier->later = task->later;
     task->later->earlier = task->earlier;
     task->state = CT_TASK_RUNNING;
-}
-
-/* With the lock held. False if the queue is empty. */
-static bool run_oldest(struct ct_pool *pool, unsigned thread)
-{
-    struct ct_task *task = pool->queue.later;
-    if (task == &pool->queue)
-        return false;
-    take(task);
     pthread_mutex_unlock(&pool->lock);
-    pool->run(pool->context, task, thread);
+    task->run(task, thread);
     pthread_mutex_lock(&pool->lock);
     task->state = CT_TASK_DONE;
-    pthread_cond_signal(&pool->done);
-    return true;
+    if (task == pool->awaited)
+        pthread_cond_signal(&pool->done);
+}
+
+/* False if there is none. */
+static bool run_next(struct ct_pool *pool, unsigned thread)
+{
+    struct ct_task *queue = &pool->queues[pool->queues[true].later != &pool->queues[true]];
+    bool has_task = queue->later != queue;
+    if (has_task)
+        run(pool, queue->later, thread);
+    return has_task;
 }
 
 static void *work(void *argument)
@@ -62,7 +62,7 @@ static void *work(void *argument)
     struct ct_pool *pool = thread->pool;
     pthread_mutex_lock(&pool->lock);
     while (!pool->closing) {
-        if (run_oldest(pool, (unsigned)(thread - pool->threads)))
+        if (run_next(pool, (unsigned)(thread - pool->threads)))
             continue;
         pool->idle++;
         pthread_cond_wait(&pool->offered, &pool->lock);
@@ -83,28 +83,34 @@ static void start_thread(struct ct_pool *pool)
         pool->jobs = pool->started;
 }
 
-void ct_pool_offer(struct ct_pool *pool, struct ct_task *task)
+void ct_pool_offer(struct ct_pool *pool, struct ct_task *task, bool is_urgent)
 {
+    struct ct_task *queue = &pool->queues[is_urgent];
     pthread_mutex_lock(&pool->lock);
-    *task = (struct ct_task){pool->queue.earlier, &pool->queue, CT_TASK_OFFERED};
-    task->earlier->later = pool->queue.earlier = task;
-    bool all_busy = !pool->idle;
+    task->earlier = queue->earlier;
+    task->later = queue;
+    task->state = CT_TASK_OFFERED;
+    task->earlier->later = queue->earlier = task;
+    /* The caller takes a first task itself, so that a small job starts no thread. */
+    bool all_busy = !pool->idle, is_first = pool->started == 1 && !is_urgent && queue->later == task;
     pthread_mutex_unlock(&pool->lock);
     if (!all_busy)
         pthread_cond_signal(&pool->offered);
-    else if (pool->started < pool->jobs)
+    else if (pool->started < pool->jobs && !is_first)
         start_thread(pool);
 }
 
-void ct_pool_collect(struct ct_pool *pool, struct ct_task *task)
+void ct_pool_finish(struct ct_pool *pool, struct ct_task *task)
 {
+    if (task->state == CT_TASK_DONE)
+        return;
     pthread_mutex_lock(&pool->lock);
-    while (task->state == CT_TASK_RUNNING)
-        if (!run_oldest(pool, 0))
-            pthread_cond_wait(&pool->done, &pool->lock);
+    pool->awaited = task;
     if (task->state == CT_TASK_OFFERED)
-        take(task);
-    task->state = CT_TASK_KEPT;
+        run(pool, task, 0);
+    while (task->state != CT_TASK_DONE)
+        if (!run_next(pool, 0))
+            pthread_cond_wait(&pool->done, &pool->lock);
     pthread_mutex_unlock(&pool->lock);
 }
 

@@ -1,9 +1,11 @@
 /* Merges the lanes' slices into one order. */
+#include "engine/session.h"
+
 #include "engine/reader.h"
 
 /* Sources that share a sink reach it slightly out of time order, so their feed is kept ahead of its readers.
  */
-enum { LOOKAHEAD = 1 << 20, ALL_FEEDS_LOOKAHEAD = 8 << 20, TOKENS_PER_TIME = 64 };
+enum { LOOKAHEAD = 1 << 20, ALL_FEEDS_LOOKAHEAD = 8 << 20 };
 
 struct turn {
     uint64_t order, tie;
@@ -15,94 +17,99 @@ struct ct_session {
     struct ct_session_options options;
     CT_VEC(struct ct_reader *) readers; /* by lane */
     CT_VEC(struct turn) turns;          /* a heap of the readers that have a slice */
-    CT_VEC(uint32_t) busy_lanes;        /* how many of them each feed has */
+    struct ct_reduction reduction;
+    bool is_filled; /* the feeds have the present round */
     size_t feeds_started;
     struct ct_feed *hungry; /* the feed of a lane that has just run out */
-    bool gave_slice, finished;
-    uint64_t moment, bytes_wanted, bytes_reported;
+    bool gave_slice;
+    uint64_t moment, bytes_reported;
     struct ct_buffer sample;
-    CT_VEC(uint8_t) payload;
 };
 
 bool ct_session_is_timed(const struct ct_session *session)
 {
-    return session->reading.tokens_per_time;
+    return session->reading.feeds.by_stream;
 }
 
-/* A shard has the buffers that start in its share of the bytes. */
-static bool fill_feeds(struct ct_session *session)
+bool ct_session_times_are_moments(const struct ct_session *session)
 {
-    const struct ct_trace_layout *layout = &session->reading.trace->capture->layout;
-    unsigned shard_count = CT_MAX(session->options.shard_count, 1);
-    uint64_t share = layout->trace_bytes / shard_count + 1, bytes_before = 0;
-    CT_EACH (buffer, layout->buffers) {
-        struct ct_feed *feed =
-            &session->reading.pipeline.feeds.items[ct_session_is_timed(session) ? buffer->stream : 0];
-        if (bytes_before / share == session->options.shard) {
-            if (!CT_PUSH(feed->buffers, buffer))
-                return false;
-            session->bytes_wanted += buffer->size;
-        }
-        bytes_before += buffer->size;
-    }
-    return CT_REACH(session->busy_lanes, session->reading.pipeline.feeds.count - 1);
+    return ct_session_is_timed(session) && session->reading.feeds.decoding.settings.times_are_moments;
 }
 
 struct ct_session *ct_session_open(struct ct_trace *trace, const struct ct_session_options *options,
                                    struct ct_error *error)
 {
+    if (trace->capture->round) {
+        ct_fail(error, CT_ERROR_USAGE, "a pipe can be read only once; save it as a file");
+        return NULL;
+    }
     struct ct_session *session = calloc(1, sizeof *session);
     if (!session) {
         ct_fail_memory(error);
         return NULL;
     }
-    bool has_clock =
-        !trace->capture->has_aux_samples &&
-        (!ct_trace_why_timeless(trace) || (options->time_from_trace && ct_trace_has_timestamps(trace)));
-    bool timed = has_clock && !options->timeless;
-    struct ct_decode_settings settings = {
-        .capture = trace->capture,
-        .machine = trace->machine,
-        .graph = {.lenient = options->lenient, .keeps_runs = options->keeps_runs},
-        .has_clock = timed || (has_clock && trace->capture->moments_are_times),
-        .marks_times = timed,
-        .marks_cycles = options->cycles,
-    };
-    struct ct_reading *reading = &session->reading;
+    bool has_timestamps = ct_trace_has_times(trace);
+    bool is_perf_time = has_timestamps && (!ct_trace_why_timeless(trace) || options->time_from_trace);
+    bool timed = (is_perf_time || (has_timestamps && options->any_clock)) && !options->timeless &&
+                 !options->shard_count;
+    bool times_are_moments = is_perf_time && trace->capture->moments_are_times;
+    struct ct_decoding decoding = {
+        .settings = {.capture = trace->capture,
+                     .machine = trace->machine,
+                     .has_clock = timed || times_are_moments,
+                     .times_are_moments = times_are_moments,
+                     .logs = {[CT_METER_TIME] = timed, [CT_METER_CYCLES] = options->cycles},
+                     .cuts_at_syncs = options->in_small_slices}};
     session->options = *options;
-    reading->trace = trace;
-    reading->tokens_per_time = timed ? TOKENS_PER_TIME : 0;
+    session->reading.trace = trace;
     trace->totals = (struct ct_totals){0};
     trace->missing.count = 0;
-    if (!ct_pipeline_open(&reading->pipeline, &settings, trace->options.jobs, timed, error) ||
-        !(fill_feeds(session) || ct_fail_memory(error))) {
-        ct_session_close(session);
-        return NULL;
-    }
-    reading->lookahead = CT_MIN(LOOKAHEAD, ALL_FEEDS_LOOKAHEAD / reading->pipeline.feeds.count);
-    return session;
+    if (ct_feeds_open(&session->reading.feeds, &decoding, trace->options.jobs, timed, error))
+        return session;
+    ct_session_close(session);
+    return NULL;
 }
 
 void ct_session_close(struct ct_session *session)
 {
     if (!session)
         return;
-    ct_pipeline_close(&session->reading.pipeline);
+    ct_pool_destroy(session->reading.feeds.pool);
+    session->reading.feeds.pool = NULL;
+    ct_reduction_close(&session->reduction);
+    ct_feeds_close(&session->reading.feeds);
     CT_EACH (reader, session->readers)
         free(*reader);
     free(session->reading.losses.named.items);
     free(session->readers.items);
     free(session->turns.items);
-    free(session->busy_lanes.items);
-    free(session->payload.items);
     free(session);
+}
+
+void ct_session_summarize(struct ct_session *session, ct_summarizer *summarize, void *context)
+{
+    session->reading.feeds.decoding.summarize = summarize;
+    session->reading.feeds.decoding.summary_context = context;
+}
+
+struct ct_reduction *ct_session_reduce(struct ct_session *session, const struct ct_reducer *reducer,
+                                       struct ct_error *error)
+{
+    if (ct_reduction_open(&session->reduction, reducer, &session->reading.feeds))
+        return &session->reduction;
+    ct_fail_memory(error);
+    return NULL;
+}
+
+struct ct_walker *ct_session_walker(struct ct_session *session)
+{
+    return &session->reading.feeds.decoding.workers->walker;
 }
 
 static struct turn turn_of(const struct ct_session *session, struct ct_reader *reader)
 {
-    const struct ct_chunk *chunk = reader->lane->first;
-    return (struct turn){ct_session_is_timed(session) ? reader->slice.time : chunk->number,
-                         (uint64_t)chunk->buffer->stream << 8 | reader->lane->id, reader};
+    return (struct turn){ct_session_is_timed(session) ? reader->slice.time : reader->lane->first->number,
+                         reader->lane->rank, reader};
 }
 
 static bool comes_before(const struct turn *a, const struct turn *b)
@@ -135,34 +142,28 @@ static bool add_turn(struct ct_session *session, struct turn turn)
     return true;
 }
 
-static uint32_t *busy_lanes(const struct ct_session *session, const struct ct_feed *feed)
-{
-    return &session->busy_lanes.items[feed - session->reading.pipeline.feeds.items];
-}
-
 static struct ct_reader *reader_of(struct ct_session *session, struct ct_lane *lane)
 {
     if (!CT_REACH(session->readers, lane->number))
         return NULL;
     struct ct_reader **reader = &session->readers.items[lane->number];
     if (!*reader && (*reader = malloc(sizeof **reader)))
-        **reader =
-            (struct ct_reader){.lane = lane, .slice = {.lane = lane->number, .place = &(*reader)->place}};
+        **reader = (struct ct_reader){.lane = lane, .slice = {.lane = lane->number, .rank = lane->rank}};
     return *reader;
 }
 
 static bool start_woken_lanes(struct ct_session *session, struct ct_error *error)
 {
-    struct ct_pipeline *pipeline = &session->reading.pipeline;
-    while (pipeline->woken.count) {
-        struct ct_reader *reader = reader_of(session, pipeline->woken.items[--pipeline->woken.count]);
+    struct ct_feeds *feeds = &session->reading.feeds;
+    while (feeds->woken.count) {
+        struct ct_reader *reader = reader_of(session, feeds->woken.items[--feeds->woken.count]);
         if (!reader)
             return ct_fail_memory(error);
         if (!ct_reader_next(&session->reading, reader, error))
             return false;
         if (reader->has_slice && !add_turn(session, turn_of(session, reader)))
             return ct_fail_memory(error);
-        *busy_lanes(session, reader->lane->feed) += reader->has_slice;
+        reader->lane->feed->busy_lanes += reader->has_slice;
     }
     return true;
 }
@@ -170,23 +171,22 @@ static bool start_woken_lanes(struct ct_session *session, struct ct_error *error
 /* A feed that may still hold a slice that comes before the first turn's, or NULL. */
 static struct ct_feed *feed_behind(struct ct_session *session)
 {
-    struct ct_pipeline *pipeline = &session->reading.pipeline;
+    struct ct_feeds *feeds = &session->reading.feeds;
     for (;;) {
         struct ct_feed *feed = session->hungry;
-        if (feed && !*busy_lanes(session, feed) && !ct_feed_is_done(feed))
+        if (feed && !feed->busy_lanes && !ct_feed_is_done(feed))
             return feed;
         session->hungry = NULL;
-        if (session->feeds_started == pipeline->feeds.count)
+        if (session->feeds_started == feeds->all.count)
             break;
-        session->hungry = &pipeline->feeds.items[session->feeds_started++];
+        session->hungry = feeds->all.items[session->feeds_started++];
     }
     if (!session->turns.count || !ct_session_is_timed(session))
         return NULL;
     const struct ct_lane *lane = session->turns.items->reader->lane;
     const struct ct_stream *streams = session->reading.trace->capture->layout.streams.items;
     bool is_near = lane->feed->bytes_delivered - lane->first->position <= session->reading.lookahead;
-    return is_near && streams[lane->first->buffer->stream].framing != CT_FRAMING_RAW &&
-                   !ct_feed_is_done(lane->feed)
+    return is_near && streams[lane->first->stream].framing != CT_FRAMING_RAW && !ct_feed_is_done(lane->feed)
                ? lane->feed
                : NULL;
 }
@@ -203,35 +203,50 @@ static bool end_turn(struct ct_session *session, struct ct_error *error)
     session->turns.count--;
     replace_first_turn(session, session->turns.items[session->turns.count]);
     session->hungry = reader->lane->feed;
-    --*busy_lanes(session, session->hungry);
+    session->hungry->busy_lanes--;
     return true;
 }
 
+/* The total is unknown in a pipe. */
 static bool report_progress(struct ct_session *session, struct ct_error *error)
 {
-    const struct ct_open_options *options = &session->reading.trace->options;
-    uint64_t done = session->reading.pipeline.bytes_delivered;
-    if (!options->progress || done == session->bytes_reported || done > session->bytes_wanted)
+    const struct ct_trace *trace = session->reading.trace;
+    const struct ct_feeds *feeds = &session->reading.feeds;
+    if (!trace->options.progress || feeds->bytes_delivered == session->bytes_reported ||
+        feeds->bytes_delivered > feeds->bytes_wanted)
         return true;
-    session->bytes_reported = done;
-    return options->progress(options->progress_context, done, session->bytes_wanted) ||
+    session->bytes_reported = feeds->bytes_delivered;
+    return trace->options.progress(trace->options.progress_context, feeds->bytes_delivered,
+                                   trace->capture->layout.horizon == UINT64_MAX ? feeds->bytes_wanted : 0) ||
            ct_fail(error, CT_ERROR_CANCELLED, "cancelled");
 }
 
-/* The first slice needs a piece of every feed. The caller decodes the first feed's. */
-static bool start_other_feeds(struct ct_pipeline *pipeline, struct ct_error *error)
+static bool fill_feeds(struct ct_session *session, struct ct_error *error)
 {
-    for (size_t i = 1; i < pipeline->feeds.count; i++)
-        if (!ct_feed_run_ahead(pipeline, &pipeline->feeds.items[i], error))
-            return false;
+    struct ct_reading *reading = &session->reading;
+    if (!ct_feeds_fill(&reading->feeds, session->options.shard, session->options.shard_count, error))
+        return false;
+    uint64_t bare_losses = session->options.shard ? 0 : reading->trace->capture->layout.bare_losses;
+    reading->trace->totals.gaps += bare_losses;
+    reading->trace->totals.gaps_by_cause[CT_GAP_LOST] += bare_losses;
+    session->is_filled = true;
+    session->feeds_started = 0;
+    reading->lookahead = CT_MIN(LOOKAHEAD, ALL_FEEDS_LOOKAHEAD / reading->feeds.all.count);
     return true;
+}
+
+/* Whether a later round may bring something that comes before the first turn. */
+static bool must_wait(const struct ct_session *session)
+{
+    const struct ct_capture *capture = session->reading.trace->capture;
+    return ct_session_times_are_moments(session) && capture->layout.horizon != UINT64_MAX &&
+           session->turns.items->order >= capture->layout.horizon;
 }
 
 const struct ct_slice *ct_session_next(struct ct_session *session, struct ct_error *error)
 {
-    if (!session->feeds_started && !start_other_feeds(&session->reading.pipeline, error))
-        return NULL;
-    if (session->gave_slice && !end_turn(session, error))
+    if ((!session->is_filled && !fill_feeds(session, error)) ||
+        (session->gave_slice && !end_turn(session, error)))
         return NULL;
     session->gave_slice = false;
     for (;;) {
@@ -240,26 +255,48 @@ const struct ct_slice *ct_session_next(struct ct_session *session, struct ct_err
         struct ct_feed *feed = feed_behind(session);
         if (!feed)
             break;
-        if (!ct_feed_advance(&session->reading.pipeline, feed, error))
+        if (!ct_feed_advance(&session->reading.feeds, feed, error))
             return NULL;
     }
-    if (!session->turns.count) {
+    if (!session->turns.count || must_wait(session)) {
         error->status = CT_OK;
-        if (!session->reading.trace->capture->has_aux_samples)
-            ct_session_finish(session, error);
         return NULL;
     }
     struct ct_slice *slice = &session->turns.items->reader->slice;
-    if (!session->reading.pipeline.decoding.payload)
+    if (!session->reading.feeds.decoding.payload)
         slice->moment = session->moment = CT_MAX(session->moment, slice->moment);
     session->gave_slice = true;
     return slice;
 }
 
-void ct_session_cut(struct ct_session *session, uint64_t time)
+bool ct_session_cut(struct ct_session *session, uint64_t instruction, struct ct_error *error)
 {
-    if (ct_session_is_timed(session))
-        ct_reader_cut(session->turns.items->reader, time);
+    struct ct_reader *reader = session->turns.items->reader;
+    return instruction >= reader->slice.end || ct_reader_cut(&session->reading, reader, instruction) ||
+           ct_fail_memory(error);
+}
+
+bool ct_session_cut_at(struct ct_session *session, uint64_t time, struct ct_error *error)
+{
+    const struct ct_slice *slice = &session->turns.items->reader->slice;
+    return !ct_session_is_timed(session) || slice->kind != CT_SLICE_STEPS || time == UINT64_MAX ||
+           ct_session_cut(
+               session, ct_clock_reach(&slice->clocks[CT_METER_TIME], time, slice->first, slice->end), error);
+}
+
+bool ct_session_advance(struct ct_session *session, bool *more, struct ct_error *error)
+{
+    struct ct_trace *trace = session->reading.trace;
+    struct ct_feeds *feeds = &session->reading.feeds;
+    CT_EACH (feed, feeds->all)
+        while (!ct_feed_is_done(*feed))
+            if (!ct_feed_advance(feeds, *feed, error))
+                return false;
+    if (!ct_reduction_drain(&session->reduction, error) || !ct_capture_advance(trace->capture, more, error))
+        return false;
+    session->reduction.round++;
+    session->is_filled &= !*more;
+    return !*more || ct_machine_advance(trace->machine, error);
 }
 
 bool ct_session_load_sample(struct ct_session *session, const struct ct_sample *sample,
@@ -273,12 +310,10 @@ bool ct_session_load_sample(struct ct_session *session, const struct ct_sample *
             "an AUX sample is from CPU %d, whose trace unit the capture does not describe; record with "
             "--sample-cpu",
             sample->cpu);
-    struct ct_feed *feed = session->reading.pipeline.feeds.items;
-    feed->buffers.count = feed->next_buffer = 0;
     if (sample->aux_size == skipped)
         return true;
-    if (!CT_RESERVE(session->payload, sample->aux_size) || !CT_PUSH(feed->buffers, &session->sample))
-        return ct_fail_memory(error);
+    if (!session->is_filled && !fill_feeds(session, error))
+        return false;
     session->sample = (struct ct_buffer){
         .size = sample->aux_size - skipped,
         .moment = sample->moment,
@@ -288,19 +323,69 @@ bool ct_session_load_sample(struct ct_session *session, const struct ct_sample *
         .pid = sample->pid,
         .tid = sample->tid,
     };
-    session->reading.pipeline.decoding.payload =
-        memcpy(session->payload.items, sample->aux + skipped, sample->aux_size - skipped);
-    session->hungry = feed;
-    return true;
+    session->feeds_started = 0;
+    return ct_feeds_fill_with(&session->reading.feeds, &session->sample, sample->aux + skipped, error);
 }
 
 bool ct_session_finish(struct ct_session *session, struct ct_error *error)
 {
     struct ct_reading *reading = &session->reading;
-    if (session->finished)
-        return true;
-    session->finished = true;
-    reading->trace->totals.trace_bytes = reading->pipeline.bytes_delivered;
-    reading->trace->totals.undecoded_bytes += reading->pipeline.undecoded_bytes;
-    return ct_losses_report(&reading->losses, reading->trace, &session->options, error);
+    reading->trace->totals.trace_bytes = reading->feeds.bytes_delivered;
+    reading->trace->totals.undecoded_bytes += reading->feeds.undecoded_bytes;
+    return (!ct_session_walker(session)->failed || ct_fail_memory(error)) &&
+           ct_losses_report(&reading->losses, reading->trace, session->options.may_be_empty, error);
+}
+
+struct visitor {
+    ct_slice_visitor *visit;
+    void *context;
+    uint64_t samples; /* with a payload, so far */
+};
+
+static bool visit_slices(struct ct_session *session, const struct visitor *visitor, struct ct_error *error)
+{
+    for (const struct ct_slice *slice; (slice = ct_session_next(session, error));)
+        if (!visitor->visit(visitor->context, slice, error))
+            return false;
+    return error->status == CT_OK;
+}
+
+/* A shard takes every Nth. */
+static bool visit_samples(struct ct_session *session, struct visitor *visitor, struct ct_error *error)
+{
+    const struct ct_session_options *options = &session->options;
+    struct ct_records *records =
+        ct_records_open(session->reading.trace->capture, CT_RECORDS_BY_MOMENT, error);
+    bool done = records;
+    for (const struct ct_record *record; done && (record = ct_records_next(records, error));) {
+        struct ct_sample sample;
+        if (ct_record_sample(record, &sample) && sample.aux_size &&
+            visitor->samples++ % CT_MAX(options->shard_count, 1) == options->shard)
+            done = ct_session_load_sample(session, &sample, error) && visit_slices(session, visitor, error);
+    }
+    ct_records_close(records);
+    return done && error->status == CT_OK;
+}
+
+bool ct_session_run(struct ct_session *session, ct_slice_visitor *visit, void *context,
+                    struct ct_error *error)
+{
+    struct ct_reduction *reduction = &session->reduction;
+    struct visitor visitor = {visit, context, 0};
+    for (bool more = true; more;)
+        if (!(session->reading.trace->capture->has_aux_samples ? visit_samples(session, &visitor, error)
+                                                               : visit_slices(session, &visitor, error)) ||
+            (reduction->open && !ct_reduction_submit(reduction, NULL, error)) ||
+            !ct_session_advance(session, &more, error))
+            return false;
+    return ct_reduction_finish(reduction, error) && ct_session_finish(session, error);
+}
+
+bool ct_each_slice(struct ct_trace *trace, const struct ct_session_options *options, ct_slice_visitor *visit,
+                   void *context, struct ct_error *error)
+{
+    struct ct_session *session = ct_session_open(trace, options, error);
+    bool done = session && ct_session_run(session, visit, context, error);
+    ct_session_close(session);
+    return done;
 }

@@ -1,5 +1,5 @@
 /* The public calls of <coretrail/totals.h>. */
-#include "engine/slice.h"
+#include "engine/session.h"
 
 static bool ignore_slice(void *context, const struct ct_slice *slice, struct ct_error *error)
 {
@@ -47,15 +47,15 @@ static bool list_ranges(void *context, const struct ct_slice *slice, struct ct_e
     struct ct_executed_range *whole = &list->unfinished.items[slice->lane];
     if (slice->kind != CT_SLICE_STEPS)
         return finish_range(list, whole, error);
-    for (uint32_t i = 0; i < slice->token_count; i++) {
-        const struct ct_step *step = &slice->steps[slice->tokens[i]];
-        for (uint32_t k = 0; k < step->range_count; k++) {
-            const struct ct_range *range = ct_step_range(slice, step, k);
+    for (size_t i = 0; i < slice->steps.count; i++) {
+        const struct ct_step *step = ct_first_step(&slice->steps) + i;
+        for (const struct ct_path_range *range = step->path->ranges; range <= ct_last_range(step->path);
+             range++) {
             *whole = (struct ct_executed_range){
-                .start = whole->instructions ? whole->start : range->start,
-                .end = ct_range_end(range),
+                .start = whole->instructions ? whole->start : step->bias + range->start,
+                .end = step->bias + ct_path_range_end(range),
                 .instructions = whole->instructions + range->instructions,
-                .trace_id = slice->place->trace_id,
+                .trace_id = slice->place.trace_id,
                 .executed = !(range->flags & CT_IS_SKIPPED),
             };
             if (!range->continues && !finish_range(list, whole, error))
@@ -70,8 +70,8 @@ bool ct_trace_ranges(struct ct_trace *trace,
                      void *context, struct ct_error *error)
 {
     struct range_list list = {.visit = visit, .context = context};
-    bool done = ct_each_slice(trace, &(struct ct_session_options){.timeless = true, .lenient = true},
-                              list_ranges, &list, error);
+    bool done =
+        ct_each_slice(trace, &(struct ct_session_options){.timeless = true}, list_ranges, &list, error);
     free(list.unfinished.items);
     return done && flush_ranges(&list, error) && ct_trace_accept_losses(trace, error);
 }

@@ -1,6 +1,7 @@
 #include "engine/trace.h"
 
 #include "base/parallel.h"
+#include "protocol/protocols.h"
 
 static struct ct_trace *open_trace(const char *path, const void *bytes, size_t size,
                                    const struct ct_open_options *options, struct ct_error *error)
@@ -48,18 +49,22 @@ void ct_trace_close(struct ct_trace *trace)
     free(trace);
 }
 
-static bool all_units_have(const struct ct_trace *trace, uint32_t config_bits, uint32_t legacy_bits)
+/* Those that all units have. */
+static struct ct_unit_features common_features(const struct ct_trace *trace)
 {
-    CT_EACH (unit, trace->capture->layout.units)
-        if (!(unit->protocol >= CT_PROTOCOL_ETM4 ? unit->trcconfigr & config_bits
-                                                 : unit->etmcr & legacy_bits))
-            return false;
-    return trace->capture->layout.units.count;
+    bool has_units = trace->capture->layout.units.count;
+    struct ct_unit_features common = {has_units, has_units};
+    CT_EACH (unit, trace->capture->layout.units) {
+        struct ct_unit_features features = ct_unit_features(unit);
+        common.timestamps &= features.timestamps;
+        common.cycle_counts &= features.cycle_counts;
+    }
+    return common;
 }
 
 bool ct_trace_has_timestamps(const struct ct_trace *trace)
 {
-    return all_units_have(trace, CT_CONFIG_TIMESTAMPS, CT_ETMCR_TIMESTAMPS);
+    return common_features(trace).timestamps;
 }
 
 const char *ct_trace_why_timeless(const struct ct_trace *trace)
@@ -74,7 +79,7 @@ const char *ct_trace_why_timeless(const struct ct_trace *trace)
 
 bool ct_trace_has_cycle_counts(const struct ct_trace *trace)
 {
-    return all_units_have(trace, CT_CONFIG_CYCLE_COUNTS, CT_ETMCR_CYCLE_COUNTS);
+    return common_features(trace).cycle_counts;
 }
 
 const char *ct_trace_notice(const struct ct_trace *trace, size_t index)

@@ -28,4 +28,10 @@ const char *ct_trace_why_timeless(const struct ct_trace *trace);
 bool ct_trace_has_timestamps(const struct ct_trace *trace);
 bool ct_trace_has_cycle_counts(const struct ct_trace *trace);
 
+/* Whether instructions can be given times on some clock, if not perf's. */
+static inline bool ct_trace_has_times(const struct ct_trace *trace)
+{
+    return !trace->capture->has_aux_samples && ct_trace_has_timestamps(trace);
+}
+
 #endif

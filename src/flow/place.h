@@ -20,6 +20,7 @@ enum ct_exception_kind {
 struct ct_place {
     const struct ct_space *space;        /* what its code was read from: the kernel's, or the thread's */
     const struct ct_space *thread_space; /* the thread's, which finds user and kernel addresses */
+    const char *comm;                    /* interned; NULL if unknown */
     int32_t cpu, pid, tid;               /* -1 if unknown */
     uint8_t cpumode;                     /* as in a record's misc field */
     uint8_t trace_id;
@@ -29,7 +30,7 @@ struct ct_place {
 static inline bool ct_same_place(const struct ct_place *a, const struct ct_place *b)
 {
     return a->space == b->space && a->thread_space == b->thread_space && a->pid == b->pid &&
-           a->tid == b->tid && a->cpumode == b->cpumode;
+           a->tid == b->tid && a->comm == b->comm && a->cpumode == b->cpumode;
 }
 
 #endif

@@ -1,83 +1,107 @@
-/* Writes a track for any protocol: finds the thread and the code that a context stands for, and keeps the
- * decoder's place in the graph. */
+/* Writes a log for any protocol. It finds the thread and the code that a context stands for, and puts a
+ * decoder's questions to that code. In an address, bit 0 is set for T32. */
 #ifndef CT_FLOW_RECORDER_H
 #define CT_FLOW_RECORDER_H
 
-#include "flow/track.h"
-#include "machine/machine.h"
-#include "protocol/etm4/packet.h"
+#include "flow/log.h"
 
 /* What is the same for a whole decode. */
 struct ct_decode_settings {
     const struct ct_capture *capture;
     const struct ct_machine *machine;
-    struct ct_graph_options graph;
-    bool has_clock; /* timestamps can be compared with the records' times */
-    bool marks_times, marks_cycles;
+    bool has_clock;         /* timestamps are wanted as ticks, or can be compared with the records' times */
+    bool times_are_moments; /* the second */
+    bool logs[CT_METERS];
+    bool cuts_at_syncs; /* so that steps can be shared out in small, even amounts */
 };
 
-/* What lasts from one stretch of a buffer to the next. It starts zeroed. */
+/* Who is running, as far as the trace says. It has no padding. */
+struct ct_context {
+    int32_t thread;
+    bool names_thread;
+    bool is_guest;
+    uint8_t level;    /* of privilege; 0 for user code */
+    uint8_t security; /* enum ct_security */
+};
+
+/* What lasts from one chunk of a buffer to the next, for every protocol. It starts zeroed. */
 struct ct_core_state {
-    uint64_t time;             /* of the latest timestamp, or later if the code that ran shows it */
-    struct ct_context context; /* CT_CONTEXT_HAS_VMID and CT_CONTEXT_HAS_ID say whether any packet had them */
+    uint64_t time;      /* of the latest timestamp, or later if the code that ran shows it */
+    uint64_t timestamp; /* as traced */
+    struct ct_context context;
     bool has_context, has_timestamp;
-    bool resumes;     /* after a pause, and neither a timestamp nor code has come since */
-    bool started;     /* CT_MARK_BUFFER_START has been made */
-    bool starts_anew; /* and is to be followed by CT_MARK_TRACE_ON */
+    bool was_paused;  /* since the latest timestamp */
+    bool resumes;     /* and no code has run since */
+    bool has_run;     /* some instruction of the buffer */
+    bool started;     /* CT_EVENT_BUFFER_START has been made */
+    bool starts_anew; /* and is to be followed by CT_EVENT_TRACE_ON */
 };
 
-/* The caller fills in the first group and zeroes the rest, for each stretch. */
+bool ct_core_states_agree(const struct ct_core_state *a, const struct ct_core_state *b);
+
+/* The caller fills in the first group and zeroes the rest, for each batch. */
 struct ct_recorder {
     const struct ct_decode_settings *settings;
     const struct ct_buffer *buffer;
     const struct ct_trace_unit *unit;
     struct ct_core_state *core;
-    struct ct_graph **graph; /* the thread's own, made and replaced as needed */
-    struct ct_track *track;
+    struct ct_walker *walker; /* its `failed` says that memory ran out, here too */
+    struct ct_log *log;
 
-    bool failed; /* memory ran out */
-    bool located, knows_graph;
+    uint64_t taken_branches, cycles, undecoded_bytes;
+    bool located;
     struct ct_place place;
     uint64_t view_since, view_until; /* the moments for which the place holds */
-    uint32_t block;                  /* where execution is, or 0 */
-    bool awaits_target;              /* the track's last token ends in a branch to somewhere unknown */
+    uint64_t latest_tick;            /* the value of the latest of time */
+    uint64_t marker;                 /* one more than the instructions before a waiting time marker, or 0 */
+    /* Where the latest step leads, or any address if `leads_anywhere`. Only that needs no event before it. */
+    uint64_t next;
+    bool leads_anywhere, after_step;
 };
 
-void ct_note_context(struct ct_recorder *recorder, const struct ct_context *context);
+static inline bool ct_recorder_failed(const struct ct_recorder *recorder)
+{
+    return recorder->walker->failed;
+}
+
+void ct_note_context(struct ct_recorder *recorder, struct ct_context context);
 void ct_note_timestamp(struct ct_recorder *recorder, uint64_t timestamp);
-void ct_note_time_marker(struct ct_recorder *recorder);
-void ct_note_cycles(struct ct_recorder *recorder, uint64_t cycles); /* the decoder adds them to the track */
+void ct_note_cycles(struct ct_recorder *recorder, uint64_t cycles);
 void ct_note_trace_on(struct ct_recorder *recorder);
 void ct_note_gap(struct ct_recorder *recorder, enum ct_gap_cause cause, uint64_t address);
+
+/* The next timestamp is really the time of this point. */
+void ct_note_time_marker(struct ct_recorder *recorder);
+
+/* A point from which the trace could be decoded afresh. */
+void ct_note_sync(struct ct_recorder *recorder);
+
+/* An exception or an exception return. Its `at` is filled in. */
+void ct_note_event(struct ct_recorder *recorder, struct ct_event event);
 
 /* Ends the buffer. */
 void ct_note_end(struct ct_recorder *recorder);
 
-/* Ends the present run of tokens, so that a reader can skip it by its totals. */
-void ct_note_cut(struct ct_recorder *recorder);
-
-/* Any other event. Its `tokens` and `instructions` are filled in. */
-void ct_note_mark(struct ct_recorder *recorder, struct ct_mark mark);
-
 /* Brings `place` up to date, and returns the space that code is read from. */
 const struct ct_space *ct_recorder_locate(struct ct_recorder *recorder);
 
-/* Makes `block` the one at ADDRESS, in a graph that can be asked about it. False when memory runs out. */
-bool ct_recorder_go_to(struct ct_recorder *recorder, uint64_t address, enum ct_isa isa, unsigned rules);
+/* Asks QUESTION of the code at ADDRESS, adds the step if anything ran, and sets `next`. Never NULL. */
+const struct ct_path *ct_recorder_run(struct ct_recorder *recorder, uint64_t address, struct ct_mode mode,
+                                      uint64_t question);
 
-/* Adds LINK's step, if it has one, and moves to where it leads. */
-static inline void ct_note_link(struct ct_recorder *recorder, const struct ct_link *link)
-{
-    struct ct_track *track = recorder->track;
-    if (link->token && !CT_PUSH(track->tokens, link->token))
-        recorder->failed = true;
-    track->instructions += link->instructions;
-    track->taken_branches += link->taken;
-    recorder->block = link->to;
-    recorder->awaits_target = link->outcome & CT_NEEDS_TARGET;
-}
+/* For a fast path that adds steps itself: the window that execution goes on in, or NULL. It then says where
+ * its last step leads. */
+const struct ct_code_window *ct_recorder_enter(struct ct_recorder *recorder, uint64_t address,
+                                               struct ct_mode mode);
+void ct_recorder_leave(struct ct_recorder *recorder, const struct ct_step *last);
 
-/* Adds a range that another decoder found. Its flags are complete, CT_IS_TAKEN and CT_IS_SKIPPED included. */
-void ct_note_range(struct ct_recorder *recorder, const struct ct_range *range);
+/* Whether timestamps from FIRST to LAST would do nothing but move the time: the place holds for them all,
+ * and none is the first after a pause. A fast path may then log those that it needs to, by the instructions
+ * before them, and pass on to the last. */
+bool ct_timestamps_are_plain(const struct ct_recorder *recorder, uint64_t first, uint64_t last);
+void ct_log_timestamp(struct ct_recorder *recorder, uint64_t instructions, uint64_t timestamp);
+void ct_pass_timestamps(struct ct_recorder *recorder, uint64_t last);
+
+void ct_log_cycles(struct ct_recorder *recorder, uint64_t instructions, uint64_t cycles);
 
 #endif

@@ -1,32 +1,43 @@
 #include "flow/scan.h"
 
 #include "base/cursor.h"
-#include "machine/machine.h"
 
-static const uint8_t *code_at(const struct ct_space *space, uint64_t address, size_t *available)
+static bool decode_at(const struct ct_mapping *mapping, enum ct_isa isa, uint64_t address,
+                      struct ct_instruction *instruction)
 {
-    const struct ct_mapping *mapping = ct_space_find(space, address);
-    const uint8_t *code = mapping ? ct_mapping_code(mapping, address, available) : NULL;
-    if (!code)
-        *available = 0;
-    return code;
+    size_t available = 0;
+    const uint8_t *code = mapping ? ct_mapping_code(mapping, address, &available) : NULL;
+    return code && ct_instruction_decode(isa, code, available, address, instruction);
 }
 
 bool ct_instruction_at(const struct ct_space *space, enum ct_isa isa, uint64_t address,
                        struct ct_instruction *instruction)
 {
-    size_t available;
-    const uint8_t *code = code_at(space, address, &available);
-    return ct_instruction_decode(isa, code, available, address, instruction);
+    return decode_at(ct_space_find(space, address), isa, address, instruction);
+}
+
+uint64_t ct_step_instructions(const struct ct_mapping *mapping, enum ct_isa isa, uint64_t *address,
+                              uint64_t end)
+{
+    uint64_t count = 0, left = end - *address, size = ct_fixed_size(isa);
+    if (size) {
+        count = (left + size - 1) / size;
+        *address += size * count;
+        return count;
+    }
+    struct ct_instruction instruction;
+    for (uint64_t start = *address; *address - start < left; count++)
+        *address += decode_at(mapping, isa, *address, &instruction) ? instruction.size : 2;
+    return count;
 }
 
 /* Execution can resume in the middle of an IT block, and T32 cannot be read backwards, so this only says that
  * one of the halfwords near enough before ADDRESS looks like an IT. */
-static bool may_follow_if_then(const struct ct_space *space, uint64_t address)
+static bool may_follow_if_then(const struct ct_mapping *mapping, uint64_t address)
 {
     for (uint64_t distance = 2; distance <= 14; distance += 2) {
         struct ct_instruction earlier;
-        if (ct_instruction_at(space, CT_ISA_T32, address - distance, &earlier) && earlier.class == CT_IF_THEN)
+        if (decode_at(mapping, CT_ISA_T32, address - distance, &earlier) && earlier.class == CT_IF_THEN)
             return true;
     }
     return false;
@@ -52,7 +63,7 @@ static void describe_waypoint(struct ct_scan *scan, const struct ct_location *fr
     scan->may_be_skipped = (range->flags & (CT_IS_BRANCH | CT_IS_CONDITIONAL)) != CT_IS_BRANCH ||
                            waypoint->target == ct_range_end(range) ||
                            (from->isa == CT_ISA_T32 && range->instructions <= 4 &&
-                            may_follow_if_then(from->space, ct_range_last(range)));
+                            may_follow_if_then(from->mapping, ct_range_last(range)));
 }
 
 /* How many of the first ROOM instructions pass the quick test. It leaves the last to be looked at closely. */
@@ -72,15 +83,16 @@ void ct_scan(const struct ct_location *from, uint64_t max_size, unsigned max_ins
     uint64_t if_then_left = 0;
     struct ct_instruction instruction = {0};
     enum ct_scan_end end = CT_AT_LIMIT;
+    max_size = CT_MIN(max_size, from->mapping->end - from->address);
     while (end == CT_AT_LIMIT && size < max_size && count < max_instructions) {
         if (!available)
-            code = code_at(from->space, from->address + size, &available);
+            code = ct_mapping_code(from->mapping, from->address + size, &available);
         size_t room = CT_MIN(CT_MIN(available, max_size - size) / 4, max_instructions - count);
         size_t passed = from->isa == CT_ISA_A64 ? count_plain(code, room) : 0, bytes = 4 * passed;
         if (!code || !ct_instruction_decode(from->isa, code + bytes, available - bytes,
                                             from->address + size + bytes, &instruction))
             end = CT_AT_NO_CODE;
-        else if (instruction.class == CT_UNDEFINED && !if_then_left && !(from->rules & CT_UNDEFINED_RUNS))
+        else if (instruction.class == CT_UNDEFINED && !if_then_left)
             end = CT_AT_UNDEFINED;
         else if (is_waypoint(&instruction, from->rules))
             end = CT_AT_WAYPOINT;

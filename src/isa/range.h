@@ -7,6 +7,12 @@
 
 enum ct_isa { CT_ISA_A64, CT_ISA_A32, CT_ISA_T32, CT_ISA_RISCV, CT_ISA_OTHER };
 
+/* Of every instruction, or 0 where sizes differ. */
+static inline unsigned ct_fixed_size(enum ct_isa isa)
+{
+    return isa == CT_ISA_A64 || isa == CT_ISA_A32 ? 4 : 0;
+}
+
 /* What an instruction does to the flow of control. */
 enum ct_instruction_flags {
     CT_IS_BRANCH = 1 << 0,
@@ -40,14 +46,5 @@ static inline uint64_t ct_range_last(const struct ct_range *range)
 {
     return ct_range_end(range) - range->last_size;
 }
-
-/* The ranges that a few trace packets stand for. A step is built once and then named by its index, a token.
- */
-struct ct_step {
-    uint32_t first, range_count; /* in the paths, which list ranges by number; there is at least one */
-    uint32_t instructions;
-    uint16_t taken;               /* how many of its ranges end in a taken branch */
-    uint16_t calls_and_indirects; /* and how many of those are calls or indirect, as every return is */
-};
 
 #endif

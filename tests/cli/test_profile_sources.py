@@ -74,7 +74,7 @@ def test_random_programs_in_small_pieces(build, coretrail, shape, seed, tmp_path
     run = random_run(tmp_path, seed, wide=seed == 2, steps=5000)
     capture = write_capture(build, tmp_path, [run], SHAPES[shape].but(seed=seed, sync_bytes=40, quantum=300))
     command = capture.command("profile", "--format=bolt", "--binary=random", "-o", "-")
-    result = coretrail(*command, env={"CORETRAIL_PIECE_BYTES": "128"})
+    result = coretrail(*command, env={"CORETRAIL_CHUNK_BYTES": "128"})
     assert read_bolt(result.stdout)[1] == {edge[1:]: count for edge, count in capture.edges().items()}
     assert f"attributed {sum(capture.instructions().values())} of" in result.stderr
     assert result.stdout == coretrail(*command, "-j1").stdout

@@ -109,7 +109,9 @@ def test_call_chains_are_saved(read_by_perf, small, shape):
     output = read_by_perf(capture, "--itrace=G16L16", "script -D")
     chains = [[int(entry, 16) for entry in re.findall(r": (\w{16})\n", text) if not entry.startswith("ffff")]
               for text in re.findall(r"FP chain: nr:\d+\n((?:\.{5}.*\n)*)", output)]
-    assert chains == [sample.returns[:16] for sample in capture.samples()]
+    for chain, sample in zip(chains, capture.samples(), strict=True):
+        # The truth stops at a system call, and a chain does not.
+        assert chain[:len(sample.returns)] == sample.returns[:16]
     assert any(sample.returns for sample in capture.samples())
 
 

@@ -49,7 +49,7 @@ static uint64_t outcome(struct ct_trace *trace, const char *piece_bytes)
     struct ct_error error = {0};
     struct ct_totals totals = {0};
     uint64_t hash = 0;
-    setenv("CORETRAIL_PIECE_BYTES", piece_bytes, true);
+    setenv("CORETRAIL_CHUNK_BYTES", piece_bytes, true);
     explained(ct_trace_ranges(trace, hash_ranges, &hash, &error), &error);
     explained(ct_trace_totals(trace, &totals, &error), &error);
     return ct_hash_mix(hash, ct_hash_bytes(&totals, sizeof totals));

@@ -34,7 +34,7 @@ def case(request, build, tmp_path_factory):
 
 
 def small_pieces(shape):
-    return {"CORETRAIL_PIECE_BYTES": str(64 << shape.seed % 7)}
+    return {"CORETRAIL_CHUNK_BYTES": str(64 << shape.seed % 7)}
 
 
 def test_ranges_equal_libopencsd(case, build, coretrail, tmp_path):

@@ -1,4 +1,4 @@
-"""Output is the same bytes for any number of threads and any size of piece."""
+"""Output is the same bytes for any number of threads and any size of chunk."""
 import hashlib
 
 import pytest
@@ -21,14 +21,14 @@ SHAPES = {
     "shared-sink": {"seed": 1},
     "sampled": {},
 }
-SPLITS = [(1, 1 << 30), (2, 300), (3, 5001), (1, 1024)]  # threads, and bytes in a piece
-SAME_PIECES = [(1, 300), (2, 300), (3, 300)]  # for sources that share a sink, and take turns by the piece
+SPLITS = [(1, 1 << 30), (2, 300), (3, 5001), (1, 1024)]  # threads, and bytes in a chunk
+SAME_CHUNKS = [(1, 300), (2, 300), (3, 300)]  # for sources that share a sink, and take turns by the chunk
 
 
 def digests(coretrail, command, folder, splits):
     found = set()
-    for threads, piece in splits:
-        result = coretrail(*command, f"--jobs={threads}", env={"CORETRAIL_PIECE_BYTES": str(piece)},
+    for threads, chunk in splits:
+        result = coretrail(*command, f"--jobs={threads}", env={"CORETRAIL_CHUNK_BYTES": str(chunk)},
                            binary=True,
                            cwd=folder)
         output = (folder / "output").read_bytes() if "output" in command else result.stdout
@@ -42,7 +42,7 @@ def digests(coretrail, command, folder, splits):
 def test_generated(shape, job, captured, coretrail, tmp_path):
     capture = captured(shape, sync_bytes=256, **SHAPES[shape])
     takes_turns = shape == "shared-sink" and job[0] == "dump"
-    splits = SAME_PIECES if takes_turns else SPLITS
+    splits = SAME_CHUNKS if takes_turns else SPLITS
     assert len(digests(coretrail, capture.command(*job), tmp_path, splits)) == 1
 
 
@@ -52,12 +52,12 @@ def test_generated(shape, job, captured, coretrail, tmp_path):
 def test_snapshots(name, job, corpus, coretrail, tmp_path):
     """Real trace has gaps, and syncs in awkward places."""
     folder = corpus / "snapshots" / name
-    splits = SAME_PIECES if name == "juno_r1_1" and job[0] != "stat" else SPLITS[:2]
+    splits = SAME_CHUNKS if name == "juno_r1_1" and job[0] != "stat" else SPLITS[:2]
     assert len(digests(coretrail, [*job, "-i", folder], tmp_path, splits)) == 1
 
 
 def test_history_is_cut_at_the_same_step(assemble, coretrail, tmp_path):
-    """A sample falls in each step, and so also in the last one of a piece."""
+    """A sample falls in each step, and so also in the last one of a chunk."""
     capture = assemble("""record per-cpu timestamps context-ids sample-period=1000
 code app
     function main

@@ -16,9 +16,9 @@ def test_trace(name, assemble, coretrail):
     for expected in capture.expectations:
         command = capture.command(*expected.arguments)
         result = coretrail(*command, status=expected.status, cwd=capture.folder)
-        in_pieces = coretrail(*command, status=expected.status, cwd=capture.folder,
-                              env={"CORETRAIL_PIECE_BYTES": "16"})
-        assert in_pieces.stdout == result.stdout
+        in_chunks = coretrail(*command, status=expected.status, cwd=capture.folder,
+                              env={"CORETRAIL_CHUNK_BYTES": "16"})
+        assert in_chunks.stdout == result.stdout
         lines = plain_lines(result.stdout, expected.drop_zero)
         if expected.exact:
             assert lines == expected.lines, expected.arguments

@@ -32,6 +32,7 @@ struct ct_call_tree *ct_call_tree_open(struct ct_trace *trace, const struct ct_s
     }
     tree->weight = selection->weight;
     tree->max_stack = selection->max_stack ? selection->max_stack : CT_DEFAULT_MAX_STACK;
+    tree->cuts_stacks = selection->max_stack;
     tree->tasks = CT_TABLE(struct ct_stack_owner, struct ct_stack_owner);
     tree->nodes = CT_TABLE(struct node_key, struct ct_call_node);
     tree->branches = CT_TABLE(struct ct_branch_key, struct ct_branch_count);
@@ -89,12 +90,6 @@ bool ct_call_tree_fill(struct ct_call_tree *tree, struct ct_trace *trace, struct
         return ct_fail(error, CT_ERROR_EMPTY, "there are no samples%s",
                        tree->filter ? " that pass the filters; widen them"
                                     : "; `coretrail info` lists what the capture holds");
-    if (tree->full)
-        ct_notice(
-            &trace->notices, CT_NOTICE_LOSS,
-            "there are over %d distinct call stacks, so later ones were cut short, though no weight was "
-            "lost; use --max-stack, --no-inline or --time",
-            CT_CALL_TREE_LIMIT);
     return true;
 }
 
@@ -142,54 +137,34 @@ uint32_t ct_call_tree_root(struct ct_call_tree *tree, const struct ct_perf_event
     return entry ? add_node(tree, CT_NONE, (uint32_t)ct_table_index(&tree->tasks, entry)) : CT_NONE;
 }
 
-bool ct_call_tree_own(struct ct_call_tree *tree, const struct ct_trace *trace, const struct ct_place *place,
-                      uint64_t moment, struct ct_owner *owner)
+bool ct_call_tree_own(struct ct_call_tree *tree, ct_owners *owners, struct ct_session *session,
+                      const struct ct_slice *slice, uint32_t *root, struct ct_error *error)
 {
-    if (ct_update_thread_view(trace, place, moment, &owner->view) || owner->cpu != place->cpu) {
-        owner->cpu = place->cpu;
-        owner->root = ct_call_tree_root(tree, NULL, &owner->view, place->cpu);
+    if (!CT_REACH(*owners, slice->lane))
+        return ct_fail_memory(error);
+    struct ct_owner *owner = &owners->items[slice->lane];
+    if (!ct_same_place(&owner->place, &slice->place)) {
+        struct ct_thread_view thread = ct_thread_of(&slice->place);
+        *owner = (struct ct_owner){slice->place, ct_call_tree_root(tree, NULL, &thread, slice->place.cpu)};
     }
-    return owner->root != CT_NONE;
+    bool takes, done = ct_filter_slice(tree->filter, session, slice, &takes, error);
+    *root = takes ? owner->root : CT_NONE;
+    return done && (owner->root != CT_NONE || ct_fail_memory(error));
 }
 
-/* Goes down from NODE through an inline chain. Unless it may GROW the tree, a missing node gives CT_NONE. */
-static uint32_t descend(struct ct_call_tree *tree, uint32_t node, uint32_t frame, bool grow)
+uint32_t ct_call_tree_add_child(struct ct_call_tree *tree, uint32_t parent, uint32_t frame)
 {
-    uint32_t outer = ct_frame(tree->frames, frame)->key.outer;
-    if (outer != CT_NONE && (node = descend(tree, node, outer, grow)) == CT_NONE)
+    uint32_t outer = frame == CT_NONE ? CT_NONE : ct_frame(tree->frames, frame)->key.outer;
+    if (frame == CT_NONE ||
+        (outer != CT_NONE && (parent = ct_call_tree_child(tree, parent, outer)) == CT_NONE))
         return CT_NONE;
-    if (grow)
-        return add_node(tree, node, frame);
-    const struct ct_call_node *found = ct_table_find(&tree->nodes, &(struct node_key){node, frame});
-    return found ? (uint32_t)(found - ct_call_node(tree, 0)) : CT_NONE;
+    return add_node(tree, parent, frame);
 }
 
-uint32_t ct_call_tree_add_child(struct ct_call_tree *tree, uint32_t root, uint32_t parent, uint32_t frame,
-                                struct ct_recent_child *recent)
+bool ct_call_tree_add_branch(struct ct_call_tree *tree, struct ct_branch_key key, uint64_t count)
 {
-    /* The margin keeps the table from doubling for the few nodes that a full tree still takes. */
-    bool grow = parent == root || tree->nodes.count < CT_CALL_TREE_LIMIT - CT_CALL_TREE_LIMIT / 32;
-    uint32_t node = descend(tree, parent, frame, grow);
-    if (node == CT_NONE && !grow) {
-        tree->full = true;
-        node = tree->options.shape == CT_TREE_HISTORY ? parent : descend(tree, root, frame, true);
-    }
-    *recent = (struct ct_recent_child){parent, frame, node};
-    return node;
-}
-
-bool ct_call_tree_add_branch(struct ct_call_tree *tree, struct ct_branch_key key,
-                             const struct ct_space *space, uint64_t from, uint64_t to, uint64_t count)
-{
-    const struct ct_site *site = ct_frames_find(tree->frames, space, from);
-    if (!site)
-        return false;
-    key.from = site->frame;
-    site = ct_frames_find(tree->frames, space, to);
-    if (!site)
-        return false;
-    key.to = site->frame;
-    struct ct_branch_count *branch = ct_table_add(&tree->branches, &key, NULL);
+    struct ct_branch_count *branch =
+        key.from != CT_NONE && key.to != CT_NONE ? ct_table_add(&tree->branches, &key, NULL) : NULL;
     if (branch)
         branch->count += count;
     return branch != NULL;

@@ -3,13 +3,11 @@
 #define CT_ANALYSIS_CALLS_CALL_TREE_H
 
 #include "analysis/source/frames.h"
-#include "engine/trace.h"
-#include "flow/place.h"
+#include "engine/session.h"
 
 #include <coretrail/selection.h>
 
 enum {
-    CT_CALL_TREE_LIMIT = 1 << 21, /* nodes; past it, new stacks are cut short */
     CT_DEFAULT_MAX_STACK = 1024,
     CT_RECENT_CHILD_BITS = 15,
 };
@@ -54,6 +52,7 @@ struct ct_call_tree_options {
     enum ct_tree_shape shape;
     struct ct_frame_detail detail;
     bool by_comm, by_thread, by_cpu;
+    bool in_order; /* nodes must have the same numbers for any number of threads, which takes sorting */
 };
 
 struct ct_recent_child {
@@ -65,6 +64,7 @@ struct ct_call_tree {
     struct ct_call_tree_options options;
     enum ct_weight weight;
     unsigned max_stack;
+    bool cuts_stacks; /* at that depth, as was asked. Otherwise exact stacks only leave out repeats there. */
     struct ct_filter *filter;
     struct ct_samples *samples; /* NULL for exact counts */
     struct ct_frames *frames;
@@ -73,7 +73,6 @@ struct ct_call_tree {
      */
     CT_VEC(const struct ct_perf_event *) events;
     bool has_callers; /* of trace, or of some sample */
-    bool full;        /* it reached CT_CALL_TREE_LIMIT */
     uint64_t lost_samples;
     struct ct_recent_child recent[1 << CT_RECENT_CHILD_BITS];
 };
@@ -112,34 +111,31 @@ bool ct_call_tree_add_samples(struct ct_call_tree *tree, struct ct_trace *trace,
 uint32_t ct_call_tree_root(struct ct_call_tree *tree, const struct ct_perf_event *event,
                            const struct ct_thread_view *thread, int32_t cpu);
 
-/* The root of exact counts that one thread or lane is adding to. */
+/* The root of exact counts that one lane is adding to. */
 struct ct_owner {
-    struct ct_thread_view view;
-    int32_t cpu;
+    struct ct_place place;
     uint32_t root;
 };
 
-/* Brings OWNER, which starts zeroed, up to date. False when memory runs out. */
-bool ct_call_tree_own(struct ct_call_tree *tree, const struct ct_trace *trace, const struct ct_place *place,
-                      uint64_t moment, struct ct_owner *owner);
+/* Sets *ROOT to that of the session's latest slice, or to CT_NONE if the filter does not take its CPU or its
+ * time, at a change of which it is cut. OWNERS are by lane. */
+typedef CT_VEC(struct ct_owner) ct_owners;
+bool ct_call_tree_own(struct ct_call_tree *tree, ct_owners *owners, struct ct_session *session,
+                      const struct ct_slice *slice, uint32_t *root, struct ct_error *error);
 
-uint32_t ct_call_tree_add_child(struct ct_call_tree *tree, uint32_t root, uint32_t parent, uint32_t frame,
-                                struct ct_recent_child *recent);
+uint32_t ct_call_tree_add_child(struct ct_call_tree *tree, uint32_t parent, uint32_t frame);
 
-/* The node of FRAME, through the frames that it is inlined in, below PARENT. A full tree gives one below
- * ROOT, or in a history PARENT itself. */
-static inline uint32_t ct_call_tree_child(struct ct_call_tree *tree, uint32_t root, uint32_t parent,
-                                          uint32_t frame)
+/* The node of FRAME, through the frames that it is inlined in, below PARENT. */
+static inline uint32_t ct_call_tree_child(struct ct_call_tree *tree, uint32_t parent, uint32_t frame)
 {
     uint64_t hash = ((uint64_t)parent << 32 | frame) * 0x9e3779b97f4a7c15ULL;
     struct ct_recent_child *recent = &tree->recent[hash >> (64 - CT_RECENT_CHILD_BITS)];
-    if (recent->parent == parent && recent->frame == frame && recent->node)
-        return recent->node;
-    return ct_call_tree_add_child(tree, root, parent, frame, recent);
+    if (recent->parent != parent || recent->frame != frame || !recent->node)
+        *recent = (struct ct_recent_child){parent, frame, ct_call_tree_add_child(tree, parent, frame)};
+    return recent->node;
 }
 
-/* KEY lacks its two frames. False when memory runs out. */
-bool ct_call_tree_add_branch(struct ct_call_tree *tree, struct ct_branch_key key,
-                             const struct ct_space *space, uint64_t from, uint64_t to, uint64_t count);
+/* False when memory runs out, or has run out for one of KEY's frames. */
+bool ct_call_tree_add_branch(struct ct_call_tree *tree, struct ct_branch_key key, uint64_t count);
 
 #endif

@@ -12,6 +12,7 @@ struct builder {
     struct ct_thread_view thread;
     int32_t cpu;
     uint32_t root;
+    size_t round;
 };
 
 static uint32_t root_of(struct builder *builder, const struct ct_sample *sample)
@@ -67,19 +68,26 @@ static bool add_path(struct builder *builder, const struct ct_sample *sample, ui
         size_t index = is_history ? i : count - 1 - i;
         /* A return address may belong to the next line, or even the next function; the call is just before
          * it. */
-        uint64_t address = builder->path.items[index], parent = node;
-        const struct ct_site *site = ct_frames_find(tree->frames, sample->space, address);
-        if (site && index > 0 && !is_history && ct_frame(tree->frames, site->frame)->key.binary &&
-            (ct_frame(tree->frames, site->frame)->has_symbol || !tree->options.detail.bare_addresses))
-            site = ct_frames_find(tree->frames, sample->space, address - 1);
-        if (!site || (node = ct_call_tree_child(tree, builder->root, node, site->frame)) == CT_NONE)
+        uint64_t address = builder->path.items[index];
+        uint32_t frame = ct_frames_find(tree->frames, sample->space, address);
+        if (frame != CT_NONE && index > 0 && !is_history && ct_frame(tree->frames, frame)->key.binary &&
+            (ct_frame(tree->frames, frame)->has_symbol || !tree->options.detail.bare_addresses))
+            frame = ct_frames_find(tree->frames, sample->space, address - 1);
+        if ((node = ct_call_tree_child(tree, node, frame)) == CT_NONE)
             return false;
-        if (is_history && node == parent)
-            break;
     }
     ct_call_node(tree, node)->weight += sample->period;
     ct_call_node(tree, node)->count++;
     return true;
+}
+
+/* KEY lacks its two frames. */
+static bool add_branch(struct ct_call_tree *tree, struct ct_branch_key key, const struct ct_space *space,
+                       uint64_t from, uint64_t to)
+{
+    key.from = ct_frames_find(tree->frames, space, from);
+    key.to = ct_frames_find(tree->frames, space, to);
+    return ct_call_tree_add_branch(tree, key, 1);
 }
 
 static bool add_branch_stack(struct builder *builder, const struct ct_sample *sample)
@@ -92,7 +100,7 @@ static bool add_branch_stack(struct builder *builder, const struct ct_sample *sa
             .cycles = (uint16_t)ct_branch_entry_cycles(entry),
             .prediction = entry->flags & (CT_PERF_ENTRY_MISPREDICTED | CT_PERF_ENTRY_PREDICTED),
         };
-        if (!ct_call_tree_add_branch(builder->tree, key, sample->space, entry->from, entry->to, 1))
+        if (!add_branch(builder->tree, key, sample->space, entry->from, entry->to))
             return false;
     }
     return true;
@@ -119,17 +127,21 @@ static bool take_branches(void *context, const struct ct_sample *common,
                           const struct ct_branch_sample *branches, size_t count, struct ct_error *error)
 {
     struct builder *builder = context;
-    if (!is_selected(builder, common))
+    if (!ct_filter_cpu(builder->tree->filter, common->cpu))
         return true;
-    bool ok = root_of(builder, common) != CT_NONE;
+    bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
+        if (!ct_filter_time(builder->tree->filter, branches[i].time))
+            continue;
+        if (root_of(builder, common) == CT_NONE)
+            return ct_fail_memory(error);
         if (builder->tree->options.shape != CT_TREE_BRANCHES) {
             ok = add_path(builder, common, branches[i].ip);
             continue;
         }
         ct_call_node(builder->tree, builder->root)->count++;
-        ok = ct_call_tree_add_branch(builder->tree, (struct ct_branch_key){.root = builder->root},
-                                     common->space, branches[i].ip, branches[i].addr, 1);
+        ok = add_branch(builder->tree, (struct ct_branch_key){.root = builder->root}, common->space,
+                        branches[i].ip, branches[i].addr);
     }
     return ok || ct_fail_memory(error);
 }
@@ -143,11 +155,22 @@ static bool take_record(void *context, const struct ct_record *record, struct ct
     return true;
 }
 
+static void begin(void *context, struct ct_work *work)
+{
+    struct builder *builder = context;
+    if (builder->round != work->round)
+        memset(builder->tree->frames->recent, 0, sizeof builder->tree->frames->recent);
+    builder->round = work->round;
+    builder->event = NULL;
+}
+
 bool ct_call_tree_add_samples(struct ct_call_tree *tree, struct ct_trace *trace, struct ct_error *error)
 {
     struct builder builder = {.trace = trace, .tree = tree};
     struct ct_sample_sink sink = {
         .context = &builder,
+        .is_serial = true,
+        .begin = begin,
         .record = take_record,
         .sample = take_sample,
         .branches = take_branches,

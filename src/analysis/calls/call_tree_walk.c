@@ -1,149 +1,326 @@
-/* Fills a call tree by following every thread through a trace. */
+/* Fills a call tree by following every thread through a trace. The threads build one tree of sites, and that
+ * is named at the end. */
 #include "analysis/calls/call_tree.h"
-#include "analysis/counts/execution.h"
-#include "analysis/stacks/pace.h"
+#include "analysis/stacks/visits.h"
 
-/* Where one activation has got to. */
-struct level {
-    uint32_t frame, function; /* CT_NONE until its first instruction */
-    uint32_t parent, node;
-    bool called; /* and it has not yet run */
-};
-
-static const struct level unknown = {.frame = CT_NONE, .function = CT_NONE};
-
-struct thread {
-    struct ct_owner owner;
-    CT_VEC(struct level) stack; /* the last is running; empty only before the thread's first event */
-    bool has_nodes;             /* they are not made while the filter leaves the thread out */
+struct node {
+    struct ct_key key;        /* its parent and its site; or 0, and the tree's root that it stands for */
+    struct node *for_callees; /* itself, unless the stack is too deep */
+    uint32_t depth;
+    uint32_t root;  /* the tree's */
+    uint32_t index; /* in the tree, once it is there */
+    _Atomic uint64_t count, weight, calls;
 };
 
 struct builder {
-    struct ct_trace *trace;
     struct ct_call_tree *tree;
-    CT_VEC(struct thread) threads;
-    size_t most_callers;
+    struct ct_index nodes;
+    ct_owners owners;
 };
 
-static uint32_t parent_of_callee(const struct builder *builder, const struct level *caller, size_t depth)
+/* A thread adds up its recent visits to a node, since all threads would contend for the hot ones. */
+struct recent {
+    const struct node *parent;
+    const struct ct_site *site;
+    struct node *node, *for_callees;
+    uint64_t count, weight, calls;
+    uint64_t unused;
+};
+
+enum { RECENT_BITS = 12 };
+
+/* One thread's. */
+struct grower {
+    struct recent recent[1 << RECENT_BITS];
+    struct builder *builder;
+    struct ct_sites *sites;
+    struct ct_walker *walker;
+    CT_VEC(struct node *) made;
+    CT_VEC(const struct ct_call *) unknown;
+    /* Where the walk has got to: the calls that it began in, and the parents of those that it has made. */
+    const struct ct_call *call;
+    CT_VEC(struct node *) parents;
+    struct node *root, *parent;
+    uint64_t reading;
+};
+
+static struct node *parent_of(const struct node *node)
 {
-    return depth < builder->most_callers ? caller->node : caller->parent;
+    return (struct node *)(uintptr_t)node->key.first; // NOLINT(performance-no-int-to-ptr): it is a pointer
 }
 
-static bool find_nodes(const struct builder *builder, struct thread *thread)
+static struct ct_site *site_of(const struct node *node)
 {
-    uint32_t parent = thread->owner.root;
-    CT_EACH (level, thread->stack) {
-        level->parent = parent;
-        if (level->frame == CT_NONE)
-            break;
-        level->node = ct_call_tree_child(builder->tree, thread->owner.root, parent, level->frame);
-        if (level->node == CT_NONE)
-            return false;
-        parent = parent_of_callee(builder, level, (size_t)(level - thread->stack.items));
-    }
-    return true;
+    return (struct ct_site *)(uintptr_t)node->key.second; // NOLINT(performance-no-int-to-ptr): as above
 }
 
-/* What a visit does cannot be predicted, so this computes where it could branch. */
-static bool follow_visits(const struct builder *builder, struct thread *thread,
-                          const struct ct_walk_event *event, struct ct_pace *pace)
+/* Unless a limit was asked for, a deep stack only leaves out what it already holds, which changes no share.
+ */
+static bool is_too_deep(const struct ct_call_tree *tree, const struct node *node)
 {
-    struct ct_call_tree *tree = builder->tree;
-    struct level *levels = thread->stack.items;
-    size_t depth = thread->stack.count - 1;
-    bool counts = thread->has_nodes;
-    const struct ct_visit *visit = event->visits;
-    for (const struct ct_visit *end = visit + event->visit_count; visit < end; visit++) {
-        struct level *top = &levels[depth];
-        /* An exception can leave from a function that has not yet run an instruction. */
-        if (visit->instructions || (visit->pushes && top->frame == CT_NONE)) {
-            bool stays = visit->function == top->function;
-            bool is_call = top->called | (visit->is_entry & !stays); /* the second is a tail call */
-            top->frame = (stays & visit->is_vague) ? top->frame : visit->frame;
-            top->function = visit->function;
-            top->called = false;
-            uint64_t cost = pace && visit->instructions ? ct_pace_spend(pace, visit->instructions) : 0;
-            if (counts) {
-                top->node = ct_call_tree_child(tree, thread->owner.root, top->parent, top->frame);
-                if (top->node == CT_NONE)
-                    return false;
-                struct ct_call_node *node = ct_call_node(tree, top->node);
-                node->count += visit->instructions;
-                node->weight += cost;
-                node->calls += is_call;
-            }
-        }
-        top[1] = (struct level){CT_NONE, CT_NONE, parent_of_callee(builder, top, depth),
-                                .called = !visit->restores};
-        depth = depth + visit->pushes - CT_MIN(visit->pops, depth);
-    }
-    thread->stack.count = depth + 1;
-    return true;
-}
-
-static void forget(struct thread *thread, size_t callers_kept)
-{
-    size_t kept = CT_MIN(callers_kept + 1, thread->stack.count);
-    memmove(thread->stack.items, thread->stack.items + thread->stack.count - kept,
-            kept * sizeof(struct level));
-    thread->stack.count = kept;
-    thread->has_nodes = false;
-    if (callers_kept == 0)
-        thread->stack.items[0] = unknown;
-}
-
-static bool take_visits(const struct builder *builder, struct thread *thread,
-                        const struct ct_walk_event *event, struct ct_pace *pace)
-{
-    uint32_t root = thread->owner.root;
-    if (!ct_call_tree_own(builder->tree, builder->trace, event->place, event->moment, &thread->owner))
+    if (tree->has_callers && node->depth < tree->max_stack)
         return false;
-    bool had_nodes = thread->has_nodes && thread->owner.root == root;
-    thread->has_nodes = ct_filter_moment(builder->tree->filter, event->place, event->time);
-    size_t pushes = 0;
-    for (size_t i = 0; i < event->visit_count; i++)
-        pushes += event->visits[i].pushes;
-    return (had_nodes || !thread->has_nodes || find_nodes(builder, thread)) &&
-           CT_RESERVE(thread->stack, pushes + 1) && follow_visits(builder, thread, event, pace);
+    if (!tree->has_callers || tree->cuts_stacks)
+        return true;
+    const struct ct_site *site = site_of(node);
+    const struct node *caller = parent_of(node);
+    while (
+        caller->depth && site_of(caller) != site &&
+        !(site_of(caller)->key.first == site->key.first && site_of(caller)->key.second == site->key.second))
+        caller = parent_of(caller);
+    return caller->depth;
 }
 
-static bool take_event(void *context, const struct ct_walk_event *event, struct ct_pace *pace,
-                       struct ct_error *error)
+/* NULL when memory runs out. */
+static struct node *find_node(struct grower *grower, struct node *parent, uint64_t which)
+{
+    struct ct_key key = {(uintptr_t)parent, which};
+    struct node *node = ct_index_find(&grower->builder->nodes, key);
+    if (node || !CT_RESERVE(grower->made, 1) || !(node = ct_walker_take(grower->walker, sizeof *node)))
+        return node;
+    node->key = key;
+    node->depth = parent ? parent->depth + 1 : 0;
+    node->index = node->root = parent ? parent->root : (uint32_t)which;
+    node->for_callees = parent && is_too_deep(grower->builder->tree, node) ? parent : node;
+    ct_index_publish(&grower->builder->nodes, &node->key);
+    return grower->made.items[grower->made.count++] = node;
+}
+
+/* The parent of what runs in CALL. Each call remembers it, for the root that it last had. */
+static struct node *node_of_call(struct grower *grower, const struct ct_call *call)
+{
+    struct node *node = NULL;
+    for (grower->unknown.count = 0; call; call = call->caller) {
+        node = (struct node *)atomic_load_explicit(&call->note, memory_order_acquire);
+        if (node && node->root == grower->root->root)
+            break;
+        if (!CT_PUSH(grower->unknown, call))
+            return NULL;
+    }
+    for (node = call ? node : grower->root; grower->unknown.count;) {
+        call = grower->unknown.items[--grower->unknown.count];
+        struct ct_site *site = ct_site_of_call(grower->sites, grower->walker, call);
+        if (!site || !(node = find_node(grower, node, (uintptr_t)site)))
+            return NULL;
+        node = node->for_callees;
+        atomic_store_explicit(&((struct ct_call *)call)->note, node, memory_order_release);
+    }
+    return node;
+}
+
+static void add_recent(const struct recent *recent)
+{
+    if (!recent->node)
+        return;
+    atomic_fetch_add_explicit(&recent->node->count, recent->count, memory_order_relaxed);
+    if (recent->weight)
+        atomic_fetch_add_explicit(&recent->node->weight, recent->weight, memory_order_relaxed);
+    if (recent->calls)
+        atomic_fetch_add_explicit(&recent->node->calls, recent->calls, memory_order_relaxed);
+}
+
+/* The parent after POPS frames have gone, where the walk has made DEPTH of them. */
+static struct node *leave_calls(struct grower *grower, size_t pops, size_t depth)
+{
+    for (; pops > depth && grower->call; pops--)
+        grower->call = grower->call->caller;
+    return node_of_call(grower, grower->call);
+}
+
+static bool take(void *local, const struct ct_walk *walk, const struct ct_visit *visit, size_t count,
+                 bool is_first, struct ct_error *error)
+{
+    struct grower *grower = local;
+    if (is_first) {
+        grower->call = walk->stack;
+        grower->parents.count = 0;
+        grower->reading = walk->reading;
+        grower->root = find_node(grower, NULL, walk->tag);
+        grower->parent = grower->root ? node_of_call(grower, walk->stack) : NULL;
+    }
+    struct node *parent = CT_RESERVE(grower->parents, count + 1) ? grower->parent : NULL,
+                **parents = grower->parents.items;
+    size_t depth = grower->parents.count;
+    uint64_t reading = grower->reading;
+    for (const struct ct_visit *end = visit + count; parent && visit < end; visit++) {
+        struct recent *recent =
+            &grower->recent[ct_key_hash((struct ct_key){(uintptr_t)parent, (uintptr_t)visit->site}) >>
+                            (64 - RECENT_BITS)];
+        if (recent->parent != parent || recent->site != visit->site) {
+            struct node *node = find_node(grower, parent, (uintptr_t)visit->site);
+            if (!node)
+                return ct_fail_memory(error);
+            add_recent(recent);
+            *recent = (struct recent){parent, visit->site, node, .for_callees = node->for_callees};
+        }
+        recent->count += visit->instructions;
+        recent->weight += visit->reading - reading;
+        recent->calls += visit->is_call;
+        reading = visit->reading;
+        /* What a visit does cannot be predicted, so this computes where it could branch. */
+        parents[depth] = parent;
+        parents[depth + 1] = recent->for_callees;
+        if (__builtin_expect(visit->pops > depth, false)) {
+            parent = leave_calls(grower, visit->pops, depth);
+            depth = 0;
+        } else {
+            depth = depth + visit->pushes - visit->pops;
+            parent = parents[depth];
+        }
+    }
+    grower->parent = parent;
+    grower->parents.count = depth;
+    grower->reading = reading;
+    return parent || ct_fail_memory(error);
+}
+
+static void *create(void *context, struct ct_sites *sites, struct ct_walker *walker)
+{
+    enum { CACHE_LINE = 64 };
+    struct grower *grower =
+        aligned_alloc(CACHE_LINE, (sizeof *grower + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE);
+    if (!grower)
+        return NULL;
+    memset(grower, 0, sizeof *grower);
+    grower->builder = context;
+    grower->sites = sites;
+    grower->walker = walker;
+    return grower;
+}
+
+static bool finish(void *local, struct ct_error *error)
+{
+    (void)error;
+    struct grower *grower = local;
+    for (size_t i = 0; i < CT_LENGTH(grower->recent); i++)
+        add_recent(&grower->recent[i]);
+    return true;
+}
+
+static void destroy(void *local)
+{
+    struct grower *grower = local;
+    free(grower->made.items);
+    free(grower->unknown.items);
+    free(grower->parents.items);
+    free(grower);
+}
+
+static bool choose(void *context, struct ct_session *session, const struct ct_slice *slice, uint32_t *tag,
+                   struct ct_error *error)
 {
     struct builder *builder = context;
-    if (!CT_REACH(builder->threads, event->thread))
-        return ct_fail_memory(error);
-    struct thread *thread = &builder->threads.items[event->thread];
-    if (thread->stack.count == 0 && !CT_PUSH(thread->stack, unknown))
-        return ct_fail_memory(error);
-    if (event->kind == CT_WALK_FORGET)
-        forget(thread, event->frames_kept);
-    return event->kind != CT_WALK_VISITS || take_visits(builder, thread, event, pace) ||
-           ct_fail_memory(error);
+    return ct_call_tree_own(builder->tree, &builder->owners, session, slice, tag, error);
 }
 
-/* A function's first instruction may be of one that is inlined in it. */
-static void raise_calls(const struct ct_call_tree *tree)
+typedef CT_VEC(struct node *) node_list;
+
+/* Lists all nodes but the roots, by depth. */
+static bool list_nodes(void *const *growers, size_t count, node_list *nodes)
 {
-    for (uint32_t i = (uint32_t)tree->nodes.count; i-- > 0;) {
-        struct ct_call_node *node = ct_call_node(tree, i);
-        if (node->calls && ct_frame(tree->frames, node->frame)->depth > 0) {
-            ct_call_node(tree, node->parent)->calls += node->calls;
-            node->calls = 0;
+    CT_VEC(size_t) starts = {0};
+    bool ok = true;
+    for (size_t i = 0; i < count; i++)
+        for (size_t k = 0; ok && growers[i] && k < ((struct grower *)growers[i])->made.count; k++) {
+            uint32_t depth = ((struct grower *)growers[i])->made.items[k]->depth;
+            if ((ok = CT_REACH(starts, depth + 1)))
+                starts.items[depth + 1] += depth > 0;
         }
+    for (size_t depth = 1; depth < starts.count; depth++)
+        starts.items[depth] += starts.items[depth - 1];
+    ok = ok && CT_RESERVE(*nodes, starts.count ? starts.items[starts.count - 1] : 0);
+    for (size_t i = 0; ok && starts.count && i < count; i++)
+        for (size_t k = 0; growers[i] && k < ((struct grower *)growers[i])->made.count; k++) {
+            struct node *node = ((struct grower *)growers[i])->made.items[k];
+            if (node->depth) {
+                nodes->items[starts.items[node->depth]++] = node;
+                nodes->count++;
+            }
+        }
+    free(starts.items);
+    return ok;
+}
+
+static int by_address(const void *left, const void *right)
+{
+    const struct ct_site *a = *(struct ct_site *const *)left, *b = *(struct ct_site *const *)right;
+    uint64_t first = a->mapping ? a->mapping->binary->number : UINT64_MAX;
+    uint64_t second = b->mapping ? b->mapping->binary->number : UINT64_MAX;
+    return first != second          ? CT_COMPARE(first, second)
+           : a->lowest != b->lowest ? CT_COMPARE(a->lowest, b->lowest)
+                                    : CT_COMPARE(a->key.second, b->key.second);
+}
+
+/* In an order that does not depend on which thread found what. */
+static bool name_sites(struct ct_frames *frames, const node_list *nodes)
+{
+    CT_VEC(struct ct_site *) sites = {0};
+    bool ok = true;
+    CT_EACH (node, *nodes) {
+        struct ct_site *site = site_of(*node);
+        ok = ok && (site->frame || CT_PUSH(sites, site));
+        site->frame = CT_NONE;
     }
+    CT_SORT(sites, by_address);
+    CT_EACH (site, sites) {
+        (*site)->frame = 0;
+        ok = ok && ct_site_frame(*site, frames) != CT_NONE;
+    }
+    free(sites.items);
+    return ok;
+}
+
+static int by_parent(const void *left, const void *right)
+{
+    const struct node *a = *(struct node *const *)left, *b = *(struct node *const *)right;
+    uint32_t first = parent_of(a)->index, second = parent_of(b)->index;
+    return first != second ? CT_COMPARE(first, second) : CT_COMPARE(site_of(a)->frame, site_of(b)->frame);
+}
+
+static bool add_nodes(struct ct_call_tree *tree, node_list *nodes)
+{
+    for (size_t i = 0, level_end = 0; i < nodes->count; i++) {
+        if (tree->options.in_order && i == level_end) {
+            while (level_end < nodes->count && nodes->items[level_end]->depth == nodes->items[i]->depth)
+                level_end++;
+            qsort(nodes->items + i, level_end - i, sizeof *nodes->items, by_parent);
+        }
+        struct node *node = nodes->items[i];
+        node->index = ct_call_tree_add_child(tree, parent_of(node)->index, site_of(node)->frame - 1);
+        if (node->index == CT_NONE)
+            return false;
+        struct ct_call_node *named = ct_call_node(tree, node->index);
+        named->count += node->count;
+        named->weight += node->weight;
+        /* A function's first instruction may be of one that is inlined in it. */
+        while (node->calls && ct_frame(tree->frames, named->frame)->depth > 0)
+            named = ct_call_node(tree, named->parent);
+        named->calls += node->calls;
+    }
+    return true;
+}
+
+static bool end(void *context, void *const *growers, size_t count, struct ct_error *error)
+{
+    struct ct_call_tree *tree = ((struct builder *)context)->tree;
+    node_list nodes = {0};
+    bool ok =
+        list_nodes(growers, count, &nodes) && name_sites(tree->frames, &nodes) && add_nodes(tree, &nodes);
+    free(nodes.items);
+    return ok || ct_fail_memory(error);
 }
 
 bool ct_call_tree_add_walk(struct ct_call_tree *tree, struct ct_trace *trace, struct ct_error *error)
 {
+    enum { BYTES_PER_NODE = 64, MOST_EXPECTED = 320000 };
+    struct builder builder = {.tree = tree};
+    struct ct_visit_reader reader = {
+        &builder, tree->options.detail, tree->weight, choose, create, take, finish, destroy, .end = end};
     tree->has_callers = tree->options.shape == CT_TREE_STACKS;
-    struct builder builder = {
-        .trace = trace, .tree = tree, .most_callers = tree->has_callers ? tree->max_stack - 1 : 0};
-    bool ok = ct_walk_paced(trace, tree->frames, tree->weight, take_event, &builder, error);
-    CT_EACH (thread, builder.threads)
-        free(thread->stack.items);
-    free(builder.threads.items);
-    raise_calls(tree);
+    size_t expected = (size_t)CT_MIN(trace->capture->layout.trace_bytes / BYTES_PER_NODE, MOST_EXPECTED);
+    bool ok = (ct_index_init(&builder.nodes, expected) || ct_fail_memory(error)) &&
+              ct_walk_visits(trace, &reader, error);
+    ct_index_clear(&builder.nodes);
+    free(builder.owners.items);
     return ok;
 }

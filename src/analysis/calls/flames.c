@@ -35,6 +35,8 @@ uint32_t ct_flames_child(struct ct_flames *flames, uint32_t parent, const char *
     if (added)
         entry->flame =
             (struct ct_flame){.frame = frame, .depth = growing_at(flames, parent)->flame.depth + 1};
+    else if (frame < entry->flame.frame) /* whichever came first */
+        entry->flame.frame = frame;
     return (uint32_t)(entry - growing_at(flames, 0));
 }
 

@@ -1,20 +1,17 @@
 #include "analysis/calls/timeline.h"
 
 #include "analysis/counts/execution.h"
-#include "analysis/stacks/pace.h"
+#include "analysis/stacks/visits.h"
 
 enum { MOST_MARKS = 50000 }; /* of gaps, and of exceptions */
 
 struct activation {
     uint64_t since;
-    uint32_t frame; /* CT_NONE before its first instruction */
-    uint32_t function;
+    struct ct_site *site; /* NULL before its first instruction */
 };
 
 struct thread {
-    struct ct_thread_view view;
-    bool taken; /* by the filter, whatever the time */
-    bool shown; /* and at this time */
+    bool shown; /* the filter took its latest steps */
     uint64_t now;
     uint64_t known_since; /* the stack has been followed since then */
     CT_VEC(struct activation) stack;
@@ -22,7 +19,8 @@ struct thread {
 
 struct builder {
     struct ct_timeline *timeline;
-    struct ct_trace *trace;
+    struct ct_sites *sites;
+    struct ct_walker *walker;
     CT_VEC(struct thread) threads;
     uint32_t order;
     size_t marks[2]; /* by is_gap */
@@ -60,8 +58,9 @@ static void end_span(struct builder *builder, struct thread *thread, size_t dept
 {
     struct ct_timeline *timeline = builder->timeline;
     const struct activation *activation = &thread->stack.items[depth];
-    if (!thread->shown || activation->frame == CT_NONE ||
-        ct_frame(timeline->frames, activation->frame)->excluded)
+    uint32_t frame = activation->site ? ct_site_frame(activation->site, timeline->frames) : CT_NONE;
+    builder->failed |= activation->site && frame == CT_NONE;
+    if (frame == CT_NONE || ct_frame(timeline->frames, frame)->excluded)
         return;
     uint64_t duration = thread->now - activation->since;
     if (depth >= timeline->max_depth) {
@@ -70,22 +69,18 @@ static void end_span(struct builder *builder, struct thread *thread, size_t dept
         timeline->too_short++;
     } else {
         uint32_t track = (uint32_t)(thread - builder->threads.items);
-        struct ct_timeline_call span = {activation->since, duration, activation->frame, track,
-                                        builder->order++};
+        struct ct_timeline_call span = {activation->since, duration, frame, track, builder->order++};
         builder->failed |= !CT_PUSH(timeline->spans, span);
         if (timeline->spans.count > 2 * timeline->max_spans)
             drop_shortest(timeline);
     }
 }
 
-/* Ends every open span, and starts it again. */
-static void cut_spans(struct builder *builder, struct thread *thread)
+/* Ends the spans of all but the oldest KEPT activations. */
+static void end_spans(struct builder *builder, struct thread *thread, size_t kept)
 {
-    for (size_t depth = thread->stack.count; depth-- > 0;) {
-        end_span(builder, thread, depth);
-        thread->stack.items[depth].since = thread->now;
-    }
-    thread->known_since = thread->now;
+    while (thread->stack.count > kept)
+        end_span(builder, thread, --thread->stack.count);
 }
 
 static struct activation *top_of(const struct thread *thread)
@@ -93,120 +88,154 @@ static struct activation *top_of(const struct thread *thread)
     return &thread->stack.items[thread->stack.count - 1];
 }
 
-static void move_to(struct builder *builder, struct thread *thread, const struct ct_visit *visit)
+static void push(struct builder *builder, struct thread *thread)
+{
+    builder->failed |= !CT_PUSH(thread->stack, (struct activation){thread->now, NULL});
+}
+
+static void move_to(struct builder *builder, struct thread *thread, struct ct_site *site)
 {
     struct activation *top = top_of(thread);
-    if (top->frame != CT_NONE) {
-        if (top->function == visit->function)
-            return;
+    if (top->site && ct_same_function(top->site, site))
+        return;
+    if (top->site) {
         end_span(builder, thread, thread->stack.count - 1);
         top->since = thread->now;
     }
-    top->frame = visit->frame;
-    top->function = visit->function;
+    top->site = site;
 }
 
-static void change_stack(struct builder *builder, struct thread *thread, const struct ct_visit *visit)
+/* A return from the only known function shows its caller, which was there all along. */
+static void show_caller(struct builder *builder, struct thread *thread)
 {
-    for (size_t pops = visit->pops; pops > 0 && thread->stack.count > 1; pops--)
-        end_span(builder, thread, --thread->stack.count);
-    /* A return from the only known function shows its caller, which was there all along. */
-    if (visit->returns && !visit->pops && thread->stack.count == 1) {
-        end_span(builder, thread, 0);
-        *top_of(thread) = (struct activation){.since = thread->known_since, .frame = CT_NONE};
-    }
-    if (visit->pushes)
-        builder->failed |=
-            !CT_PUSH(thread->stack, (struct activation){.since = thread->now, .frame = CT_NONE});
+    end_span(builder, thread, 0);
+    *top_of(thread) = (struct activation){thread->known_since, NULL};
 }
 
-static void follow_visits(struct builder *builder, struct thread *thread, const struct ct_walk_event *event,
-                          struct ct_pace *pace)
+/* Does what happened between the thread's last steps and WALK. A thread that did not run between them is at
+ * its last time until then, which must not stretch the calls that ended there. */
+static void catch_up(struct builder *builder, struct thread *thread, const struct ct_walk *walk)
 {
-    const struct ct_visit *visit = event->visits, *end = visit + event->visit_count;
-    for (; visit < end && !builder->failed; visit++) {
-        if ((visit->instructions || visit->restores) && visit->frame != top_of(thread)->frame)
-            move_to(builder, thread, visit);
-        thread->now += pace ? ct_pace_spend(pace, visit->instructions) : visit->instructions;
-        if (!thread->shown)
-            builder->timeline->filtered_instructions += visit->instructions;
-        change_stack(builder, thread, visit);
-    }
-}
-
-static void forget(struct builder *builder, struct thread *thread, size_t callers_kept)
-{
-    cut_spans(builder, thread);
-    size_t kept = CT_MIN(callers_kept + 1, thread->stack.count);
-    memmove(thread->stack.items, top_of(thread) + 1 - kept, kept * sizeof *thread->stack.items);
-    thread->stack.count = kept;
-    if (callers_kept == 0) {
-        *top_of(thread) = (struct activation){.frame = CT_NONE};
-        thread->shown = false; /* so that its next span starts when it next runs */
+    bool goes_on = thread->shown && !walk->forgot;
+    bool shows_caller =
+        goes_on && thread->stack.count == 1 && walk->previous_flags == (CT_FLAG_BRANCH | CT_FLAG_RETURN);
+    end_spans(builder, thread, goes_on ? walk->kept_depth + 1 : 0);
+    if (shows_caller)
+        show_caller(builder, thread);
+    thread->now = CT_MAX(thread->now, walk->reading);
+    thread->known_since = goes_on ? thread->known_since : thread->now;
+    thread->shown = true;
+    size_t known = thread->stack.count;
+    while (!builder->failed && thread->stack.count <= ct_call_depth(walk->stack))
+        push(builder, thread);
+    for (const struct ct_call *call = walk->stack; !builder->failed && call && call->depth >= known;
+         call = call->caller) {
+        struct activation *caller = &thread->stack.items[call->depth - 1];
+        if (!caller->site)
+            builder->failed |= !(caller->site = ct_site_of_call(builder->sites, builder->walker, call));
     }
 }
 
-static void add_mark(struct builder *builder, const struct thread *thread, const struct ct_walk_event *event)
+static void follow_visits(struct builder *builder, struct thread *thread, const struct ct_visit *visit,
+                          size_t count)
 {
-    struct ct_timeline_mark mark = {
-        .time = thread->now, .track = event->thread, .is_gap = event->kind == CT_WALK_GAP};
-    mark.kind = mark.is_gap ? (uint8_t)event->slice->gap.cause : (uint8_t)event->slice->exception.kind;
+    for (const struct ct_visit *end = visit + count; visit < end && !builder->failed; visit++) {
+        if (visit->site != top_of(thread)->site)
+            move_to(builder, thread, visit->site);
+        thread->now = builder->timeline->is_timed ? CT_MAX(thread->now, visit->reading)
+                                                  : thread->now + visit->instructions;
+        if (visit->pops)
+            end_spans(builder, thread, thread->stack.count - CT_MIN(visit->pops, thread->stack.count - 1));
+        else if (visit->returns && thread->stack.count == 1)
+            show_caller(builder, thread);
+        if (visit->pushes)
+            push(builder, thread);
+    }
+}
+
+static void add_mark(struct builder *builder, const struct thread *thread, const struct ct_walk *walk)
+{
+    const struct ct_slice *slice = &walk->slice;
+    struct ct_timeline_mark mark = {.time = builder->timeline->is_timed ? CT_MAX(thread->now, slice->time)
+                                                                        : thread->now,
+                                    .track = walk->thread,
+                                    .is_gap = slice->kind == CT_SLICE_GAP};
+    mark.kind = mark.is_gap ? (uint8_t)slice->gap.cause : (uint8_t)slice->exception.kind;
     if (builder->marks[mark.is_gap]++ >= MOST_MARKS)
         builder->timeline->surplus_marks++;
     else
         builder->failed |= !CT_PUSH(builder->timeline->marks, mark);
 }
 
-static struct thread *thread_of(struct builder *builder, const struct ct_walk_event *event, bool *selected)
+static void leave_out(struct builder *builder, struct thread *thread, const struct ct_slice *slice)
 {
-    struct ct_timeline *timeline = builder->timeline;
-    if (!CT_REACH(builder->threads, event->thread) || !CT_REACH(timeline->tracks, event->thread))
-        return NULL;
-    struct thread *thread = &builder->threads.items[event->thread];
-    struct ct_timeline_track *track = &timeline->tracks.items[event->thread];
-    if (thread->stack.count == 0 && !CT_PUSH(thread->stack, (struct activation){.frame = CT_NONE}))
-        return NULL;
-    bool changed = ct_update_thread_view(builder->trace, event->place, event->moment, &thread->view);
-    if (changed)
-        thread->taken = ct_filter_thread(timeline->filter, &thread->view);
-    *selected = thread->taken && ct_filter_moment(timeline->filter, event->place, event->time);
-    if (*selected && (changed || !track->comm))
-        *track = (struct ct_timeline_track){thread->view.pid, thread->view.tid, event->place->cpu,
-                                            ct_frames_comm(timeline->frames, &thread->view)};
-    return *selected && !track->comm ? NULL : thread;
+    end_spans(builder, thread, 0);
+    thread->shown = false;
+    thread->now += builder->timeline->is_timed ? 0 : slice->end - slice->first;
+    builder->timeline->filtered_instructions += slice->end - slice->first;
 }
 
-static bool take_event(void *context, const struct ct_walk_event *event, struct ct_pace *pace,
-                       struct ct_error *error)
+static bool take(void *local, const struct ct_walk *walk, const struct ct_visit *visits, size_t count,
+                 bool is_first, struct ct_error *error)
 {
-    struct builder *builder = context;
-    bool selected;
-    struct thread *thread = thread_of(builder, event, &selected);
-    if (!thread)
+    (void)is_first;
+    struct builder *builder = local;
+    struct ct_timeline *timeline = builder->timeline;
+    const struct ct_place *place = &walk->slice.place;
+    if (!CT_REACH(builder->threads, walk->thread) || !CT_REACH(timeline->tracks, walk->thread))
         return ct_fail_memory(error);
-    if (event->kind == CT_WALK_FORGET) {
-        forget(builder, thread, event->frames_kept);
+    struct thread *thread = &builder->threads.items[walk->thread];
+    struct ct_thread_view view = ct_thread_of(place);
+    if (walk->tag == CT_NONE) {
+        if (walk->slice.kind == CT_SLICE_STEPS)
+            leave_out(builder, thread, &walk->slice);
         return !builder->failed || ct_fail_memory(error);
     }
-    if (thread->shown && !selected) {
-        cut_spans(builder, thread);
-        thread->shown = false;
+    struct ct_timeline_track *track = &timeline->tracks.items[walk->thread];
+    *track = (struct ct_timeline_track){place->pid, place->tid, place->cpu,
+                                        ct_frames_comm(timeline->frames, &view)};
+    if (walk->slice.kind == CT_SLICE_STEPS) {
+        catch_up(builder, thread, walk);
+        follow_visits(builder, thread, visits, count);
+    } else {
+        add_mark(builder, thread, walk);
     }
-    /* The end of trace is noticed only when it starts again, which must not stretch the calls that it ends.
-     */
-    bool runs = event->kind == CT_WALK_VISITS &&
-                (event->visits->instructions || event->visits[event->visit_count - 1].restores);
-    if (pace && (runs || thread->now == 0))
-        thread->now = CT_MAX(thread->now, pace->start + pace->spent);
-    if (runs && selected && !thread->shown) {
-        cut_spans(builder, thread);
-        thread->shown = true;
-    }
-    if (event->kind == CT_WALK_VISITS)
-        follow_visits(builder, thread, event, pace);
-    else if (selected)
-        add_mark(builder, thread, event);
+    return (track->comm && !builder->failed) || ct_fail_memory(error);
+}
+
+static bool choose(void *context, struct ct_session *session, const struct ct_slice *slice, uint32_t *tag,
+                   struct ct_error *error)
+{
+    const struct ct_filter *filter = ((struct builder *)context)->timeline->filter;
+    struct ct_thread_view thread = ct_thread_of(&slice->place);
+    bool takes, done = ct_filter_slice(filter, session, slice, &takes, error);
+    *tag = takes && ct_filter_thread(filter, &thread) ? 0 : CT_NONE;
+    return done;
+}
+
+static void *create(void *context, struct ct_sites *sites, struct ct_walker *walker)
+{
+    struct builder *builder = context;
+    builder->sites = sites;
+    builder->walker = walker;
+    return builder;
+}
+
+static bool end(void *context, void *const *locals, size_t count, struct ct_error *error)
+{
+    (void)locals, (void)count;
+    struct builder *builder = context;
+    CT_EACH (thread, builder->threads)
+        end_spans(builder, thread, 0);
     return !builder->failed || ct_fail_memory(error);
+}
+
+static void destroy(void *local)
+{
+    struct builder *builder = local;
+    CT_EACH (thread, builder->threads)
+        free(thread->stack.items);
+    free(builder->threads.items);
 }
 
 static int in_order(const void *left, const void *right)
@@ -230,18 +259,17 @@ bool ct_timeline_fill(struct ct_timeline *timeline, struct ct_trace *trace,
         timeline->filter);
     if (!timeline->frames)
         return ct_fail_memory(error);
-    timeline->is_timed = ct_trace_why_timeless(trace) == NULL;
-    struct builder builder = {.timeline = timeline, .trace = trace};
-    bool ok =
-        ct_walk_paced(trace, timeline->frames, timeline->is_timed ? CT_WEIGHT_TIME : CT_WEIGHT_INSTRUCTIONS,
-                      take_event, &builder, error);
-    CT_EACH (thread, builder.threads) {
-        cut_spans(&builder, thread);
-        free(thread->stack.items);
-    }
-    free(builder.threads.items);
-    if (ok && builder.failed)
-        return ct_fail_memory(error);
+    timeline->is_timed = ct_trace_has_times(trace);
+    struct builder builder = {.timeline = timeline};
+    struct ct_visit_reader reader = {&builder,
+                                     timeline->frames->detail,
+                                     timeline->is_timed ? CT_WEIGHT_TIME : CT_WEIGHT_INSTRUCTIONS,
+                                     choose,
+                                     create,
+                                     .destroy = destroy,
+                                     .take_in_order = take,
+                                     .end = end};
+    bool ok = ct_walk_visits(trace, &reader, error);
     if (timeline->spans.count > timeline->max_spans)
         drop_shortest(timeline);
     CT_SORT(timeline->spans, in_order);

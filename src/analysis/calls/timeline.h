@@ -5,7 +5,7 @@
 #include "analysis/source/frames.h"
 #include "engine/slice.h"
 
-/* Times are nanoseconds of perf's clock or, without timestamps, the thread's instructions so far. */
+/* Times are nanoseconds of the trace's clock or, without timestamps, the thread's instructions so far. */
 struct ct_timeline_call {
     uint64_t start, duration;
     uint32_t frame, track;

@@ -154,13 +154,14 @@ static bool pass_on_hop(struct stacks *stacks, const struct hop *hop, uint64_t c
         return ct_fail_memory(error);
     enum ct_isa isa = is_found ? isa_at(mapping, hop->from) : CT_ISA_OTHER;
 
-    struct ct_run_count run = {hop->space, hop->start, hop->from, count, (uint8_t)isa, false, 0};
+    struct ct_run_count run = {mapping, hop->start, hop->from, count, (uint8_t)isa, false, 0};
     enum verdict verdict = hop->start == NO_RUN ? NOTHING_RAN : is_found ? walk_run(mapping, hop, &run) : RAN;
     if (verdict == IMPOSSIBLE)
         stacks->losses->totals.rejected_runs += count;
     if (verdict == RAN && !sink->run(sink->context, &run, error))
         return false;
-    struct ct_edge_count edge = {hop->space, hop->from, hop->to, count, branch_flags(mapping, isa, hop), 0};
+    struct ct_edge_count edge = {mapping, ct_space_find(hop->space, hop->to), hop->from, hop->to,
+                                 count,   branch_flags(mapping, isa, hop),    0};
     return !edge.flags || sink->edge(sink->context, &edge, error);
 }
 

@@ -4,7 +4,7 @@
 #define CT_ANALYSIS_COUNTS_COUNTS_H
 
 #include "analysis/counts/contexts.h"
-#include "engine/tally.h"
+#include "analysis/counts/tally.h"
 
 /* The end of an edge that lies in another binary, or in none. */
 #define CT_OUTSIDE UINT64_MAX

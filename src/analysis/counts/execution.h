@@ -2,8 +2,8 @@
 #ifndef CT_ANALYSIS_COUNTS_EXECUTION_H
 #define CT_ANALYSIS_COUNTS_EXECUTION_H
 
+#include "analysis/counts/tally.h"
 #include "analysis/source/filter.h"
-#include "engine/tally.h"
 
 /* Also true where trace was asked for and nothing came, which decoding then explains. */
 static inline bool ct_has_trace(const struct ct_trace *trace)
@@ -13,12 +13,15 @@ static inline bool ct_has_trace(const struct ct_trace *trace)
            (capture->layout.units.count && !capture->has_samples);
 }
 
-/* Brings VIEW, which starts zeroed, up to date for the place's thread. Returns true if it had to. */
-bool ct_update_thread_view(const struct ct_trace *trace, const struct ct_place *place, uint64_t moment,
-                           struct ct_thread_view *view);
+static inline struct ct_thread_view ct_thread_of(const struct ct_place *place)
+{
+    return (struct ct_thread_view){place->pid, place->tid, .comm = place->comm};
+}
 
-/* Whether the filter takes the place's CPU, and the time. */
-bool ct_filter_moment(const struct ct_filter *filter, const struct ct_place *place, uint64_t time);
+/* Sets *TAKES to whether the filter takes the CPU and the time of the session's latest slice, which it cuts
+ * where that changes. */
+bool ct_filter_slice(const struct ct_filter *filter, struct ct_session *session, const struct ct_slice *slice,
+                     bool *takes, struct ct_error *error);
 
 /* Whether the filter asks when and where code ran, which a plain tally does not know. */
 static inline bool ct_filter_needs_order(const struct ct_filter *filter)

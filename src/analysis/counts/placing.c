@@ -8,7 +8,7 @@
 
 /* Run-time addresses that lie in one binary at one load bias. */
 struct window {
-    const struct ct_space *space;
+    const struct ct_mapping *mapping;
     uint64_t start, size, bias;
     struct ct_binary_counts *entry; /* NULL if they lie in none that was found */
 };
@@ -36,12 +36,11 @@ static struct ct_binary_counts *entry_for(struct placer *placer, struct ct_binar
     return *entry;
 }
 
-static bool move_window(struct placer *placer, const struct ct_space *space, uint64_t address)
+static bool move_window(struct placer *placer, const struct ct_mapping *mapping, uint64_t address)
 {
     struct window *window = &placer->recent;
-    *window = (struct window){.space = space, .start = address, .size = 1};
-    const struct ct_mapping *mapping = ct_space_find(space, address);
-    if (!mapping || ct_binary_status(mapping->binary) != CT_BINARY_FOUND)
+    *window = (struct window){.mapping = mapping, .start = address, .size = 1};
+    if (!mapping || address < mapping->start || ct_binary_status(mapping->binary) != CT_BINARY_FOUND)
         return true;
     uint64_t own = ct_mapping_address(mapping, address);
     window->bias = address - own;
@@ -65,12 +64,12 @@ struct placed {
     uint64_t address;
 };
 
-static inline bool place(struct placer *placer, const struct ct_space *space, uint64_t address,
+static inline bool place(struct placer *placer, const struct ct_mapping *mapping, uint64_t address,
                          struct placed *placed)
 {
     const struct window *window = &placer->recent;
-    if ((window->space != space || address - window->start >= window->size) &&
-        !move_window(placer, space, address))
+    if ((window->mapping != mapping || address - window->start >= window->size) &&
+        !move_window(placer, mapping, address))
         return false;
     *placed = (struct placed){window->entry, address - window->bias};
     return true;
@@ -80,7 +79,7 @@ static bool take_run(void *context, const struct ct_run_count *run, struct ct_er
 {
     struct placer *placer = context;
     struct placed first, last;
-    if (!place(placer, run->space, run->first, &first) || !place(placer, run->space, run->last, &last))
+    if (!place(placer, run->mapping, run->first, &first) || !place(placer, run->mapping, run->last, &last))
         return ct_fail_memory(error);
     if (!first.entry || first.entry != last.entry || last.address < first.address ||
         last.address - first.address != run->last - run->first) {
@@ -105,8 +104,8 @@ static bool take_edge(void *context, const struct ct_edge_count *edge, struct ct
 {
     struct placer *placer = context;
     struct placed from, to = {0};
-    if (!place(placer, edge->space, edge->from, &from) ||
-        (edge->to && !place(placer, edge->space, edge->to, &to)))
+    if (!place(placer, edge->source, edge->from, &from) ||
+        (edge->to && !place(placer, edge->target, edge->to, &to)))
         return ct_fail_memory(error);
     bool added = from.entry == to.entry ? add_edge(from.entry, from.address, to.address, edge)
                                         : add_edge(from.entry, from.address, CT_OUTSIDE, edge) &&
@@ -117,8 +116,8 @@ static bool take_edge(void *context, const struct ct_edge_count *edge, struct ct
 static uint64_t instructions_in(struct ct_binary *binary, const struct ct_count *run)
 {
     uint64_t span = run->to - run->from, count = 0;
-    if (run->isa == CT_ISA_A64 || run->isa == CT_ISA_A32)
-        return span / 4 + 1;
+    if (ct_fixed_size(run->isa))
+        return span / ct_fixed_size(run->isa) + 1;
     size_t available;
     const uint8_t *code = ct_binary_code(binary, run->from, &available);
     struct ct_instruction instruction;

@@ -12,17 +12,15 @@ static uint64_t mapped_address(struct ct_binary *binary, uint64_t address)
 }
 
 static bool replay_binary(struct ct_count_replay *replay, const struct ct_binary_counts *entry,
-                          const struct ct_tally_sink *sink, struct ct_error *error)
+                          struct ct_mapping *mapping, const struct ct_tally_sink *sink,
+                          struct ct_error *error)
 {
     struct ct_binary *binary = entry->binary;
     bool is_kernel = ct_is_kernel_code(binary);
-    struct ct_mapping mapping = {is_kernel ? 0 : BASE, CT_OUTSIDE, 0, binary, is_kernel};
-    struct ct_space *space = ct_space_create(&replay->spaces, NULL);
-    if (!space || !ct_space_map(&replay->spaces, space, &mapping, true))
-        return ct_fail_memory(error);
+    *mapping = (struct ct_mapping){is_kernel ? 0 : BASE, CT_OUTSIDE, 0, binary, is_kernel};
     CT_EACH (item, entry->runs) {
         uint64_t first = mapped_address(binary, item->from);
-        struct ct_run_count run = {.space = space,
+        struct ct_run_count run = {.mapping = mapping,
                                    .first = first,
                                    .last = first + (item->to - item->from),
                                    .count = item->count,
@@ -32,7 +30,8 @@ static bool replay_binary(struct ct_count_replay *replay, const struct ct_binary
             return false;
     }
     CT_EACH (item, entry->edges) {
-        struct ct_edge_count edge = {.space = space,
+        struct ct_edge_count edge = {.source = item->from == CT_OUTSIDE ? NULL : mapping,
+                                     .target = item->to == CT_OUTSIDE ? NULL : mapping,
                                      .from = mapped_address(binary, item->from),
                                      .to = mapped_address(binary, item->to),
                                      .count = item->count,
@@ -52,11 +51,17 @@ static bool replay_all(void *context, const struct ct_tally_options *options,
         return ct_fail(error, CT_ERROR_UNSUPPORTED,
                        "a counts file knows no threads, CPUs or times; leave those keys and filters out, or "
                        "report on the capture");
-    CT_EACH (entry, replay->counts->binaries)
-        if (ct_binary_status((*entry)->binary) == CT_BINARY_FOUND &&
-            !replay_binary(replay, *entry, sink, error))
-            return false;
-    return true;
+    /* Each has its own, since a sink may know a mapping by its address. */
+    size_t count = replay->counts->binaries.count;
+    struct ct_mapping *mappings = calloc(count + 1, sizeof *mappings);
+    bool done = mappings || ct_fail_memory(error);
+    for (size_t i = 0; done && i < count; i++) {
+        const struct ct_binary_counts *entry = replay->counts->binaries.items[i];
+        done = ct_binary_status(entry->binary) != CT_BINARY_FOUND ||
+               replay_binary(replay, entry, &mappings[i], sink, error);
+    }
+    free(mappings);
+    return done;
 }
 
 void ct_count_replay_start(struct ct_count_replay *replay, const struct ct_counts *counts, bool has_arrivals)

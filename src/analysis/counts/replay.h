@@ -3,12 +3,10 @@
 #define CT_ANALYSIS_COUNTS_REPLAY_H
 
 #include "analysis/counts/counts.h"
-#include "machine/space.h"
 
 struct ct_count_replay {
     struct ct_stored_tally tally;
     const struct ct_counts *counts; /* each entry has a `binary`, which need not have been found */
-    struct ct_spaces spaces;        /* one for each binary; clear them afterwards */
     /* An edge between two binaries is stored in each, without its other end. It comes from its source, and
      * with this from its target too. */
     bool has_arrivals;

@@ -6,7 +6,7 @@
 
 struct home {
     const struct ct_binary *binary;
-    const struct ct_space *space;
+    struct ct_mapping mapping;
     uint64_t bias;
 };
 
@@ -21,13 +21,13 @@ static bool watch_run(void *context, const struct ct_run_count *run, struct ct_e
 {
     const struct watcher *watcher = context;
     bool needs_home = ct_filter_parts(watcher->selected->filter) & CT_FILTER_CODE;
-    const struct ct_mapping *mapping = needs_home ? ct_space_find(run->space, run->first) : NULL;
+    const struct ct_mapping *mapping = needs_home ? run->mapping : NULL;
     if (mapping) {
         struct home *home = ct_table_add(&watcher->selected->homes, &mapping->binary, NULL);
         if (!home)
             return ct_fail_memory(error);
         *home =
-            (struct home){mapping->binary, run->space, run->first - ct_mapping_address(mapping, run->first)};
+            (struct home){mapping->binary, *mapping, run->first - ct_mapping_address(mapping, run->first)};
     }
     return watcher->sink->run(watcher->sink->context, run, error);
 }
@@ -35,10 +35,8 @@ static bool watch_run(void *context, const struct ct_run_count *run, struct ct_e
 static bool watch_edge(void *context, const struct ct_edge_count *edge, struct ct_error *error)
 {
     const struct watcher *watcher = context;
-    const struct ct_mapping *source = ct_space_find(edge->space, edge->from);
-    bool stays = !source || (edge->to >= source->start && edge->to < source->end);
-    const struct ct_mapping *target = stays ? NULL : ct_space_find(edge->space, edge->to);
-    if (target && target->binary != source->binary) {
+    const struct ct_mapping *source = edge->source, *target = edge->target;
+    if (source && target && target->binary != source->binary) {
         struct ct_crossing_key key = {source->binary, target->binary, ct_mapping_address(source, edge->from),
                                       ct_mapping_address(target, edge->to)};
         struct ct_crossing *crossing = ct_table_add(&watcher->selected->crossings, &key, NULL);
@@ -94,5 +92,5 @@ bool ct_selects_code(const struct ct_selected_counts *selected, const struct ct_
     if (!(ct_filter_parts(selected->filter) & CT_FILTER_CODE))
         return true;
     const struct home *home = ct_table_find(&selected->homes, &binary);
-    return home && ct_filter_code(selected->filter, home->space, address + home->bias);
+    return home && ct_filter_mapped(selected->filter, &home->mapping, address + home->bias);
 }

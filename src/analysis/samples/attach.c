@@ -24,7 +24,7 @@ static bool leads_to(const struct ct_sample *sample, const struct ct_branch_entr
 static void attach_branches(const struct ct_itrace *itrace, struct ct_history *history, size_t kept,
                             struct ct_sample *sample)
 {
-    size_t count = CT_MIN(ct_history_branch_count(history), kept), first = 0;
+    size_t count = ct_history_count(history, kept), first = 0;
     while (first < count &&
            !leads_to(sample, &history->newest[first], first ? &history->newest[first - 1] : NULL))
         first++;
@@ -37,16 +37,15 @@ static void attach_branches(const struct ct_itrace *itrace, struct ct_history *h
 static void attach_chain(const struct ct_itrace *itrace, struct ct_followed_thread *thread,
                          struct ct_sample *sample, uint64_t *chain)
 {
-    struct ct_history *history = &thread->history;
-    size_t frames = history->returns.count;
-    while (frames && history->returns.items[frames - 1] != sample->ip &&
-           ct_is_kernel_address(sample->space, history->returns.items[frames - 1]))
-        frames--;
+    const struct ct_call *call = thread->stack;
+    while (call && ct_return_address(&call->branch) != sample->ip &&
+           ct_is_kernel_address(sample->space, ct_return_address(&call->branch)))
+        call = call->caller;
     sample->callchain = chain;
     sample->callchain_count =
-        ct_history_chain(history, frames, sample, false, chain, itrace->callchain_size + 1);
+        ct_stack_chain((struct ct_stack){.base = call}, sample, false, chain, itrace->callchain_size + 1);
     if (thread->stopped)
-        history->returns.count = 0;
+        thread->stack = NULL;
 }
 
 void ct_attach_history(const struct ct_itrace *itrace, struct ct_follower *follower, struct ct_sample *sample,

@@ -2,7 +2,7 @@
 #ifndef CT_ANALYSIS_SAMPLES_ATTACH_H
 #define CT_ANALYSIS_SAMPLES_ATTACH_H
 
-#include "analysis/samples/samples.h"
+#include "analysis/samples/itrace.h"
 #include "analysis/stacks/follower.h"
 
 /* How many branches a history must keep for ITRACE's L. */

@@ -1,5 +1,5 @@
 /* The text of perf's --itrace option. Semicolons separate the values of a repeated one. */
-#include "analysis/samples/samples.h"
+#include "analysis/samples/itrace.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,6 +1,7 @@
-/* Merges a capture's records with what its trace gives. */
-#include "analysis/samples/attach.h"
-#include "analysis/samples/synthesis.h"
+/* Decides which samples a capture can give, and describes their events. */
+#include "analysis/samples/samples.h"
+
+#include "analysis/samples/plan.h"
 
 enum { HARDWARE_INSTRUCTIONS = 1, HARDWARE_BRANCHES = 4, FIRST_SYNTHESIZED_ID = 1000000000 };
 
@@ -13,12 +14,8 @@ struct synthesized_event {
 struct ct_samples {
     struct ct_trace *trace;
     struct ct_itrace itrace;
-    struct ct_session *session;   /* NULL if nothing needs the trace */
-    const struct ct_slice *slice; /* taken from it, and not yet followed */
-    bool attaches, trace_is_over;
     struct synthesized_event branches, instructions;
-    struct ct_synthesis synthesis;
-    struct ct_follower follower;
+    struct ct_sample_plan plan;
 };
 
 /* It takes after the trace event. A snapshot has none. */
@@ -36,7 +33,7 @@ static const struct ct_perf_event *describe(const struct ct_samples *samples,
             last_id = CT_MAX(last_id, event->ids[i]);
     }
     bool has_times =
-        ct_session_is_timed(samples->session) ||
+        ct_session_is_timed(samples->plan.session) ||
         (!samples->itrace.timeless && ct_trace_has_timestamps(samples->trace) && capture->moments_are_times);
     synthesized->id = last_id + FIRST_SYNTHESIZED_ID + (config == HARDWARE_INSTRUCTIONS);
     synthesized->event = (struct ct_perf_event){
@@ -81,7 +78,7 @@ static bool check_attaching(const struct ct_samples *samples, struct ct_error *e
     const char *reason = NULL;
     if (samples->itrace.timeless)
         reason = "Z turns them off; leave it out";
-    else if (!ct_session_is_timed(samples->session))
+    else if (!ct_session_is_timed(samples->plan.session))
         reason = ct_trace_why_timeless(trace);
     else if (!trace->capture->moments_are_times)
         reason = "the samples have none; record with perf record -T";
@@ -107,24 +104,24 @@ static bool prepare_trace(struct ct_samples *samples, struct ct_error *error)
     bool attaches = itrace->add_last_branch || itrace->add_callchain;
     if (capture->layout.units.count)
         remark_on_idle_letters(itrace, samples->trace);
-    if (!capture->layout.units.count ||
-        !(attaches || itrace->instructions || itrace->branches || itrace->errors))
-        return true;
-    struct ct_session_options options = {.timeless = itrace->timeless,
-                                         .time_from_trace = itrace->time_from_trace};
-    samples->session = ct_session_open(samples->trace, &options, error);
-    if (!samples->session || (attaches && !check_attaching(samples, error)))
+    struct ct_session_options options = {
+        .timeless = itrace->timeless, .time_from_trace = itrace->time_from_trace, .in_small_slices = true};
+    struct ct_sampling *sampling = &samples->plan.sampling;
+    samples->plan.trace = samples->trace;
+    sampling->itrace = itrace;
+    if (!(samples->plan.session = ct_session_open(samples->trace, &options, error)))
         return false;
-    samples->attaches = attaches;
-    struct ct_synthesis *synthesis = &samples->synthesis;
-    synthesis->itrace = itrace;
-    synthesis->layout = &capture->layout;
-    synthesis->follower = &samples->follower;
+    samples->plan.decodes = capture->layout.units.count &&
+                            (attaches || itrace->instructions || itrace->branches || itrace->errors);
+    if (!samples->plan.decodes)
+        return true;
+    if (attaches && !check_attaching(samples, error))
+        return false;
     if (itrace->branches)
-        synthesis->branch_event =
+        sampling->branch_event =
             describe(samples, &samples->branches, HARDWARE_BRANCHES, 1, CT_PERF_SAMPLE_ADDR);
     if (itrace->instructions)
-        synthesis->instruction_event =
+        sampling->instruction_event =
             describe(samples, &samples->instructions, HARDWARE_INSTRUCTIONS, itrace->period,
                      (itrace->callchain ? CT_PERF_SAMPLE_CALLCHAIN : 0) |
                          (itrace->last_branch ? CT_PERF_SAMPLE_BRANCH_STACK : 0));
@@ -150,118 +147,23 @@ struct ct_samples *ct_samples_open(struct ct_trace *trace, const struct ct_itrac
 
 const struct ct_perf_event *ct_samples_instruction_event(const struct ct_samples *samples)
 {
-    return samples->synthesis.instruction_event;
+    return samples->plan.sampling.instruction_event;
 }
 
 const struct ct_perf_event *ct_samples_branch_event(const struct ct_samples *samples)
 {
-    return samples->synthesis.branch_event;
+    return samples->plan.sampling.branch_event;
 }
 
 void ct_samples_close(struct ct_samples *samples)
 {
-    ct_session_close(samples->session);
-    ct_synthesis_free(&samples->synthesis);
-    ct_follower_free(&samples->follower);
+    ct_sample_plan_clear(&samples->plan);
     free(samples);
-}
-
-/* Follows the trace that comes before MOMENT. With EXACTLY, a slice that runs past it is cut there. */
-static bool follow_until(struct ct_samples *samples, uint64_t moment, bool exactly, struct ct_error *error)
-{
-    const struct ct_sample_sink *sink = samples->synthesis.sink;
-    while (!samples->trace_is_over) {
-        if (!samples->slice && !(samples->slice = ct_session_next(samples->session, error))) {
-            samples->trace_is_over = true;
-            return error->status == CT_OK;
-        }
-        const struct ct_slice *slice = samples->slice;
-        if (slice->moment >= moment && moment != UINT64_MAX)
-            break;
-        if (exactly)
-            ct_session_cut(samples->session, moment);
-        samples->slice = NULL;
-        if (!ct_synthesize(&samples->synthesis, slice) ||
-            (slice->kind == CT_SLICE_GAP && !slice->gap.continues && samples->itrace.errors && sink->gap &&
-             !sink->gap(sink->context, slice, error)))
-            return false;
-    }
-    return true;
-}
-
-static bool follow_payload(struct ct_samples *samples, const struct ct_sample *sample, struct ct_error *error)
-{
-    samples->follower.generation++;
-    samples->trace_is_over = false;
-    return ct_session_load_sample(samples->session, sample, error) &&
-           follow_until(samples, UINT64_MAX, false, error);
-}
-
-static bool take_sample(struct ct_samples *samples, struct ct_sample *sample, struct ct_error *error)
-{
-    const struct ct_sample_sink *sink = samples->synthesis.sink;
-    const struct ct_machine *machine = samples->trace->machine;
-    bool is_guest = ct_is_guest_mode(sample->cpumode);
-    sample->space = is_guest ? ct_machine_kernel(machine, true)
-                             : ct_machine_thread(machine, sample->pid, sample->tid, sample->moment).space;
-    bool has_payloads = samples->trace->capture->has_aux_samples;
-    if (samples->session && !is_guest && (has_payloads ? sample->aux_size : sample->time)) {
-        if (has_payloads && !follow_payload(samples, sample, error))
-            return false;
-        if (samples->attaches)
-            ct_attach_history(&samples->itrace, &samples->follower, sample, samples->synthesis.chain);
-    }
-    return !sink->sample || sink->sample(sink->context, sample, error);
-}
-
-static bool take_records(struct ct_samples *samples, struct ct_records *records, struct ct_error *error)
-{
-    const struct ct_sample_sink *sink = samples->synthesis.sink;
-    for (const struct ct_record *record; (record = ct_records_next(records, error));) {
-        struct ct_sample sample;
-        if (!follow_until(samples, record->moment, samples->attaches, error))
-            return false;
-        if (ct_record_sample(record, &sample) ? !take_sample(samples, &sample, error)
-                                              : record->type != CT_PERF_RECORD_SAMPLE && sink->record &&
-                                                    !sink->record(sink->context, record, error))
-            return false;
-    }
-    return error->status == CT_OK && follow_until(samples, UINT64_MAX, false, error) &&
-           (!samples->session || ct_session_finish(samples->session, error));
-}
-
-static void prepare_follower(struct ct_samples *samples, const struct ct_sample_sink *sink,
-                             struct ct_error *error)
-{
-    const struct ct_itrace *itrace = &samples->itrace;
-    struct ct_synthesis *synthesis = &samples->synthesis;
-    synthesis->sink = sink;
-    if (!sink->sample)
-        synthesis->instruction_event = NULL;
-    if (!sink->branches)
-        synthesis->branch_event = NULL;
-    bool gives_branches = synthesis->branch_event;
-    synthesis->batches_instructions =
-        sink->instructions && !gives_branches && !itrace->callchain && !itrace->last_branch;
-    samples->follower.error = error;
-    samples->follower.options = (struct ct_follower_options){
-        .kept_branches = itrace->add_last_branch ? ct_attach_kept_branches(itrace, samples->trace->capture)
-                         : itrace->last_branch   ? itrace->last_branch_size
-                                                 : 0,
-        .stacks = itrace->callchain || itrace->add_callchain || (gives_branches && sink->wants_depths),
-        .visit = gives_branches ? ct_synthesize_branches : NULL,
-        .context = synthesis,
-    };
 }
 
 bool ct_samples_run(struct ct_samples *samples, const struct ct_sample_sink *sink, struct ct_error *error)
 {
-    prepare_follower(samples, sink, error);
-    samples->trace_is_over = !samples->session || samples->trace->capture->has_aux_samples;
-    struct ct_records *records = ct_records_open(samples->trace->capture, CT_RECORDS_BY_MOMENT, error);
-    if (!records)
-        return false;
-    bool done = take_records(samples, records, error);
-    ct_records_close(records);
+    bool done = ct_sample_plan_run(&samples->plan, sink, error);
+    ct_sample_plan_clear(&samples->plan);
     return done;
 }

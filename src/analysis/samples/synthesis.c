@@ -1,61 +1,22 @@
+/* The time of a branch is that of its target, and an instruction's is that of the start of its range. As in
+ * perf, the branch into a range comes after the range's instruction samples. */
 #include "analysis/samples/synthesis.h"
 
-#include "analysis/stacks/range_walk.h"
-#include "flow/scan.h"
-
-void ct_synthesis_free(struct ct_synthesis *synthesis)
+struct ct_sample ct_sample_at(const struct ct_perf_event *event, const struct ct_place *place,
+                              const struct ct_slice *slice)
 {
-    free(synthesis->since_sample.items);
-    free(synthesis->last_buffers.items);
-}
-
-/* How many of the next COUNT samples --itrace=s drops. */
-static size_t skip(struct ct_synthesis *synthesis, size_t count)
-{
-    count = (size_t)CT_MIN(count, synthesis->itrace->skip - synthesis->skipped);
-    synthesis->skipped += count;
-    return count;
-}
-
-static struct ct_sample sample_here(const struct ct_follower *follower, const struct ct_perf_event *event)
-{
-    const struct ct_place *place = &follower->lane->place;
     return (struct ct_sample){
         .event = event,
         .space = place->cpumode == CT_PERF_MISC_GUEST_KERNEL ? place->space : place->thread_space,
         .period = event->attr.sample_period,
         .id = event->ids[0],
-        .time = event->attr.sample_type & CT_PERF_SAMPLE_TIME ? follower->slice->time : 0,
-        .moment = follower->slice->moment,
+        .time = event->attr.sample_type & CT_PERF_SAMPLE_TIME ? slice->time : 0,
+        .moment = slice->moment,
         .pid = place->pid,
         .tid = place->tid,
         .cpu = place->cpu,
         .cpumode = place->cpumode,
     };
-}
-
-/* As in perf, the end of a buffer shows as an end of trace only if another buffer follows. */
-static bool ends_recording(const struct ct_synthesis *synthesis, const struct ct_slice *slice)
-{
-    return slice->kind == CT_SLICE_BUFFER_END &&
-           synthesis->last_buffers.items[synthesis->layout->buffers.items[slice->buffer].stream] ==
-               slice->buffer;
-}
-
-static bool deliver_batch(struct ct_synthesis *synthesis, const struct ct_perf_event *event,
-                          ct_batch_taker *take, size_t count)
-{
-    size_t first = skip(synthesis, count);
-    if (first == count)
-        return true;
-    struct ct_sample common = sample_here(synthesis->follower, event);
-    return take(synthesis->sink->context, &common, synthesis->batch + first, count - first,
-                synthesis->follower->error);
-}
-
-static bool deliver_branches(struct ct_synthesis *synthesis, size_t count)
-{
-    return deliver_batch(synthesis, synthesis->branch_event, synthesis->sink->branches, count);
 }
 
 /* A taken branch is wanted if it has one of these flags. */
@@ -66,226 +27,239 @@ static uint32_t wanted_kinds(const struct ct_itrace *itrace)
 }
 
 /* A return is as deep as the call that it ends. */
-static struct ct_branch_sample branch_sample(const struct ct_run *run, size_t depth)
+static inline void describe_branch(const struct ct_branch *branch, size_t depth,
+                                   struct ct_branch_sample *sample)
 {
-    return (struct ct_branch_sample){
-        run->source, run->target,      run->flags & ~CT_FLAG_MAY_BE_JUMP,
-        run->isa,    run->source_size, (uint16_t)(depth + !!(run->flags & CT_FLAG_RETURN))};
+    sample->ip = branch->source;
+    sample->addr = branch->target;
+    sample->flags = branch->flags & ~CT_FLAG_MAY_BE_JUMP;
+    sample->isa = branch->isa;
+    sample->instruction_size = branch->source_size;
+    sample->depth = (uint16_t)CT_MIN(depth + !!(branch->flags & CT_FLAG_RETURN), UINT16_MAX);
 }
 
-bool ct_synthesize_branches(void *context, const struct ct_walk_event *event, struct ct_error *error)
+static inline void locate_branch(const struct ct_branch *branch, struct ct_branch_sample *sample)
 {
-    (void)error; /* the follower's */
-    struct ct_synthesis *synthesis = context;
-    if (event->kind != CT_WALK_RUNS || ends_recording(synthesis, synthesis->follower->slice))
-        return true;
-    uint32_t wanted = wanted_kinds(synthesis->itrace) | CT_FLAG_TRACE_BEGIN | CT_FLAG_TRACE_END;
-    size_t count = 0;
-    for (const struct ct_run *run = event->runs; run < event->runs + event->run_count; run++)
-        if (run->flags & wanted)
-            synthesis->batch[count++] = branch_sample(run, run->depth);
-    return deliver_branches(synthesis, count);
+    sample->from = branch->source_region->position + branch->source_offset;
+    sample->to = branch->target_region->position + branch->target_offset;
 }
 
-/* Samples the branches of some steps but the last. STACKS is a constant, which makes two loops of it. */
-static inline __attribute__((always_inline)) bool sample_branches(struct ct_synthesis *synthesis,
-                                                                  struct ct_range_walk walk, bool stacks)
+bool ct_sample_branch(const struct ct_itrace *itrace, const struct ct_branch *branch, size_t depth,
+                      struct ct_branch_sample *sample)
 {
-    const struct ct_history *history = &synthesis->follower->lane->thread->history;
-    uint32_t kinds = wanted_kinds(synthesis->itrace);
-    size_t count = 0;
-    while (ct_next_range(&walk)) {
-        struct ct_run run;
-        ct_set_run(&run, walk.from, walk.to->start);
-        if (stacks && ct_may_change_stack(walk.from)) {
-            struct ct_run change; /* its own, so that the other stays in registers */
-            ct_set_run(&change, walk.from, walk.to->start);
-            if (!ct_follow_stack(synthesis->follower, &change))
-                return false;
-        }
-        /* Whether a branch is wanted cannot be predicted, so it is written, and then perhaps written over. */
-        synthesis->batch[count] = branch_sample(&run, stacks ? history->returns.count : 0);
-        count += (walk.from->flags & CT_IS_TAKEN) / CT_IS_TAKEN & (unsigned)((run.flags & kinds) != 0);
-        if (count == CT_BATCH) {
-            if (!deliver_branches(synthesis, count))
-                return false;
-            count = 0;
-        }
+    *sample = (struct ct_branch_sample){0};
+    describe_branch(branch, depth, sample);
+    if (branch->source_region && branch->target_region)
+        locate_branch(branch, sample);
+    return branch->flags & (wanted_kinds(itrace) | CT_FLAG_TRACE_BEGIN | CT_FLAG_TRACE_END);
+}
+
+void ct_sample_history(const struct ct_itrace *itrace, const struct ct_history *history,
+                       struct ct_stack stack, uint64_t chain[CT_ITRACE_MAX_SIZE + 1],
+                       struct ct_sample *sample)
+{
+    if (itrace->last_branch) {
+        sample->has_branch_stack = true;
+        sample->hardware_index = UINT64_MAX;
+        sample->branches = history->newest;
+        sample->branch_count = ct_history_count(history, itrace->last_branch_size);
     }
-    return deliver_branches(synthesis, count);
-}
-
-static bool follow_steps(struct ct_synthesis *synthesis, const uint32_t *token, const uint32_t *end)
-{
-    struct ct_follower *follower = synthesis->follower;
-    if (token == end)
-        return true;
-    if (!synthesis->branch_event)
-        return ct_follow_steps(follower, token, end);
-    struct ct_range_walk walk = ct_walk_ranges(follower->slice, token, end);
-    return ct_follower_begin_steps(follower, token) &&
-           (follower->options.stacks ? sample_branches(synthesis, walk, true)
-                                     : sample_branches(synthesis, walk, false)) &&
-           ct_follower_end_steps(follower, token, end);
-}
-
-/* An instruction sample, less its address, with the thread's history as it is now. */
-static struct ct_sample instruction_sample(const struct ct_synthesis *synthesis, uint8_t isa, uint32_t flags)
-{
-    const struct ct_history *history = &synthesis->follower->lane->thread->history;
-    struct ct_sample sample = sample_here(synthesis->follower, synthesis->instruction_event);
-    sample.isa = isa;
-    sample.flags = flags;
-    if (synthesis->itrace->last_branch) {
-        sample.has_branch_stack = true;
-        sample.hardware_index = UINT64_MAX;
-        sample.branches = history->newest;
-        sample.branch_count = CT_MIN(ct_history_branch_count(history), synthesis->itrace->last_branch_size);
+    if (itrace->callchain) {
+        sample->callchain = chain;
+        sample->callchain_count = ct_stack_chain(stack, sample, true, chain, itrace->callchain_size + 1);
     }
-    return sample;
 }
 
-static bool deliver(struct ct_synthesis *synthesis, struct ct_sample *sample)
+void ct_synthesis_start(struct ct_synthesis *synthesis, const struct ct_passage *passage)
 {
-    const struct ct_history *history = &synthesis->follower->lane->thread->history;
-    if (synthesis->itrace->callchain) {
-        sample->callchain = synthesis->chain;
-        sample->callchain_count = ct_history_chain(history, history->returns.count, sample, true,
-                                                   synthesis->chain, synthesis->itrace->callchain_size + 1);
-    }
-    return skip(synthesis, 1) ||
-           synthesis->sink->sample(synthesis->sink->context, sample, synthesis->follower->error);
+    const struct ct_sampling *sampling = synthesis->sampling;
+    const struct ct_slice *slice = &passage->slice;
+    bool samples = sampling->instruction_event && passage->until_sample < slice->end - slice->first;
+    synthesis->passage = passage;
+    synthesis->branches_from = sampling->branch_event ? slice->first : slice->end;
+    synthesis->followed = slice->first;
+    synthesis->next_sample = samples ? slice->first + passage->until_sample : slice->end;
+    synthesis->branch_step = synthesis->sample_step = synthesis->followed_step = ct_first_step(&slice->steps);
+    if (sampling->is_timed && sampling->branch_event)
+        synthesis->branch_dial = ct_dial_at(&slice->clocks[CT_METER_TIME], slice->first);
+    ct_stack_set(&synthesis->stack, passage->stack);
+    ct_stack_set(&synthesis->depths, passage->stack);
+    synthesis->history.newest = synthesis->history.end;
+    synthesis->failed |= !ct_history_add(&synthesis->history, sampling->itrace->last_branch_size,
+                                         passage->history, passage->history_count);
 }
 
-/* Moves SAMPLE from its instruction to the one COUNT later. False if the code between cannot be read. */
-static inline bool step_over(const struct ct_space *space, struct ct_branch_sample *sample, unsigned count)
+void ct_synthesis_clear(struct ct_synthesis *synthesis)
 {
-    if (sample->isa != CT_ISA_T32) {
-        sample->ip += sample->instruction_size + 4 * (count - 1ULL);
-        sample->instruction_size = 4;
-        return true;
-    }
-    struct ct_location at = {space, sample->ip + sample->instruction_size, CT_ISA_T32, CT_UNDEFINED_RUNS};
-    struct ct_scan scan;
-    ct_scan(&at, UINT64_MAX, count, &scan);
-    struct ct_range range = scan.range;
-    sample->ip = ct_range_last(&range);
-    sample->instruction_size = range.last_size;
-    return range.instructions == count;
+    free(synthesis->history.start);
+    free(synthesis->stack.calls.items);
+    free(synthesis->depths.calls.items);
 }
 
-static bool flush_instructions(struct ct_synthesis *synthesis)
+static const struct ct_step *last_step(const struct ct_synthesis *synthesis)
 {
-    size_t count = synthesis->batched;
-    synthesis->batched = 0;
-    return deliver_batch(synthesis, synthesis->instruction_event, synthesis->sink->instructions, count);
+    const struct ct_steps *steps = &synthesis->passage->slice.steps;
+    return ct_first_step(steps) + steps->count - 1;
 }
 
-static inline bool add_instruction(struct ct_synthesis *synthesis, struct ct_branch_sample at)
+struct batching {
+    struct ct_branch_sample *next;
+    uint32_t kinds;
+    struct ct_stack *depths;
+};
+
+/* Whether a branch is wanted cannot be predicted, so it is written, and then perhaps written over. Its time
+ * is its place for now. */
+static inline void add_branch(void *context, const struct ct_branch *branch, uint64_t place)
 {
-    if (synthesis->batches_instructions) {
-        synthesis->batch[synthesis->batched++] = at;
-        return synthesis->batched < CT_BATCH || flush_instructions(synthesis);
-    }
-    struct ct_sample sample = instruction_sample(synthesis, at.isa, at.flags);
-    sample.ip = at.ip;
-    sample.instruction_size = at.instruction_size;
-    return deliver(synthesis, &sample);
+    struct batching *batching = context;
+    describe_branch(branch, 0, batching->next);
+    locate_branch(branch, batching->next);
+    batching->next->time = place;
+    batching->next += (branch->flags & batching->kinds) != 0;
 }
 
-/* The branch into a range follows the range's samples, as in perf. */
-static bool sample_range(struct ct_synthesis *synthesis, const struct ct_range *range, uint64_t *since)
+static inline void add_branch_with_depth(void *context, const struct ct_branch *branch, uint64_t place)
 {
-    struct ct_follower *follower = synthesis->follower;
-    uint64_t period = synthesis->itrace->period, distance = period - *since, left = range->instructions;
-    if (left < distance) {
-        *since += left;
-        return ct_follow_range(follower, range);
-    }
-    if (!ct_follower_flush(follower) || !ct_follow_range(follower, range))
-        return false;
-    struct ct_branch_sample sample = {.ip = range->start,
-                                      .flags = follower->lane->previous_flags & ~CT_FLAG_MAY_BE_JUMP,
-                                      .isa = range->isa};
-    for (bool readable = true; left >= distance; left -= distance, distance = period) {
-        readable = readable && step_over(follower->lane->place.space, &sample, (unsigned)distance);
-        if (readable && !add_instruction(synthesis, sample))
+    struct batching *batching = context;
+    struct ct_branch_sample *sample = batching->next;
+    ct_stack_follow(batching->depths, branch);
+    add_branch(context, branch, place);
+    sample->depth = (uint16_t)CT_MIN(sample->depth + ct_stack_depth(batching->depths), UINT16_MAX);
+}
+
+static inline __attribute__((always_inline)) bool fill_batch(struct ct_branch_span *span,
+                                                             ct_branch_taker *add, struct batching *batching,
+                                                             const struct ct_branch_sample *end)
+{
+    while (batching->next + CT_MOST_ATOMS < end) {
+        ct_look_ahead(span->step, span->last);
+        if (!ct_take_branches(span, add, batching))
             return false;
     }
-    *since = left;
     return true;
 }
 
-static bool sample_steps(struct ct_synthesis *synthesis, const struct ct_slice *slice, uint64_t *since)
+/* Of the branches with a place before UNTIL. */
+static void batch_branches(struct ct_synthesis *synthesis, uint64_t until)
 {
-    const uint32_t *token = slice->tokens, *end = token + slice->token_count;
-    uint64_t period = synthesis->itrace->period, left = slice->instructions;
-    while (left >= period - *since) {
-        const uint32_t *first = token;
-        uint64_t distance = period - *since, passed = 0;
-        while (passed + slice->steps[*token].instructions < distance)
-            passed += slice->steps[*token++].instructions;
-        if (!follow_steps(synthesis, first, token))
-            return false;
-        const struct ct_step *step = &slice->steps[*token++];
-        *since += passed;
-        left -= passed + step->instructions;
-        for (uint32_t i = 0; i < step->range_count; i++)
-            if (!sample_range(synthesis, ct_step_range(slice, step, i), since))
-                return false;
+    const struct ct_sampling *sampling = synthesis->sampling;
+    const struct ct_passage *passage = synthesis->passage;
+    struct ct_branch_sample *batch = synthesis->batch;
+    struct batching batching = {batch, wanted_kinds(sampling->itrace), &synthesis->depths};
+    if (synthesis->branches_from == passage->slice.first && passage->has_arrival) {
+        *batching.next = passage->arrival;
+        batching.next++->time = passage->slice.first;
     }
-    *since += left;
-    return follow_steps(synthesis, token, end) && flush_instructions(synthesis);
+    struct ct_branch_span span = {synthesis->branch_step, last_step(synthesis), synthesis->branches_from,
+                                  until};
+    bool is_full = sampling->has_depths
+                       ? fill_batch(&span, add_branch_with_depth, &batching, batch + CT_BATCH)
+                       : fill_batch(&span, add_branch, &batching, batch + CT_BATCH);
+    synthesis->branch_step = span.step;
+    synthesis->branches_from = is_full ? CT_MAX(span.from, span.step->before + 1) : until;
+    synthesis->count = (size_t)(batching.next - batch);
+    synthesis->is_batch = true;
+    synthesis->sample = ct_sample_at(sampling->branch_event, &passage->slice.place, &passage->slice);
+    struct ct_dial dial = synthesis->branch_dial;
+    for (struct ct_branch_sample *sample = batch; sampling->is_timed && sample < batching.next; sample++)
+        sample->time = ct_dial_read(&dial, sample->time);
+    for (struct ct_branch_sample *sample = batch; !sampling->is_timed && sample < batching.next; sample++)
+        sample->time = synthesis->sample.time;
+    synthesis->branch_dial = dial;
 }
 
-/* Where trace stops after a range, one more sample saves the branches that no other would hold. */
-static bool sample_last_range(struct ct_synthesis *synthesis, const struct ct_slice *slice, uint64_t *since)
+/* The range that holds the next instruction to be sampled. */
+static const struct ct_path_range *find_sample(struct ct_synthesis *synthesis)
 {
-    const struct ct_followed_lane *lane = synthesis->follower->lane;
-    bool is_discontinuity =
-        slice->kind == CT_SLICE_TRACE_OFF || slice->kind == CT_SLICE_TRACE_ON || slice->kind == CT_SLICE_GAP;
-    if (!synthesis->itrace->last_branch || lane->state != CT_LANE_AFTER_RANGE ||
-        !(is_discontinuity || slice->kind == CT_SLICE_BUFFER_END))
-        return true;
-    struct ct_sample sample =
-        instruction_sample(synthesis, lane->pending.isa,
-                           (lane->pending.flags & ~CT_FLAG_MAY_BE_JUMP) |
-                               (is_discontinuity ? CT_FLAG_BRANCH | CT_FLAG_TRACE_END : 0));
-    sample.ip = lane->pending.source;
-    sample.instruction_size = lane->pending.source_size;
-    sample.period = *since;
-    *since = 0;
-    return deliver(synthesis, &sample);
+    const struct ct_step *step = synthesis->sample_step, *last = last_step(synthesis);
+    uint64_t instruction = synthesis->next_sample;
+    size_t reach = 1;
+    for (; reach <= (size_t)(last - step) && step[reach].before <= instruction; reach *= 2)
+        step += reach;
+    step = synthesis->sample_step =
+        ct_step_holding(step, CT_MIN(reach, (size_t)(last - step) + 1), instruction);
+    const struct ct_path_range *range = step->path->ranges;
+    while (step->before + range->before + range->instructions <= instruction)
+        range++;
+    return range;
 }
 
-static bool find_last_buffers(struct ct_synthesis *synthesis)
+/* False if the code cannot be read. */
+static bool describe_instruction(struct ct_synthesis *synthesis, const struct ct_path_range *range,
+                                 struct ct_branch_sample *sample)
 {
-    const struct ct_trace_layout *layout = synthesis->layout;
-    if (!CT_REACH(synthesis->last_buffers, layout->streams.count))
-        return false;
-    for (uint32_t i = 0; i < layout->buffers.count; i++)
-        synthesis->last_buffers.items[layout->buffers.items[i].stream] = i;
+    const struct ct_slice *slice = &synthesis->passage->slice;
+    const struct ct_step *step = synthesis->sample_step;
+    uint64_t start = step->before + range->before, period = synthesis->sampling->itrace->period;
+    uint32_t offset, flags = synthesis->passage->previous_flags;
+    if (start > slice->first)
+        flags =
+            ct_range_flags[(range->before ? range[-1].flags : step[-1].path->last_flags) & ~CT_IS_SKIPPED];
+    unsigned size =
+        ct_find_instruction(step->path->region, range, (unsigned)(synthesis->next_sample - start), &offset);
+    *sample = (struct ct_branch_sample){.ip = step->bias + offset,
+                                        .from = step->path->region->position + offset,
+                                        .time = synthesis->sampling->is_timed
+                                                    ? ct_clock_read(&slice->clocks[CT_METER_TIME], start)
+                                                    : synthesis->sample.time,
+                                        .flags = flags & ~CT_FLAG_MAY_BE_JUMP,
+                                        .isa = range->isa,
+                                        .instruction_size = (uint8_t)size};
+    synthesis->next_sample += CT_MIN(period, slice->end - synthesis->next_sample);
+    return size;
+}
+
+/* Brings the history and the stack up to the branch with this place. */
+static void follow_to(struct ct_synthesis *synthesis, uint64_t place)
+{
+    const struct ct_itrace *itrace = synthesis->sampling->itrace;
+    struct ct_branch_span span = {synthesis->followed_step, synthesis->sample_step, synthesis->followed,
+                                  place + 1};
+    if (span.from == span.until)
+        return;
+    if (itrace->last_branch)
+        synthesis->failed |= !ct_history_follow_span(&synthesis->history, itrace->last_branch_size, span);
+    if (itrace->callchain)
+        ct_stack_follow_span(&synthesis->stack, span);
+    synthesis->followed = span.until;
+    synthesis->followed_step = span.last;
+}
+
+static void sample_instructions(struct ct_synthesis *synthesis, const struct ct_path_range *range)
+{
+    const struct ct_sampling *sampling = synthesis->sampling;
+    const struct ct_slice *slice = &synthesis->passage->slice;
+    struct ct_sample *sample = &synthesis->sample;
+    *sample = ct_sample_at(sampling->instruction_event, &slice->place, slice);
+    synthesis->is_batch = sampling->batches_instructions;
+    synthesis->count = describe_instruction(synthesis, range, synthesis->batch);
+    while (synthesis->is_batch && synthesis->count < CT_BATCH && synthesis->next_sample < slice->end)
+        synthesis->count +=
+            describe_instruction(synthesis, find_sample(synthesis), &synthesis->batch[synthesis->count]);
+    if (synthesis->is_batch)
+        return;
+    sample->ip = synthesis->batch->ip;
+    sample->time = synthesis->batch->time;
+    sample->flags = synthesis->batch->flags;
+    sample->isa = synthesis->batch->isa;
+    sample->instruction_size = synthesis->batch->instruction_size;
+    follow_to(synthesis, synthesis->sample_step->before + range->before);
+    ct_sample_history(sampling->itrace, &synthesis->history, synthesis->stack, synthesis->chain, sample);
+}
+
+bool ct_synthesis_refill(struct ct_synthesis *synthesis)
+{
+    uint64_t end = synthesis->passage->slice.end;
+    for (synthesis->next = synthesis->count = 0; !synthesis->count;) {
+        const struct ct_path_range *range = synthesis->next_sample < end ? find_sample(synthesis) : NULL;
+        uint64_t until = range ? synthesis->sample_step->before + range->before : end;
+        if (synthesis->branches_from < until)
+            batch_branches(synthesis, until);
+        else if (range)
+            sample_instructions(synthesis, range);
+        else
+            return false;
+    }
     return true;
-}
-
-bool ct_synthesize(struct ct_synthesis *synthesis, const struct ct_slice *slice)
-{
-    struct ct_follower *follower = synthesis->follower;
-    if (!synthesis->last_buffers.count && !find_last_buffers(synthesis))
-        return ct_fail_memory(follower->error);
-    if (!ct_follower_enter(follower, slice))
-        return false;
-    if (!synthesis->instruction_event)
-        return (slice->kind == CT_SLICE_STEPS
-                    ? follow_steps(synthesis, slice->tokens, slice->tokens + slice->token_count)
-                    : ct_follow_event(follower)) &&
-               ct_follower_flush(follower);
-    uint32_t counter = synthesis->layout->per_thread ? follower->lane->thread->number : slice->lane;
-    if (!CT_REACH(synthesis->since_sample, counter))
-        return ct_fail_memory(follower->error);
-    uint64_t *since = &synthesis->since_sample.items[counter];
-    return (slice->kind == CT_SLICE_STEPS
-                ? sample_steps(synthesis, slice, since)
-                : sample_last_range(synthesis, slice, since) && ct_follow_event(follower)) &&
-           ct_follower_flush(follower);
 }

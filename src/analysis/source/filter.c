@@ -213,7 +213,7 @@ void ct_filter_close(struct ct_filter *filter)
 
 unsigned ct_filter_parts(const struct ct_filter *filter)
 {
-    return filter ? filter->parts : 0;
+    return filter ? filter->parts | (filter->addresses.count ? CT_FILTER_ADDRESSES : 0) : 0;
 }
 
 static bool covers(const spans *list, uint64_t value)
@@ -236,6 +236,17 @@ static bool answer(const struct ct_filter *filter, enum option option, bool matc
 bool ct_filter_time(const struct ct_filter *filter, uint64_t time)
 {
     return !filter || time == 0 || answer(filter, TIME, covers(&filter->times, time));
+}
+
+uint64_t ct_filter_next_time(const struct ct_filter *filter, uint64_t time)
+{
+    uint64_t next = UINT64_MAX;
+    for (size_t i = 0; filter && i < filter->times.count; i++) {
+        const struct span *span = &filter->times.items[i];
+        uint64_t change = span->first > time ? span->first : span->last + 1;
+        next = change > time ? CT_MIN(next, change) : next;
+    }
+    return next;
 }
 
 bool ct_filter_cpu(const struct ct_filter *filter, int32_t cpu)
@@ -281,9 +292,14 @@ static bool lists_symbol(const struct ct_filter *filter, const struct ct_mapping
 
 bool ct_filter_code(const struct ct_filter *filter, const struct ct_space *space, uint64_t address)
 {
+    return !(ct_filter_parts(filter) & CT_FILTER_CODE) ||
+           ct_filter_mapped(filter, ct_space_find(space, address), address);
+}
+
+bool ct_filter_mapped(const struct ct_filter *filter, const struct ct_mapping *mapping, uint64_t address)
+{
     if (!(ct_filter_parts(filter) & CT_FILTER_CODE))
         return true;
-    const struct ct_mapping *mapping = ct_space_find(space, address);
     if (!is_unused(filter, CT_FILTER_DSOS) &&
         !answer(filter, DSOS,
                 mapping && (lists(filter, CT_FILTER_DSOS, mapping->binary->name) ||

@@ -16,18 +16,30 @@ bool ct_filter_open(struct ct_trace *trace, const struct ct_filter_options *opti
 void ct_filter_close(struct ct_filter *filter);
 
 /* Which questions can have the answer no, so that a caller may take a faster way. */
-enum ct_filter_part { CT_FILTER_TIME = 1, CT_FILTER_CPU = 2, CT_FILTER_THREAD = 4, CT_FILTER_CODE = 8 };
+enum ct_filter_part {
+    CT_FILTER_TIME = 1,
+    CT_FILTER_CPU = 2,
+    CT_FILTER_THREAD = 4,
+    CT_FILTER_CODE = 8,
+    CT_FILTER_ADDRESSES = 16 /* with CODE: the answer depends on where the code was mapped */
+};
 unsigned ct_filter_parts(const struct ct_filter *filter);
 
 /* Both ends of a span are inside it. As in perf, a time of 0 and a CPU of -1 are unknown, and pass. */
 bool ct_filter_time(const struct ct_filter *filter, uint64_t time);
 bool ct_filter_cpu(const struct ct_filter *filter, int32_t cpu);
 
+/* The first time after TIME at which the answer may change, or UINT64_MAX. */
+uint64_t ct_filter_next_time(const struct ct_filter *filter, uint64_t time);
+
 /* By pid, tid and comm. */
 bool ct_filter_thread(const struct ct_filter *filter, const struct ct_thread_view *thread);
 
 /* By dso and symbol, for a run-time ADDRESS. It looks both up, so keep the answer if the address repeats. */
 bool ct_filter_code(const struct ct_filter *filter, const struct ct_space *space, uint64_t address);
+
+/* The same in a MAPPING, which may be NULL. */
+bool ct_filter_mapped(const struct ct_filter *filter, const struct ct_mapping *mapping, uint64_t address);
 
 /* The name in a list that has exactly one, or NULL. */
 enum ct_filter_list { CT_FILTER_COMMS, CT_FILTER_DSOS, CT_FILTER_SYMBOLS, CT_FILTER_LISTS };

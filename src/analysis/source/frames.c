@@ -1,10 +1,7 @@
 #include "analysis/source/frames.h"
 
-#include "analysis/source/functions.h"
 #include "analysis/source/short_names.h"
 #include "base/text.h"
-#include "isa/instruction.h"
-#include "symbols/source.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -15,9 +12,9 @@ struct own_address {
     uint64_t address;
 };
 
-struct own_site {
+struct own_span {
     struct own_address key;
-    struct ct_site site; /* in the binary's own addresses */
+    struct ct_frame_span span; /* in the binary's own addresses */
 };
 
 struct known_text {
@@ -52,10 +49,9 @@ struct ct_frames *ct_frames_create(struct ct_frame_detail detail, const struct c
     frames->detail = detail;
     frames->filter = filter;
     frames->all = CT_TABLE(struct ct_frame_key, struct ct_frame);
-    frames->sites = CT_TABLE(struct own_address, struct own_site);
+    frames->spans = CT_TABLE(struct own_address, struct own_span);
     frames->texts = CT_TABLE(const char *, struct known_text);
     frames->callers = CT_TABLE(struct scope_key, struct known_caller);
-    frames->functions = CT_TABLE(struct own_address, struct own_address);
     frames->labels = CT_TABLE(struct label_key, struct label);
     return frames;
 }
@@ -66,10 +62,9 @@ void ct_frames_destroy(struct ct_frames *frames)
         return;
     ct_names_clear(&frames->names);
     ct_table_clear(&frames->all);
-    ct_table_clear(&frames->sites);
+    ct_table_clear(&frames->spans);
     ct_table_clear(&frames->texts);
     ct_table_clear(&frames->callers);
-    ct_table_clear(&frames->functions);
     ct_table_clear(&frames->labels);
     free(frames);
 }
@@ -179,120 +174,56 @@ static struct ct_frame function_frame(struct ct_frames *frames, const struct ct_
     const char *name = function->symbol
                            ? text_of(frames, binary, ct_symbol_name(binary, function->symbol), SYMBOL_NAME)
                            : ct_frames_text(frames, "%s+0x%" PRIx64, binary->name, function->entry);
-    struct own_address start = {binary, function->known ? function->entry : function->start};
-    const void *number = ct_table_add(&frames->functions, &start, NULL);
     const char *levels = binary->is_guest ? "ug" : ".k";
     return (struct ct_frame){
         .key = {.binary = binary, .entry = function->entry, .name = name, .outer = CT_NONE},
         .function = name,
         .binary_name = text_of(frames, binary, binary->name, PATH),
-        .function_number = number ? (uint32_t)ct_table_index(&frames->functions, number) : CT_NONE,
-        .is_vague = !function->known && frames->detail.entry_addresses,
         .level = levels[mapping->is_kernel],
         .has_symbol = function->symbol != NULL,
     };
 }
 
-static void narrow(struct ct_site *site, uint64_t start, uint64_t end)
+/* OWN is the binary's own address for ADDRESS, and the span is in those too. */
+static struct ct_frame_span describe(struct ct_frames *frames, const struct ct_mapping *mapping,
+                                     uint64_t address, uint64_t own)
 {
-    site->start = CT_MAX(site->start, start);
-    site->end = CT_MIN(site->end, end);
+    struct ct_provenance found = ct_provenance_of(&frames->detail, mapping->binary, own);
+    struct ct_frame frame = function_frame(frames, mapping, &found.function);
+    frame.excluded = !ct_filter_mapped(frames->filter, mapping, found.function.entry + (address - own));
+    return (struct ct_frame_span){found.end, found.failed
+                                                 ? CT_NONE
+                                                 : add_scope(frames, &frame, found.scope,
+                                                             found.line ? &found.line->location : NULL,
+                                                             found.by_address ? own : 0)};
 }
 
-/* ADDRESS is the binary's own, and BIAS what SPACE adds to it. */
-static bool describe(struct ct_frames *frames, const struct ct_space *space, const struct ct_mapping *mapping,
-                     uint64_t address, uint64_t bias, struct ct_site *site)
-{
-    const struct ct_frame_detail *detail = &frames->detail;
-    struct ct_function function = ct_function_at(mapping->binary, address);
-    if (!function.symbol && (detail->bare_addresses || (!function.known && !detail->entry_addresses)))
-        function = (struct ct_function){.start = address, .end = address + 1, .entry = address};
-    *site = (struct ct_site){function.start, function.end,
-                             .is_entry = function.known && function.entry == address};
-    struct ct_frame frame = function_frame(frames, mapping, &function);
-    frame.excluded = !ct_filter_code(frames->filter, space, function.entry + bias);
-
-    struct ct_source *source = detail->inlines || detail->lines ? ct_binary_source(mapping->binary) : NULL;
-    const struct ct_line *line = source && detail->lines ? ct_source_line(source, address) : NULL;
-    bool has_line = line && line->location.line;
-    bool by_address = detail->addresses || (detail->addresses_without_lines && !has_line);
-    if (by_address || (source && detail->lines && !line))
-        narrow(site, address, address + 1);
-    else if (line)
-        narrow(site, line->start, line->end);
-    const struct ct_scope *scope = NULL;
-    if (source && detail->inlines) {
-        uint64_t end = UINT64_MAX;
-        scope = ct_source_scope(source, address, &end);
-        narrow(site, address, CT_MAX(end, address + 1));
-    }
-    frame.is_vague &= !by_address && !has_line && !scope;
-    site->frame = add_scope(frames, &frame, scope, line ? &line->location : NULL, by_address ? address : 0);
-    return site->frame != CT_NONE && frame.function_number != CT_NONE &&
-           !(source && ct_source_failed(source));
-}
-
-static bool find_mapped(struct ct_frames *frames, const struct ct_space *space,
-                        const struct ct_mapping *mapping, uint64_t address, struct ct_site *site)
-{
-    uint64_t own = ct_mapping_address(mapping, address);
-    bool added;
-    struct own_site *known =
-        ct_table_add(&frames->sites, &(struct own_address){mapping->binary, own}, &added);
-    if (!known || (added && !describe(frames, space, mapping, own, address - own, &known->site)))
-        return false;
-    *site = known->site;
-    site->start = address - CT_MIN(own - known->site.start, address - mapping->start);
-    site->end = address + CT_MIN(known->site.end - own, mapping->end - address);
-    return true;
-}
-
-static bool find_unmapped(struct ct_frames *frames, const struct ct_space *space, uint64_t address,
-                          struct ct_site *site)
+static uint32_t add_unmapped(struct ct_frames *frames, uint64_t address)
 {
     const char *name = ct_frames_text(frames, "0x%" PRIx64, address);
     struct ct_frame frame = {
         .key = {.entry = address, .address = address, .name = name, .outer = CT_NONE},
         .function = name,
         .binary_name = intern(frames, "[unknown]"),
-        .function_number = CT_NONE,
         .level = address >> 63 ? 'k' : '.',
-        .excluded = !ct_filter_code(frames->filter, space, address),
+        .excluded = !ct_filter_mapped(frames->filter, NULL, address),
     };
-    *site = (struct ct_site){address, address + 1, .frame = add_frame(frames, &frame)};
-    return site->frame != CT_NONE;
+    return add_frame(frames, &frame);
 }
 
-const struct ct_site *ct_frames_look_up(struct ct_frames *frames, const struct ct_space *space,
-                                        uint64_t address, struct ct_recent_site *recent)
+struct ct_frame_span ct_frames_look_up(struct ct_frames *frames, const struct ct_mapping *mapping,
+                                       uint64_t address)
 {
-    const struct ct_mapping *mapping = ct_space_find(space, address);
-    bool found = mapping ? find_mapped(frames, space, mapping, address, &recent->site)
-                         : find_unmapped(frames, space, address, &recent->site);
-    recent->space = found ? space : NULL;
-    recent->address = address;
-    return found ? &recent->site : NULL;
-}
-
-static unsigned instruction_size(const struct ct_mapping *mapping, uint8_t isa, uint64_t address)
-{
-    size_t available;
-    const uint8_t *code =
-        mapping && address < mapping->end ? ct_mapping_code(mapping, address, &available) : NULL;
-    struct ct_instruction instruction;
-    return code && ct_instruction_decode(isa, code, available, address, &instruction) ? instruction.size : 2;
-}
-
-uint64_t ct_step_instructions(const struct ct_space *space, uint8_t isa, uint64_t *address, uint64_t end)
-{
-    uint64_t count = 0, left = end - *address;
-    if (isa == CT_ISA_A64 || isa == CT_ISA_A32) {
-        count = (left + 3) / 4;
-        *address += 4 * count;
-        return count;
-    }
-    const struct ct_mapping *mapping = ct_space_find(space, *address);
-    for (uint64_t start = *address; *address - start < left; count++)
-        *address += instruction_size(mapping, isa, *address);
-    return count;
+    if (!mapping)
+        return (struct ct_frame_span){address + 1, add_unmapped(frames, address)};
+    uint64_t own = ct_mapping_address(mapping, address);
+    bool added;
+    struct own_span *known =
+        ct_table_add(&frames->spans, &(struct own_address){mapping->binary, own}, &added);
+    if (!known)
+        return (struct ct_frame_span){address + 1, CT_NONE};
+    if (added)
+        known->span = describe(frames, mapping, address, own);
+    return (struct ct_frame_span){address + CT_MIN(known->span.end - own, mapping->end - address),
+                                  known->span.frame};
 }

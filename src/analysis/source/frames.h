@@ -3,24 +3,9 @@
 #define CT_ANALYSIS_SOURCE_FRAMES_H
 
 #include "analysis/source/filter.h"
-#include "symbols/symbols.h"
+#include "analysis/source/provenance.h"
 
 #define CT_NONE UINT32_MAX
-
-/* What tells one place from another, beside its function. */
-struct ct_frame_detail {
-    bool inlines;
-    bool lines;
-    bool addresses;
-    bool addresses_without_lines; /* where `lines` finds none */
-    /* Code without a symbol is told by address, as perf has it, and not by the functions of the unwind table.
-     */
-    bool bare_addresses;
-    /* Code of no known function counts as one function from wherever it is entered. That suits a call stack;
-     * otherwise each of its addresses stands alone. */
-    bool entry_addresses;
-    bool short_names; /* see ct_shorten_name() */
-};
 
 struct ct_frame_key {
     struct ct_binary *binary; /* NULL outside every mapping */
@@ -37,42 +22,38 @@ struct ct_frame {
     struct ct_frame_key key;
     const char *function; /* the name of the out-of-line function */
     const char *binary_name;
-    uint32_t function_number; /* of the out-of-line function, or of a whole stretch of unknown code */
-    uint16_t depth;           /* how many frames it is inlined in */
+    uint16_t depth; /* how many frames it is inlined in */
     char level; /* as perf marks a symbol: '.' for user code, 'k' for the kernel, 'u' and 'g' in a guest */
     bool has_symbol;
-    bool is_vague; /* it is named by where it was entered, and lasts until its function number changes */
     bool excluded; /* by the filter's binaries or symbols */
 };
 
 enum { CT_INLINE_LIMIT = 128 }; /* frames at one address */
 
-/* Run-time addresses that all have one innermost frame. */
-struct ct_site {
-    uint64_t start, end;
-    uint32_t frame;
-    bool is_entry; /* the address that was asked for is the first of its function */
+/* Run-time addresses up to `end` that all have one innermost frame. */
+struct ct_frame_span {
+    uint64_t end;
+    uint32_t frame; /* CT_NONE when memory runs out */
 };
 
-struct ct_recent_site {
+struct ct_recent_frame {
     const struct ct_space *space;
     uint64_t address;
-    struct ct_site site;
+    uint32_t frame;
 };
 
-enum { CT_RECENT_SITE_BITS = 14 };
+enum { CT_RECENT_FRAME_BITS = 14 };
 
 struct ct_frames {
     struct ct_frame_detail detail;
     const struct ct_filter *filter;
     struct ct_names names;
-    struct ct_table all;       /* of ct_frame */
-    struct ct_table sites;     /* by binary and its own address */
-    struct ct_table functions; /* their numbers */
+    struct ct_table all;   /* of ct_frame */
+    struct ct_table spans; /* by binary and its own address */
     struct ct_table labels;
-    struct ct_table texts;   /* by the address of a binary's own string */
-    struct ct_table callers; /* the frame that each inlined scope is in */
-    struct ct_recent_site recent[1 << CT_RECENT_SITE_BITS];
+    struct ct_table texts;                                    /* by the address of a binary's own string */
+    struct ct_table callers;                                  /* the frame that each inlined scope is in */
+    struct ct_recent_frame recent[1 << CT_RECENT_FRAME_BITS]; /* empty it when address spaces change */
 };
 
 /* NULL when memory runs out. */
@@ -84,18 +65,20 @@ static inline const struct ct_frame *ct_frame(const struct ct_frames *frames, ui
     return (const struct ct_frame *)frames->all.entries + number;
 }
 
-const struct ct_site *ct_frames_look_up(struct ct_frames *frames, const struct ct_space *space,
-                                        uint64_t address, struct ct_recent_site *recent);
+/* MAPPING holds ADDRESS, or is NULL. */
+struct ct_frame_span ct_frames_look_up(struct ct_frames *frames, const struct ct_mapping *mapping,
+                                       uint64_t address);
 
-/* Valid until the next call. NULL when memory runs out. */
-static inline const struct ct_site *ct_frames_find(struct ct_frames *frames, const struct ct_space *space,
-                                                   uint64_t address)
+/* CT_NONE when memory runs out. */
+static inline uint32_t ct_frames_find(struct ct_frames *frames, const struct ct_space *space,
+                                      uint64_t address)
 {
     uint64_t hash = (address ^ (uintptr_t)space) * 0x9e3779b97f4a7c15ULL;
-    struct ct_recent_site *recent = &frames->recent[hash >> (64 - CT_RECENT_SITE_BITS)];
-    if (recent->address == address && recent->space == space)
-        return &recent->site;
-    return ct_frames_look_up(frames, space, address, recent);
+    struct ct_recent_frame *recent = &frames->recent[hash >> (64 - CT_RECENT_FRAME_BITS)];
+    if (recent->address != address || recent->space != space)
+        *recent = (struct ct_recent_frame){
+            space, address, ct_frames_look_up(frames, ct_space_find(space, address), address).frame};
+    return recent->frame;
 }
 
 /* Formats, makes printable and interns. NULL when memory runs out. */
@@ -106,8 +89,5 @@ const char *ct_frames_label(struct ct_frames *frames, char level, const char *na
 
 /* A thread's comm, or perf's ":TID" if it has none, interned. */
 const char *ct_frames_comm(struct ct_frames *frames, const struct ct_thread_view *thread);
-
-/* Steps *ADDRESS over the instructions that start before END, and returns how many there are. */
-uint64_t ct_step_instructions(const struct ct_space *space, uint8_t isa, uint64_t *address, uint64_t end);
 
 #endif

@@ -1,12 +1,12 @@
 #include "analysis/stacks/follower.h"
 
 #include "analysis/source/functions.h"
-#include "analysis/stacks/range_walk.h"
 
-#include <string.h>
-
-/* Most indirect jumps match no frame, and a deep stack must not make each of them slow. */
-enum { JUMP_REACH = 128 };
+/* What one thread summarizes with. */
+struct ct_summing {
+    struct ct_history history;
+    struct ct_landings *landings;
+};
 
 struct thread_key {
     int32_t tid, cpu;
@@ -17,16 +17,79 @@ struct thread_entry {
     struct ct_followed_thread *thread;
 };
 
-void ct_follower_free(struct ct_follower *follower)
+enum { ENTRY_WORDS = sizeof(struct ct_branch_entry) / sizeof(uint64_t) };
+
+/* A summary is a count of branches for the history, those, and then the branches for the stack. */
+static bool summarize(void *context, unsigned thread, const struct ct_step *steps, size_t count,
+                      ct_words *summary)
+{
+    const struct ct_follower *follower = context;
+    struct ct_summing *summing = &follower->summings[thread];
+    struct ct_history *history = &summing->history;
+    struct ct_branch_span all = {steps, steps + count - 1, 0, UINT64_MAX};
+    size_t kept = follower->options.kept_branches;
+    history->newest = history->end;
+    if (kept && !ct_history_follow_span(history, kept, all))
+        return false;
+    size_t branches = ct_history_count(history, kept);
+    uint64_t *words = ct_words_add(summary, (1 + branches * ENTRY_WORDS) * sizeof *words);
+    if (!words)
+        return false;
+    *words = branches;
+    if (branches)
+        memcpy(words + 1, history->newest, branches * sizeof *history->newest);
+    return !follower->options.stacks ||
+           ((summing->landings || (summing->landings = calloc(1, sizeof *summing->landings))) &&
+            ct_stack_summarize(summing->landings, all, summary));
+}
+
+bool ct_follower_init(struct ct_follower *follower, struct ct_session *session, unsigned jobs,
+                      const struct ct_follower_options *options, struct ct_error *error)
+{
+    *follower = (struct ct_follower){*options,
+                                     error,
+                                     ct_session_walker(session),
+                                     jobs,
+                                     calloc(jobs, sizeof *follower->summings),
+                                     .threads = CT_TABLE(struct thread_key, struct thread_entry)};
+    if (options->kept_branches || options->stacks)
+        ct_session_summarize(session, summarize, follower);
+    return (follower->summings &&
+            (!options->stacks ||
+             (ct_index_init(&follower->calls, 0) && (follower->stack.landings = follower->summings->landings =
+                                                         calloc(1, sizeof(struct ct_landings)))))) ||
+           ct_fail_memory(error);
+}
+
+void ct_follower_clear(struct ct_follower *follower)
 {
     for (size_t i = 0; i < follower->threads.count; i++) {
         struct thread_entry *entry = ct_table_at(&follower->threads, i);
-        ct_history_free(&entry->thread->history);
-        free(entry->thread->suspended.items);
+        free(entry->thread->history.start);
         free(entry->thread);
     }
+    for (unsigned i = 0; follower->summings && i < follower->jobs; i++) {
+        free(follower->summings[i].history.start);
+        free(follower->summings[i].landings);
+    }
     ct_table_clear(&follower->threads);
+    ct_index_clear(&follower->calls);
+    free(follower->summings);
+    free(follower->stack.calls.items);
+    free(follower->summary.items);
     free(follower->lanes.items);
+}
+
+static void forget_stack(struct ct_followed_thread *thread)
+{
+    thread->stack = NULL;
+    thread->kept_depth = 0;
+    thread->forgot = true;
+}
+
+static void forget_branches(struct ct_followed_thread *thread)
+{
+    thread->history.newest = thread->history.end;
 }
 
 /* Every CPU's idle thread has ID 0, and an unknown thread is known only by its CPU. */
@@ -38,22 +101,21 @@ static struct thread_key key_of(int32_t tid, int32_t cpu)
 struct ct_followed_thread *ct_follower_thread(struct ct_follower *follower, int32_t tid, int32_t cpu)
 {
     struct thread_key key = key_of(tid, cpu);
-    struct thread_entry *entry = follower->threads.count ? ct_table_find(&follower->threads, &key) : NULL;
+    struct thread_entry *entry = ct_table_find(&follower->threads, &key);
     if (!entry)
         return NULL;
     struct ct_followed_thread *thread = entry->thread;
     if (thread->generation != follower->generation) {
         thread->generation = follower->generation;
-        thread->history.newest = thread->history.end;
-        thread->history.returns.count = 0;
+        thread->suspended_address = 0;
+        forget_branches(thread);
+        forget_stack(thread);
     }
     return thread;
 }
 
 static struct ct_followed_thread *add_thread(struct ct_follower *follower, const struct ct_place *place)
 {
-    if (!follower->threads.count)
-        follower->threads = CT_TABLE(struct thread_key, struct thread_entry);
     struct thread_key key = key_of(place->tid, place->cpu);
     struct ct_followed_thread *thread = malloc(sizeof *thread);
     struct thread_entry *entry = thread ? ct_table_add(&follower->threads, &key, NULL) : NULL;
@@ -66,101 +128,38 @@ static struct ct_followed_thread *add_thread(struct ct_follower *follower, const
     return entry->thread = thread;
 }
 
-static bool tell(const struct ct_follower *follower, struct ct_walk_event event)
+static bool tell(const struct ct_follower *follower, const struct ct_branch *branch)
 {
-    event.lane = follower->slice->lane;
-    event.thread = follower->lane->thread->number;
-    event.time = follower->slice->time;
-    event.moment = follower->slice->moment;
-    event.place = &follower->lane->place;
-    return !follower->options.visit ||
-           follower->options.visit(follower->options.context, &event, follower->error);
+    return !follower->options.take || follower->options.take(follower->options.context, branch,
+                                                             ct_call_depth(follower->lane->thread->stack));
 }
 
-bool ct_follower_flush(struct ct_follower *follower)
+static bool change_stack(struct ct_follower *follower, const struct ct_branch *branches, size_t count)
 {
-    size_t count = follower->run_count;
-    follower->run_count = 0;
-    return !count ||
-           tell(follower, (struct ct_walk_event){CT_WALK_RUNS, .runs = follower->runs, .run_count = count});
+    struct ct_followed_thread *thread = follower->lane->thread;
+    ct_stack_set(&follower->stack, thread->stack);
+    for (size_t i = 0; i < count; i++)
+        ct_stack_follow(&follower->stack, &branches[i]);
+    thread->kept_depth = CT_MIN(thread->kept_depth, ct_call_depth(follower->stack.base));
+    thread->stack = ct_stack_intern(&follower->stack, &follower->calls, follower->walker);
+    return !follower->stack.failed || ct_fail_memory(follower->error);
 }
 
-static bool forget_frames(struct ct_follower *follower, uint32_t kept)
+/* The lane's pending branch has its target. */
+static bool complete(struct ct_follower *follower)
 {
-    struct ct_history *history = &follower->lane->thread->history;
-    if (kept)
-        memmove(history->returns.items, history->returns.items + history->returns.count - kept,
-                kept * sizeof *history->returns.items);
-    history->returns.count = kept;
-    return !follower->options.stacks ||
-           (ct_follower_flush(follower) &&
-            tell(follower, (struct ct_walk_event){CT_WALK_FORGET, .frames_kept = kept}));
-}
-
-static bool forget_history(struct ct_follower *follower, bool keeps_stack)
-{
-    struct ct_history *history = &follower->lane->thread->history;
-    history->newest = history->end;
-    return keeps_stack || forget_frames(follower, 0);
-}
-
-/* As in perf, a return that matches no frame leaves the stack alone, unless stacks are to be kept whole. */
-static inline bool change_stack(struct ct_follower *follower, struct ct_history *history, struct ct_run *run)
-{
-    uint64_t next = run->source + run->source_size;
-    if (run->flags & CT_FLAG_CALL) {
-        if (run->target == next) /* it only reads the program counter */
-            return true;
-        if (history->returns.count == CT_STACK_LIMIT && !forget_frames(follower, CT_STACK_LIMIT / 2))
-            return false;
-        run->pushes = true;
-        return CT_PUSH(history->returns, next) || ct_fail_memory(follower->error);
-    }
-    bool may_be_jump = run->flags & CT_FLAG_MAY_BE_JUMP, keeps_whole = follower->options.resume_stacks;
-    if (!may_be_jump || !keeps_whole)
-        run->pops = (uint16_t)ct_history_frames_returned(history, run->target,
-                                                         may_be_jump ? JUMP_REACH : CT_STACK_LIMIT);
-    if (!run->pops && (may_be_jump || keeps_whole))
-        run->pops = (uint16_t)ct_frames_abandoned(
-            &follower->landings, history, follower->lane->place.thread_space, run->source, run->target);
-    history->returns.count -= run->pops;
-    return true;
-}
-
-static inline bool add_run(struct ct_follower *follower, const struct ct_history *history,
-                           const struct ct_run *run)
-{
-    if (!follower->options.visit)
+    struct ct_followed_thread *thread = follower->lane->thread;
+    const struct ct_branch *branch = &follower->lane->pending;
+    unsigned kept = follower->options.kept_branches;
+    if (follower->lane->state == CT_LANE_AFTER_RANGE &&
+        !(branch->flags & (CT_FLAG_INTERRUPT | CT_FLAG_SYSCALLRET)))
+        thread->last = *branch;
+    if (!ct_flags_are_taken(branch->flags))
         return true;
-    if (follower->run_count == CT_LENGTH(follower->runs) && !ct_follower_flush(follower))
-        return false;
-    follower->runs[follower->run_count] = *run;
-    follower->runs[follower->run_count++].depth = (uint16_t)history->returns.count;
-    return true;
-}
-
-static bool make_room(struct ct_follower *follower, struct ct_history *history)
-{
-    return ct_history_make_room(history, follower->options.kept_branches) || ct_fail_memory(follower->error);
-}
-
-/* The lane's pending branch goes to TARGET. */
-static bool complete(struct ct_follower *follower, uint64_t target)
-{
-    struct ct_history *history = &follower->lane->thread->history;
-    struct ct_run *run = &follower->lane->pending;
-    run->target = target;
-    if (!ct_flags_are_taken(run->flags))
-        return true;
-    if (follower->options.kept_branches) {
-        if (history->newest == history->start && !make_room(follower, history))
-            return false;
-        *--history->newest = (struct ct_branch_entry){run->source, target, 0};
-    }
-    if (follower->options.stacks && run->flags & (CT_FLAG_CALL | CT_FLAG_RETURN) &&
-        !change_stack(follower, history, run))
-        return false;
-    return add_run(follower, history, run);
+    if (kept && !ct_history_add(&thread->history, kept,
+                                &(struct ct_branch_entry){branch->source, branch->target, 0}, 1))
+        return ct_fail_memory(follower->error);
+    return (!follower->options.stacks || change_stack(follower, branch, 1)) && tell(follower, branch);
 }
 
 /* An interrupted system call may be made again. */
@@ -169,66 +168,73 @@ static bool goes_on(uint64_t address, uint64_t resume_address)
     return resume_address - address <= 4;
 }
 
-/* Where the kernel is not traced, a signal shows as a thread that goes on at the start of a function, and
- * later where it had stopped. Only then is it sure, so the handler runs on a stack of its own. */
-static bool suspend_stack(struct ct_follower *follower, uint64_t address)
+/* A thread that goes on where its trace stopped keeps its stack, as after an untraced system call. One that
+ * left by a jump to code that is not traced comes back by that code's return. Where the kernel is not traced,
+ * a signal shows as a thread that goes on at the start of a function, and later where it had stopped. Only
+ * then is it sure, so the handler runs on a stack of its own. */
+static void resume_stack(struct ct_follower *follower, uint64_t address)
 {
     struct ct_followed_thread *thread = follower->lane->thread;
-    const struct ct_history *history = &thread->history;
-    bool may_be_handler = ct_starts_function(follower->lane->place.space, address);
-    thread->suspended_address = may_be_handler ? thread->resume_address : 0;
-    thread->suspended.count = 0;
-    for (size_t i = 0; may_be_handler && i < history->returns.count; i++)
-        if (!CT_PUSH(thread->suspended, history->returns.items[i]))
-            return ct_fail_memory(follower->error);
-    return true;
-}
-
-static bool restore_stack(struct ct_follower *follower)
-{
-    struct ct_followed_thread *thread = follower->lane->thread;
-    thread->suspended_address = 0;
-    CT_EACH (next, thread->suspended) {
-        struct ct_run run = {.source = *next - 1, .source_size = 1, .flags = CT_FLAG_CALL, .restores = true};
-        if (!change_stack(follower, &thread->history, &run) || !add_run(follower, &thread->history, &run))
-            return false;
+    const struct ct_call *stack = thread->stack;
+    if (thread->stopped && goes_on(address, thread->resume_address))
+        return;
+    thread->last = (struct ct_branch){0};
+    if (thread->stopped && stack && ct_return_address(&stack->branch) == address) {
+        thread->stack = stack->caller;
+        thread->kept_depth = CT_MIN(thread->kept_depth, stack->depth - 1);
+        return;
     }
-    return true;
+    forget_stack(thread);
+    if (thread->stopped && goes_on(address, thread->suspended_address)) {
+        thread->stack = thread->suspended;
+        thread->suspended_address = 0;
+    } else if (thread->stopped) {
+        thread->suspended = stack;
+        thread->suspended_address =
+            ct_starts_function(follower->lane->place.space, address) ? thread->resume_address : 0;
+    }
 }
 
-/* A thread that left by a jump to code that is not traced comes back by that code's return. */
 static bool begin_trace(struct ct_follower *follower, uint64_t address)
 {
     struct ct_followed_thread *thread = follower->lane->thread;
-    struct ct_history *history = &thread->history;
-    struct ct_run run = {.target = address, .flags = CT_FLAG_BRANCH | CT_FLAG_TRACE_BEGIN};
-    bool may_resume = follower->options.resume_stacks && thread->stopped;
-    bool resumes = may_resume && goes_on(address, thread->resume_address);
-    run.pops = may_resume && !resumes && ct_history_frames_returned(history, address, 1);
-    history->returns.count -= run.pops;
+    struct ct_branch branch = {.target = address, .flags = CT_FLAG_BRANCH | CT_FLAG_TRACE_BEGIN};
+    if (follower->options.stacks)
+        resume_stack(follower, address);
+    forget_branches(thread);
     thread->stopped = thread->interrupted = false;
-    follower->lane->previous_flags = run.flags;
-    bool keeps_stack = resumes || run.pops, moves = may_resume && !keeps_stack;
-    bool restores = moves && goes_on(address, thread->suspended_address);
-    return (!moves || restores || suspend_stack(follower, address)) &&
-           forget_history(follower, keeps_stack) && add_run(follower, history, &run) &&
-           (!restores || restore_stack(follower));
+    follower->lane->previous_flags = branch.flags;
+    return tell(follower, &branch);
 }
 
-/* Execution has got to ADDRESS, which is what the lane was waiting to know. */
-static bool arrive(struct ct_follower *follower, uint64_t address, enum ct_isa isa)
+/* Where execution has got to. */
+struct point {
+    uint64_t address;
+    const struct ct_region *region;
+    uint32_t offset;
+    enum ct_isa isa;
+};
+
+/* That is what the lane was waiting to know. */
+static bool arrive(struct ct_follower *follower, struct point point)
 {
     struct ct_followed_lane *lane = follower->lane;
-    struct ct_run *run = &lane->pending;
-    bool was_stopped = lane->state == CT_LANE_STOPPED, was_waiting = lane->state >= CT_LANE_AFTER_RANGE;
+    struct ct_branch *branch = &lane->pending;
+    bool done = true;
+    if (lane->state == CT_LANE_STOPPED) {
+        done = begin_trace(follower, point.address);
+    } else if (lane->state != CT_LANE_ARRIVED) {
+        if (branch->flags == CT_FLAGS_EXCEPTION_RETURN &&
+            ct_follows_system_call(follower->slice->place.thread_space, point.isa, point.address))
+            branch->flags = CT_FLAGS_SYSTEM_RETURN;
+        lane->previous_flags = branch->flags;
+        branch->target = point.address;
+        branch->target_region = point.region;
+        branch->target_offset = point.offset;
+        done = complete(follower);
+    }
     lane->state = CT_LANE_ARRIVED;
-    if (!was_waiting)
-        return !was_stopped || begin_trace(follower, address);
-    if (run->flags == CT_FLAGS_EXCEPTION_RETURN &&
-        ct_follows_system_call(follower->slice->place->thread_space, isa, address))
-        run->flags = CT_FLAGS_SYSTEM_RETURN;
-    lane->previous_flags = run->flags;
-    return complete(follower, address);
+    return done;
 }
 
 static bool end_trace(struct ct_follower *follower, bool interrupted)
@@ -236,23 +242,21 @@ static bool end_trace(struct ct_follower *follower, bool interrupted)
     struct ct_followed_lane *lane = follower->lane;
     if (lane->state == CT_LANE_STOPPED)
         return true;
+    struct ct_branch branch = lane->pending;
+    bool comes_back = !ct_flags_are_taken(branch.flags) || branch.flags & CT_FLAG_CALL;
     lane->state = CT_LANE_STOPPED;
-    struct ct_run run = lane->pending;
-    bool comes_back = !ct_flags_are_taken(run.flags) || run.flags & CT_FLAG_CALL;
-    lane->thread->resume_address = comes_back ? run.source + run.source_size : 0;
+    lane->thread->resume_address = comes_back ? ct_return_address(&branch) : 0;
     lane->thread->stopped = true;
     lane->thread->interrupted = interrupted;
     lane->thread->last_lane = follower->slice->lane;
-    run.flags |= CT_FLAG_BRANCH | CT_FLAG_TRACE_END;
-    return add_run(follower, &lane->thread->history, &run);
+    branch.flags |= CT_FLAG_BRANCH | CT_FLAG_TRACE_END;
+    return tell(follower, &branch);
 }
 
 static bool take_place(struct ct_follower *follower)
 {
     struct ct_followed_lane *lane = follower->lane;
-    const struct ct_place *place = follower->slice->place;
-    if (lane->thread && !ct_follower_flush(follower))
-        return false;
+    const struct ct_place *place = &follower->slice->place;
     lane->place = *place;
     if (!(lane->thread = ct_follower_thread(follower, place->tid, place->cpu)) &&
         !(lane->thread = add_thread(follower, place)))
@@ -260,17 +264,27 @@ static bool take_place(struct ct_follower *follower)
     if (lane->state == CT_LANE_STOPPED || !lane->thread->stopped)
         return true;
     /* The core switched to a thread whose trace had ended elsewhere. */
-    bool interrupted = lane->thread->interrupted;
+    if (lane->thread->interrupted) {
+        forget_branches(lane->thread);
+        forget_stack(lane->thread);
+    }
     lane->thread->stopped = lane->thread->interrupted = false;
-    return !interrupted || forget_history(follower, false);
+    return true;
 }
 
-/* The slice runs from ADDRESS. A branch that led there belongs to the place that it left. */
-static bool move_to(struct ct_follower *follower, uint64_t address, enum ct_isa isa)
+/* The slice runs from POINT. A branch that led there belongs to the place that it left. */
+static bool move_to(struct ct_follower *follower, struct point point)
 {
     struct ct_followed_lane *lane = follower->lane;
-    return ct_same_place(&lane->place, follower->slice->place) ||
-           ((lane->state == CT_LANE_STOPPED || arrive(follower, address, isa)) && take_place(follower));
+    return ct_same_place(&lane->place, &follower->slice->place) ||
+           ((lane->state == CT_LANE_STOPPED || arrive(follower, point)) && take_place(follower));
+}
+
+static struct point first_point(const struct ct_slice *slice)
+{
+    const struct ct_step *step = ct_first_step(&slice->steps);
+    const struct ct_path_range *range = step->path->ranges;
+    return (struct point){step->bias + range->start, step->path->region, range->start, range->isa};
 }
 
 bool ct_follower_enter(struct ct_follower *follower, const struct ct_slice *slice)
@@ -279,115 +293,55 @@ bool ct_follower_enter(struct ct_follower *follower, const struct ct_slice *slic
         return ct_fail_memory(follower->error);
     follower->slice = slice;
     follower->lane = &follower->lanes.items[slice->lane];
-    if (!follower->lane->thread && !take_place(follower))
-        return false;
-    if (slice->kind != CT_SLICE_STEPS)
+    return (follower->lane->thread || take_place(follower)) &&
+           (slice->kind != CT_SLICE_STEPS || move_to(follower, first_point(slice)));
+}
+
+bool ct_follower_arrive(struct ct_follower *follower)
+{
+    return arrive(follower, first_point(follower->slice));
+}
+
+static bool follow_summary(struct ct_follower *follower, const uint64_t *summary, size_t size)
+{
+    const uint64_t *changes = summary + 1 + *summary * ENTRY_WORDS;
+    size_t count = (size_t)(summary + size - changes) * sizeof *summary / sizeof(struct ct_branch);
+    return (ct_history_add(&follower->lane->thread->history, follower->options.kept_branches,
+                           (const struct ct_branch_entry *)(summary + 1), *summary) ||
+            ct_fail_memory(follower->error)) &&
+           (!count || change_stack(follower, (const struct ct_branch *)changes, count));
+}
+
+bool ct_follower_pass(struct ct_follower *follower)
+{
+    const struct ct_slice *slice = follower->slice;
+    const struct ct_step *steps = ct_first_step(&slice->steps), *last = steps + slice->steps.count - 1;
+    struct ct_followed_thread *thread = follower->lane->thread;
+    follower->lane->state = CT_LANE_AFTER_RANGE;
+    follower->lane->pending = ct_branch_from(last, ct_last_range(last->path));
+    if (!follower->options.kept_branches && !follower->options.stacks)
         return true;
-    const struct ct_range *first = ct_first_range(slice, slice->tokens[0]);
-    return move_to(follower, first->start, first->isa);
+    follower->summary.count = 0;
+    if (!slice->summary && !summarize(follower, 0, steps, slice->steps.count, &follower->summary))
+        return ct_fail_memory(follower->error);
+    bool done = slice->summary ? follow_summary(follower, slice->summary, slice->summary_size)
+                               : follow_summary(follower, follower->summary.items, follower->summary.count);
+    thread->kept_depth = ct_call_depth(thread->stack);
+    thread->forgot = false;
+    thread->last = follower->lane->pending;
+    thread->last.flags = 0;
+    return done;
 }
 
-static void wait_after(struct ct_followed_lane *lane, const struct ct_range *range)
+static struct point point_at(const struct ct_follower *follower, uint64_t address, enum ct_isa isa)
 {
-    lane->state = CT_LANE_AFTER_RANGE;
-    ct_set_run(&lane->pending, range, 0);
-}
-
-bool ct_follow_range(struct ct_follower *follower, const struct ct_range *range)
-{
-    if (!arrive(follower, range->start, range->isa))
-        return false;
-    wait_after(follower->lane, range);
-    return true;
-}
-
-bool ct_follower_begin_steps(struct ct_follower *follower, const uint32_t *token)
-{
-    const struct ct_range *first = ct_first_range(follower->slice, *token);
-    return arrive(follower, first->start, first->isa) && ct_follower_flush(follower);
-}
-
-bool ct_follow_stack(struct ct_follower *follower, struct ct_run *run)
-{
-    return change_stack(follower, &follower->lane->thread->history, run);
-}
-
-static bool follow_stacks(struct ct_follower *follower, const uint32_t *token, const uint32_t *end)
-{
-    const struct ct_slice *slice = follower->slice;
-    struct ct_history *history = &follower->lane->thread->history;
-    for (; token < end; token++) {
-        const struct ct_step *step = &slice->steps[*token];
-        for (uint32_t left = step->calls_and_indirects, next = 1; left; next++) {
-            const struct ct_range *range = ct_step_range(slice, step, next - 1);
-            if (!ct_may_change_stack(range))
-                continue;
-            bool is_last = next == step->range_count;
-            if (is_last && token + 1 == end)
-                break;
-            struct ct_run run;
-            ct_set_run(&run, range,
-                       (is_last ? ct_first_range(slice, token[1]) : ct_step_range(slice, step, next))->start);
-            if (!change_stack(follower, history, &run))
-                return false;
-            left--;
-        }
-    }
-    return true;
-}
-
-/* The latest token from which following up to END fills a history. The last branch has no target yet. */
-static const uint32_t *rewind_steps(const struct ct_follower *follower, const uint32_t *first,
-                                    const uint32_t *end)
-{
-    const struct ct_step *steps = follower->slice->steps;
-    unsigned taken = 0;
-    do
-        taken += steps[*--end].taken;
-    while (end > first && taken <= follower->options.kept_branches);
-    return end;
-}
-
-static bool keep_branches(struct ct_follower *follower, const uint32_t *token, const uint32_t *end)
-{
-    struct ct_history *history = &follower->lane->thread->history;
-    struct ct_branch_entry *newest = history->newest, *start = history->start;
-    struct ct_range_walk walk = ct_walk_ranges(follower->slice, rewind_steps(follower, token, end), end);
-    while (ct_next_range(&walk)) {
-        if (newest == start) {
-            history->newest = newest;
-            if (!make_room(follower, history))
-                return false;
-            newest = history->newest;
-            start = history->start;
-        }
-        /* Whether a branch is taken cannot be predicted, so an untaken one is written, then written over. */
-        newest[-1] = (struct ct_branch_entry){ct_range_last(walk.from), walk.to->start, 0};
-        newest -= (walk.from->flags & CT_IS_TAKEN) / CT_IS_TAKEN;
-    }
-    history->newest = newest;
-    return true;
-}
-
-bool ct_follower_end_steps(struct ct_follower *follower, const uint32_t *token, const uint32_t *end)
-{
-    const struct ct_slice *slice = follower->slice;
-    const struct ct_step *last = &slice->steps[end[-1]];
-    wait_after(follower->lane, ct_step_range(slice, last, last->range_count - 1));
-    return !follower->options.kept_branches || keep_branches(follower, token, end);
-}
-
-bool ct_follow_steps(struct ct_follower *follower, const uint32_t *token, const uint32_t *end)
-{
-    return ct_follower_begin_steps(follower, token) &&
-           (!follower->options.stacks || follow_stacks(follower, token, end)) &&
-           ct_follower_end_steps(follower, token, end);
-}
-
-static bool tell_slice(struct ct_follower *follower, enum ct_walk_kind kind)
-{
-    return ct_follower_flush(follower) &&
-           tell(follower, (struct ct_walk_event){kind, .slice = follower->slice});
+    struct ct_mode mode = {(uint16_t)(isa == CT_ISA_T32 ? CT_ISA_A32 : isa), 0};
+    const struct ct_code_window *window =
+        follower->options.stacks
+            ? ct_walker_window(follower->walker, follower->slice->place.space, address, mode)
+            : NULL;
+    return (struct point){address, window ? window->region : NULL,
+                          window ? (uint32_t)(address - window->start) : 0, isa};
 }
 
 /* As in perf, the last range becomes the source of a reset, of an exception without a return address, and of
@@ -401,49 +355,40 @@ static bool follow_exception(struct ct_follower *follower)
     if (!slice->exception.has_return_address || slice->exception.kind == CT_EXCEPTION_RESET ||
         (isa == CT_ISA_T32 && (size || !after_range || !ct_flags_are_taken(lane->pending.flags)))) {
         if (after_range)
-            lane->pending.flags = ct_exception_flags(slice, lane->pending.source + lane->pending.source_size);
-        return tell_slice(follower, CT_WALK_EXCEPTION);
+            lane->pending.flags = ct_exception_flags(slice, ct_return_address(&lane->pending));
+        return true;
     }
-    uint64_t source = slice->exception.return_address - size;
-    if (!move_to(follower, source, isa) || !arrive(follower, source, isa))
+    struct point source = point_at(follower, slice->exception.return_address - size, isa);
+    if (!move_to(follower, source) || !arrive(follower, source))
         return false;
     lane->state = CT_LANE_AFTER_EVENT;
-    lane->pending = (struct ct_run){.source = source,
-                                    .flags = ct_exception_flags(slice, slice->exception.return_address),
-                                    .source_size = size,
-                                    .isa = isa};
-    return tell_slice(follower, CT_WALK_EXCEPTION);
+    lane->pending = (struct ct_branch){.source = source.address,
+                                       .source_region = source.region,
+                                       .source_offset = source.offset,
+                                       .flags = ct_exception_flags(slice, slice->exception.return_address),
+                                       .source_size = size,
+                                       .isa = isa};
+    return true;
 }
 
 bool ct_follow_event(struct ct_follower *follower)
 {
     struct ct_followed_lane *lane = follower->lane;
-    bool keeps_stack = follower->options.resume_stacks;
-    switch (follower->slice->kind) {
-    case CT_SLICE_BUFFER_START:
-        return take_place(follower) && forget_history(follower, keeps_stack);
-    case CT_SLICE_BUFFER_END:
-        return end_trace(follower, false);
-    case CT_SLICE_TRACE_OFF:
-        return end_trace(follower, true);
-    case CT_SLICE_TRACE_ON: /* the thread may have gone on elsewhere meanwhile */
-        return end_trace(follower, true) &&
-               (!lane->thread->interrupted || lane->thread->last_lane != follower->slice->lane ||
-                forget_history(follower, keeps_stack));
-    case CT_SLICE_GAP:
-        return end_trace(follower, true) && take_place(follower) &&
-               (follower->slice->gap.continues || tell_slice(follower, CT_WALK_GAP)) &&
-               forget_history(follower, keeps_stack);
-    case CT_SLICE_EXCEPTION:
+    enum ct_slice_kind kind = follower->slice->kind;
+    if (kind == CT_SLICE_EXCEPTION)
         return follow_exception(follower);
-    case CT_SLICE_EXCEPTION_RETURN:
+    if (kind == CT_SLICE_EXCEPTION_RETURN) {
         if (lane->state == CT_LANE_AFTER_RANGE)
             lane->pending.flags = CT_FLAGS_EXCEPTION_RETURN;
         return true;
-    case CT_SLICE_CYCLES:
-        return tell_slice(follower, CT_WALK_CYCLES);
-    case CT_SLICE_STEPS:
-        break;
     }
+    bool is_new = kind == CT_SLICE_BUFFER_START || kind == CT_SLICE_GAP;
+    if ((kind != CT_SLICE_BUFFER_START && !end_trace(follower, kind != CT_SLICE_BUFFER_END)) ||
+        (is_new && !take_place(follower)))
+        return false;
+    /* During a pause the thread may have gone on elsewhere. */
+    if (is_new || (kind == CT_SLICE_TRACE_ON && lane->thread->interrupted &&
+                   lane->thread->last_lane == follower->slice->lane))
+        forget_branches(lane->thread);
     return true;
 }

@@ -1,38 +1,65 @@
-/* A trace as the frames that it ran through and the calls and returns between them. Each distinct step is
- * looked up once, so the cost follows the calls and not the branches. */
+/* A trace as the sites that it ran through and the calls and returns between them, with what each cost. Each
+ * distinct path is looked up once, so the work follows the calls and not the branches. */
 #ifndef CT_ANALYSIS_STACKS_VISITS_H
 #define CT_ANALYSIS_STACKS_VISITS_H
 
-#include "analysis/source/frames.h"
-#include "analysis/stacks/walk.h"
+#include "analysis/stacks/sites.h"
+#include "engine/session.h"
 
-/* Instructions in one frame, and then what a branch did to the stack. Either half may be missing. Between two
- * calls or returns, visits to the frames of one function are added up, and only the last keeps its place. */
+#include <coretrail/selection.h>
+
+/* Instructions at one site, and then what a branch did to the stack. */
 struct ct_visit {
-    uint32_t frame;    /* without instructions, it and what goes with it are known only for a push */
-    uint32_t function; /* the frame's function number */
+    struct ct_site *site;
+    uint64_t reading; /* of the meter, after them; 0 unless the weight is time or cycles */
     uint32_t instructions;
-    uint16_t pops;
+    uint32_t pops;
     bool pushes;
-    bool returns : 1;  /* it ends in a return instruction, which may have matched no frame */
-    bool is_entry : 1; /* it starts at the first instruction of a function */
-    bool is_vague : 1; /* as its frame is */
-    bool restores : 1; /* its push is no call: see ct_run */
-    bool begins : 1;   /* the trace, after a pause */
-    bool ends : 1;     /* the trace */
+    bool returns; /* it ends in a return instruction, which may have matched no frame */
+    bool is_call; /* it is the first of a call, or of a tail call */
 };
 
-static inline struct ct_visit ct_visit_to(const struct ct_frames *frames, const struct ct_site *site)
-{
-    const struct ct_frame *frame = ct_frame(frames, site->frame);
-    return (struct ct_visit){site->frame, frame->function_number, .is_entry = site->is_entry,
-                             .is_vague = frame->is_vague};
-}
+/* A slice, and the state that it starts from. The branch out of it shows in the next one's. */
+struct ct_walk {
+    struct ct_slice slice;
+    uint32_t thread; /* small numbers from 0, one for each stack */
+    uint32_t tag;    /* from `choose` */
+    const struct ct_call *stack;
+    uint32_t kept_depth;     /* how many frames have stayed since the thread's last steps */
+    bool forgot;             /* or it has lost its stack since then, or set it aside */
+    uint32_t previous_flags; /* of the branch before it */
+    struct ct_branch last;   /* from the thread's latest range; its source region is NULL if none is known */
+    uint64_t reading;        /* of the meter, before it */
+};
 
-/* Gives VISIT every kind of event but runs, which come as CT_WALK_VISITS, and leaves the totals in the trace.
- * A thread that goes on where its trace stopped keeps its stack. Times come from the trace, and are in order,
- * unless it is timeless: see ct_trace_why_timeless(). */
-bool ct_walk_visits(struct ct_trace *trace, const struct ct_session_options *options,
-                    struct ct_frames *frames, ct_walk_visitor *visit, void *context, struct ct_error *error);
+/* A walk's visits come in one batch or more, of which the first IS_FIRST. */
+typedef bool ct_visit_taker(void *local, const struct ct_walk *walk, const struct ct_visit *visits,
+                            size_t count, bool is_first, struct ct_error *error);
+
+/* A callback that returns false has filled in the error. */
+struct ct_visit_reader {
+    void *context;
+    struct ct_frame_detail detail;
+    enum ct_weight weight;
+    /* On the caller's thread, for each slice of steps, which it may cut, and for each gap and exception.
+     * Steps that it tags CT_NONE are not walked. */
+    bool (*choose)(void *context, struct ct_session *session, const struct ct_slice *slice, uint32_t *tag,
+                   struct ct_error *error);
+
+    /* Either each thread takes the walks of steps, in no order, into results of its own... */
+    void *(*create)(void *context, struct ct_sites *sites,
+                    struct ct_walker *walker); /* NULL without memory */
+    ct_visit_taker *take;
+    bool (*finish)(void *local, struct ct_error *error);
+    void (*destroy)(void *local);
+    /* ...or the caller's thread takes all walks in order, also those without visits, as `create` made it. */
+    ct_visit_taker *take_in_order;
+
+    /* On the caller's thread, while sites and calls still last. LOCALS has one for each thread, or NULL. */
+    bool (*end)(void *context, void *const *locals, size_t count, struct ct_error *error);
+};
+
+/* Leaves the totals in the trace. Refuses a weight that the trace does not measure. */
+bool ct_walk_visits(struct ct_trace *trace, const struct ct_visit_reader *reader, struct ct_error *error);
 
 #endif

@@ -83,7 +83,7 @@ static char *put_hex_field(char *out, const char *name, uint64_t value)
     return ct_put_hex(ct_put_text(ct_put_text(ct_put_text(out, " "), name), "=0x"), value);
 }
 
-static char *put_context(char *out, const struct ct_context *context)
+static char *put_context(char *out, const struct ct_packet_context *context)
 {
     static const char security[][8] = {"S", "NS", "Root", "Realm"};
     uint32_t information = context->information;

@@ -53,6 +53,7 @@ static bool write_stacks(struct ct_writer *writer, struct ct_trace *trace,
                    .entry_addresses = !tree->samples,
                    .short_names = options->format != CT_EXPORT_PPROF && !options->full_names},
         .by_comm = true,
+        .in_order = options->format == CT_EXPORT_PPROF,
     };
     const struct ct_perf_event *event = NULL;
     struct ct_flames flames = {0};

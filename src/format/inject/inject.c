@@ -26,9 +26,16 @@ struct injection {
     size_t round_size;
 };
 
-static bool writer_works(struct injection *self, struct ct_error *error)
+/* Where one thread puts records. Without `times`, that is the file itself. */
+struct encoder {
+    struct injection *injection;
+    struct ct_writer *out;
+    ct_words *times; /* one for each record, by which it is merged into the file */
+};
+
+static bool writer_works(const struct encoder *self, struct ct_error *error)
 {
-    return !self->file.out->failed || ct_writer_flush(self->file.out, error);
+    return !self->out->failed || (self->times ? ct_fail_memory(error) : ct_writer_flush(self->out, error));
 }
 
 static const struct ct_perf_event *as_written(const struct injection *self,
@@ -42,30 +49,60 @@ static bool gains(const struct ct_perf_event *written, const struct ct_perf_even
     return written->attr.sample_type & ~recorded->attr.sample_type & type;
 }
 
-static void end_round(struct injection *self)
+static void note_sample_time(struct ct_perf_writer *file, uint64_t time)
 {
-    ct_write(self->file.out, &(struct ct_perf_record_header){CT_PERF_RECORD_FINISHED_ROUND, 0, HEADER},
-             HEADER);
-    self->round_size = 0;
+    if (time && (!file->first_sample_time || time < file->first_sample_time))
+        file->first_sample_time = time;
+    file->last_sample_time = CT_MAX(file->last_sample_time, time);
 }
 
-/* perf takes a sample without a time at once, but holds a timed mapping back until two rounds have ended. */
-static void before_samples(struct injection *self, const struct ct_perf_event *event, uint64_t time,
-                           size_t size)
+/* How many rounds must end before a record. perf takes a sample without a time at once, but holds a timed
+ * mapping back until two rounds have ended. */
+static unsigned rounds_before(struct injection *self, const struct ct_perf_record_header *record,
+                              uint64_t time)
+{
+    if (record->type != CT_PERF_RECORD_SAMPLE) {
+        self->unflushed_time = CT_MAX(self->unflushed_time, time);
+        return 0;
+    }
+    note_sample_time(&self->file, time);
+    self->round_size += time ? record->size : 0;
+    unsigned rounds = time < self->unflushed_time ? 2 : self->round_size > ROUND_BYTES;
+    self->unflushed_time = rounds == 2 ? 0 : self->unflushed_time;
+    self->round_size = rounds ? 0 : self->round_size;
+    return rounds;
+}
+
+static bool merge(void *context, struct ct_work *work, struct ct_error *error)
+{
+    struct injection *self = context;
+    struct ct_writer *out = self->file.out;
+    const char *start = work->out->memory, *at = start;
+    CT_EACH (time, work->notes) {
+        struct ct_perf_record_header record;
+        memcpy(&record, at, HEADER);
+        for (unsigned rounds = rounds_before(self, &record, *time); rounds; rounds--, start = at) {
+            ct_write_block(out, start, (size_t)(at - start));
+            ct_write(out, &(struct ct_perf_record_header){CT_PERF_RECORD_FINISHED_ROUND, 0, HEADER}, HEADER);
+        }
+        at += record.size;
+    }
+    ct_write_block(out, start, (size_t)(at - start));
+    return !out->failed || ct_writer_flush(out, error);
+}
+
+static void note_time(const struct encoder *self, uint64_t time)
+{
+    if (self->times && !CT_PUSH(*self->times, time))
+        self->out->failed = true;
+}
+
+static void note_sample(const struct encoder *self, const struct ct_perf_event *event, uint64_t time)
 {
     time = event->attr.sample_type & CT_PERF_SAMPLE_TIME ? time : 0;
-    if (self->decodes && time < self->unflushed_time) {
-        end_round(self);
-        end_round(self);
-        self->unflushed_time = 0;
-    }
-    if (time == 0)
-        return;
-    if (self->decodes && (self->round_size += size) > ROUND_BYTES)
-        end_round(self);
-    if (!self->file.first_sample_time || time < self->file.first_sample_time)
-        self->file.first_sample_time = time;
-    self->file.last_sample_time = CT_MAX(self->file.last_sample_time, time);
+    note_time(self, time);
+    if (!self->times)
+        note_sample_time(&self->injection->file, time);
 }
 
 static bool fail_size(struct ct_error *error)
@@ -89,25 +126,27 @@ static struct ct_perf_sample to_encode(const struct ct_perf_event *event, const 
         .hardware_index = sample->hardware_index};
 }
 
-static bool write_synthesized(struct injection *self, const struct ct_sample *sample, struct ct_error *error)
+static bool write_synthesized(const struct encoder *self, const struct ct_sample *sample,
+                              struct ct_error *error)
 {
-    const struct ct_perf_event *event = self->written[sample->event == self->synthesized[1]];
+    const struct ct_perf_event *event =
+        self->injection->written[sample->event == self->injection->synthesized[1]];
     struct ct_perf_sample encoded = to_encode(event, sample);
     size_t size = ct_perf_sample_size(&event->attr, &encoded);
     if (size > CT_PERF_RECORD_MAX)
         return fail_size(error);
-    before_samples(self, event, sample->time, size);
-    char *out = ct_writer_reserve(self->file.out, size);
-    self->file.out->at = out + ct_perf_encode_sample(out, size, &event->attr, &encoded);
+    note_sample(self, event, sample->time);
+    char *out = ct_writer_reserve(self->out, size);
+    self->out->at = out + ct_perf_encode_sample(out, size, &event->attr, &encoded);
     return writer_works(self, error);
 }
 
-/* Branch samples differ only in their two addresses, so one is encoded and the rest are copies. */
+/* Branch samples differ only in their times and addresses, so one is encoded and the rest are copies. */
 static bool take_branches(void *context, const struct ct_sample *common,
                           const struct ct_branch_sample *branches, size_t count, struct ct_error *error)
 {
-    struct injection *self = context;
-    const struct ct_perf_event *event = self->written[1];
+    const struct encoder *self = context;
+    const struct ct_perf_event *event = self->injection->written[1];
     struct ct_perf_sample encoded = to_encode(event, common);
     uint64_t pattern[16], type = event->attr.sample_type;
     encoded.callchain_count = encoded.branch_count = 0;
@@ -115,13 +154,15 @@ static bool take_branches(void *context, const struct ct_sample *common,
     size_t ip_at = HEADER + (type & CT_PERF_SAMPLE_IDENTIFIER ? WORD : 0);
     size_t addr_at =
         ip_at + WORD + (type & CT_PERF_SAMPLE_TID ? WORD : 0) + (type & CT_PERF_SAMPLE_TIME ? WORD : 0);
-    before_samples(self, event, common->time, size * count);
+    size_t time_at = type & CT_PERF_SAMPLE_TIME ? addr_at - WORD : addr_at;
     for (const struct ct_branch_sample *branch = branches; branch < branches + count; branch++) {
-        char *out = ct_writer_reserve(self->file.out, sizeof pattern);
+        char *out = ct_writer_reserve(self->out, sizeof pattern);
         memcpy(out, pattern, sizeof pattern);
         memcpy(out + ip_at, &branch->ip, WORD);
+        note_sample(self, event, branch->time);
+        memcpy(out + time_at, &branch->time, WORD);
         memcpy(out + addr_at, &branch->addr, WORD);
-        self->file.out->at = out + size;
+        self->out->at = out + size;
     }
     return writer_works(self, error);
 }
@@ -137,23 +178,23 @@ static char *put_array(char *out, const void *items, size_t size)
 }
 
 /* Ends the record that starts at the writer's position and has been filled up to END. */
-static bool end_record(struct injection *self, const struct ct_record *record, char *end,
+static bool end_record(const struct encoder *self, const struct ct_record *record, char *end,
                        struct ct_error *error)
 {
-    char *start = self->file.out->at;
+    char *start = self->out->at;
     if (end - start > UINT16_MAX)
         return fail_size(error);
     memcpy(start, &(struct ct_perf_record_header){record->type, record->misc, (uint16_t)(end - start)},
            HEADER);
-    self->file.out->at = end;
+    self->out->at = end;
     return writer_works(self, error);
 }
 
 /* A recorded sample, with the history that was attached and without the trace that it came from. */
-static bool write_recorded(struct injection *self, const struct ct_sample *sample, struct ct_error *error)
+static bool write_recorded(const struct encoder *self, const struct ct_sample *sample, struct ct_error *error)
 {
     const struct ct_record *record = sample->record;
-    const struct ct_perf_event *event = as_written(self, record->event);
+    const struct ct_perf_event *event = as_written(self->injection, record->event);
     uint64_t type = event->attr.sample_type, branch_type = event->attr.branch_sample_type;
     struct ct_sample recorded;
     struct ct_sample_parts parts;
@@ -164,9 +205,9 @@ static bool write_recorded(struct injection *self, const struct ct_sample *sampl
            stack_size = sample->branch_count * sizeof *sample->branches;
     if (end + chain_size + stack_size + 5 * WORD > CT_WRITER_MAX_RESERVE)
         return fail_size(error);
-    before_samples(self, event, sample->time, end + stack_size);
+    note_sample(self, event, sample->time);
 
-    char *out = ct_writer_reserve(self->file.out, end + chain_size + stack_size + 5 * WORD) + HEADER;
+    char *out = ct_writer_reserve(self->out, end + chain_size + stack_size + 5 * WORD) + HEADER;
     if (gains(event, record->event, CT_PERF_SAMPLE_IDENTIFIER))
         out = put_word(out, event->ids[0]);
     out = mempcpy(out, record->bytes + HEADER, parts.callchain - HEADER);
@@ -187,8 +228,8 @@ static bool write_recorded(struct injection *self, const struct ct_sample *sampl
 
 static bool take_sample(void *context, const struct ct_sample *sample, struct ct_error *error)
 {
-    struct injection *self = context;
-    return sample->record ? !self->keeps_recorded || write_recorded(self, sample, error)
+    const struct encoder *self = context;
+    return sample->record ? !self->injection->keeps_recorded || write_recorded(self, sample, error)
                           : write_synthesized(self, sample, error);
 }
 
@@ -218,16 +259,15 @@ static bool is_left_out(const struct injection *self, uint32_t type)
 
 static bool take_record(void *context, const struct ct_record *record, struct ct_error *error)
 {
-    struct injection *self = context;
-    if (is_left_out(self, record->type))
+    const struct encoder *self = context;
+    if (is_left_out(self->injection, record->type))
         return true;
     if (record->type == CT_PERF_RECORD_AUXTRACE)
-        return ct_perf_writer_copy_trace(&self->file, record, error) && writer_works(self, error);
+        return ct_perf_writer_copy_trace(&self->injection->file, record, error) && writer_works(self, error);
     /* perf forgets a thread at its exit, and the last of its trace comes after that. */
-    if (ct_is_side_band(record->type) && record->type != CT_PERF_RECORD_EXIT)
-        self->unflushed_time = CT_MAX(self->unflushed_time, record->time);
-    char *out = mempcpy(ct_writer_reserve(self->file.out, record->size + WORD), record->bytes, record->size);
-    const struct ct_perf_event *event = record->event ? as_written(self, record->event) : NULL;
+    note_time(self, ct_is_side_band(record->type) && record->type != CT_PERF_RECORD_EXIT ? record->time : 0);
+    char *out = mempcpy(ct_writer_reserve(self->out, record->size + WORD), record->bytes, record->size);
+    const struct ct_perf_event *event = record->event ? as_written(self->injection, record->event) : NULL;
     if (event && gains(event, record->event, CT_PERF_SAMPLE_IDENTIFIER) &&
         event->attr.flags & CT_PERF_ATTR_SAMPLE_ID_ALL)
         out = put_word(out, event->ids[0]);
@@ -237,7 +277,7 @@ static bool take_record(void *context, const struct ct_record *record, struct ct
 static bool take_gap(void *context, const struct ct_slice *gap, struct ct_error *error)
 {
     enum { INSTRUCTION_TRACE = 1, WITH_TIME = 1 };
-    struct injection *self = context;
+    const struct encoder *self = context;
     struct {
         struct ct_perf_record_header header;
         uint32_t type, code;
@@ -247,15 +287,16 @@ static bool take_gap(void *context, const struct ct_slice *gap, struct ct_error 
     } record = {{CT_PERF_RECORD_AUXTRACE_ERROR, 0, sizeof record},
                 INSTRUCTION_TRACE,
                 gap->gap.cause + 1U,
-                gap->place->cpu,
-                gap->place->pid,
-                gap->place->tid,
+                gap->place.cpu,
+                gap->place.pid,
+                gap->place.tid,
                 WITH_TIME,
                 gap->gap.address,
                 gap->time,
                 ""};
     snprintf(record.message, sizeof record.message, "%s", ct_gap_cause_name(gap->gap.cause));
-    ct_write(self->file.out, &record, sizeof record);
+    note_time(self, 0);
+    ct_write(self->out, &record, sizeof record);
     return writer_works(self, error);
 }
 
@@ -314,22 +355,40 @@ static bool list_events(struct injection *self, const struct ct_itrace *itrace, 
 static bool copy_records(struct injection *self, struct ct_error *error)
 {
     struct ct_records *records = ct_records_open(self->capture, CT_RECORDS_IN_FILE_ORDER, error);
+    struct encoder encoder = {self, self->file.out, NULL};
     bool done = records;
     const struct ct_record *record;
     while (done && (record = ct_records_next(records, error))) {
         struct ct_sample sample;
-        done = ct_record_sample(record, &sample) ? take_sample(self, &sample, error)
-                                                 : take_record(self, record, error);
+        done = ct_record_sample(record, &sample) ? take_sample(&encoder, &sample, error)
+                                                 : take_record(&encoder, record, error);
     }
     ct_records_close(records);
     return done && error->status == CT_OK;
 }
 
+static void *create_encoder(void *context)
+{
+    struct encoder *encoder = calloc(1, sizeof *encoder);
+    if (encoder)
+        encoder->injection = context;
+    return encoder;
+}
+
+static void begin(void *local, struct ct_work *work)
+{
+    struct encoder *encoder = local;
+    encoder->out = work->out;
+    encoder->times = &work->notes;
+}
+
 static bool write_file(struct injection *self, struct ct_trace *trace, struct ct_samples *samples,
                        const struct ct_inject_options *options, struct ct_error *error)
 {
-    struct ct_sample_sink sink = {self, .record = take_record, .sample = take_sample,
-                                  .branches = take_branches, .gap = take_gap};
+    struct ct_sample_sink sink = {
+        self,           .create = create_encoder, .destroy = free,       .begin = begin,
+        .merge = merge, .record = take_record,    .sample = take_sample, .branches = take_branches,
+        .gap = take_gap};
     if (!ct_collect_build_ids(trace, options->build_ids ? CT_IDS_OF_FILES : CT_IDS_IN_HEADER,
                               &self->file.binaries, error) ||
         !(self->file.out = ct_writer_open(options->output, self->capture->origins, error)))

@@ -40,7 +40,7 @@ static void add_instruction(const struct listing *listing, uint64_t address, boo
     struct ct_script *script = listing->script;
     struct ct_pieces *pieces = &script->pieces;
     struct ct_spot spot = ct_spot_at(listing->sample->space, address);
-    struct ct_code code = ct_script_fetch(script, spot, listing->sample->isa, 0);
+    struct ct_fetched code = ct_script_fetch(script, spot, listing->sample->isa, 0);
     add_heading(script, spot, listing->fields);
     ct_piece_draft(pieces)->marks[SIZE] = (uint32_t)code.size;
     ct_piece_addf(pieces, "\t%016" PRIx64 "\t", address);
@@ -65,7 +65,8 @@ static void add_instruction(const struct listing *listing, uint64_t address, boo
 static size_t write_instruction(struct listing *listing, uint64_t address, bool is_jump)
 {
     struct ct_pieces *pieces = &listing->script->pieces;
-    struct ct_piece_key key = {address, listing->sample->isa, listing->sample->space,
+    struct ct_piece_key key = {address, listing->sample->isa,
+                               ct_script_space_key(listing->script, listing->sample->space),
                                ct_piece_details(CT_PIECE_INSTRUCTION, listing->fields, is_jump)};
     const struct ct_text_piece *piece = ct_piece_find(pieces, key);
     if (!piece) {

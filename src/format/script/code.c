@@ -31,11 +31,11 @@ static enum ct_syntax syntax_at(struct ct_spot spot, enum ct_isa nearby)
     }
 }
 
-struct ct_code ct_script_fetch(struct ct_script *script, struct ct_spot spot, enum ct_isa isa, size_t size)
+struct ct_fetched ct_script_fetch(struct ct_script *script, struct ct_spot spot, enum ct_isa isa, size_t size)
 {
     size_t available = 0;
-    struct ct_code code = {.bytes =
-                               spot.mapping ? ct_mapping_code(spot.mapping, spot.address, &available) : NULL};
+    struct ct_fetched code = {.bytes = spot.mapping ? ct_mapping_code(spot.mapping, spot.address, &available)
+                                                    : NULL};
     if (!code.bytes)
         return code;
     code.syntax = size ? (enum ct_syntax)isa : syntax_at(spot, isa);
@@ -52,13 +52,13 @@ struct ct_code ct_script_fetch(struct ct_script *script, struct ct_spot spot, en
     return code;
 }
 
-void ct_script_add_bytes(struct ct_script *script, struct ct_code code)
+void ct_script_add_bytes(struct ct_script *script, struct ct_fetched code)
 {
     for (size_t i = 0; i < code.size; i++)
         ct_piece_add_hex(&script->pieces, code.bytes[i] < 16 ? " 0" : " ", code.bytes[i], 0);
 }
 
-void ct_script_add_disassembly(struct ct_script *script, struct ct_code code, uint64_t address)
+void ct_script_add_disassembly(struct ct_script *script, struct ct_fetched code, uint64_t address)
 {
     char text[CT_DISASSEMBLY_SIZE];
     bool known = ct_script_need_disassembler(script) &&

@@ -123,7 +123,7 @@ const struct ct_head *ct_script_update_head(struct ct_script *script, struct ct_
     if (head->event != sample->event || head->tid != sample->tid || head->pid != sample->pid ||
         head->cpu != sample->cpu || sample->moment < head->since || sample->moment >= head->until)
         start_head(script, head, sample);
-    head->reusable = false;
+    head->times = 0;
     if (!head->fields || !ct_filter_time(script->filter, sample->time))
         return NULL;
     char when[48];
@@ -134,9 +134,13 @@ const struct ct_head *ct_script_update_head(struct ct_script *script, struct ct_
         head->period_at = (uint32_t)(out - head->text);
         head->length = (uint32_t)(put_event(script, out, head->fields, sample) - head->text);
     }
-    head->time = sample->time;
+    /* Times are printed in microseconds, unless something needs them exactly. */
+    const struct ct_script_options *options = script->options;
+    bool is_exact =
+        options->nanoseconds || options->relative_time || ct_filter_parts(script->filter) & CT_FILTER_TIME;
+    head->times = options->delta_time ? 0 : is_exact ? 1 : 1000;
+    head->time = sample->time - (is_exact ? 0 : sample->time % 1000);
     head->period = sample->period;
-    head->reusable = !script->options->delta_time;
     return head;
 }
 

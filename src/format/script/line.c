@@ -1,8 +1,9 @@
 /* A sample's line. All of it that depends only on its addresses and flags is one piece. */
 #include "format/script/script.h"
 
-/* The piece's marks: where callindent's name starts and ends, and where the IP ends. */
-enum { NAME_START, NAME_END, IP_END };
+/* The piece's marks: where callindent's name starts and ends, where the IP ends, and where the digits of the
+ * two addresses start. The last two lie past the text if it has no such address. */
+enum { NAME_START, NAME_END, IP_END, IP_DIGITS, ADDR_DIGITS };
 
 enum { ISA_SHIFT = 20, SIZE_SHIFT = 24, FLAGS_MASK = (1 << ISA_SHIFT) - 1, MUST_MEASURE = 0xff };
 
@@ -34,7 +35,7 @@ static void add_indented_name(struct ct_script *script, struct ct_spot ip, struc
 static void add_instruction(struct ct_script *script, struct ct_spot ip, uint32_t fields, enum ct_isa isa,
                             size_t size)
 {
-    struct ct_code code = {0};
+    struct ct_fetched code = {0};
     if (size)
         code = ct_script_fetch(script, ip, isa, size == MUST_MEASURE ? 0 : size);
     if (fields & CT_FIELD_INSNLEN)
@@ -50,14 +51,15 @@ static void add_instruction(struct ct_script *script, struct ct_spot ip, uint32_
 }
 
 /* It is empty if a filter hides the sample. */
-__attribute__((noinline)) static const struct ct_text_piece *format(struct ct_script *script,
-                                                                    struct ct_piece_key key, uint32_t fields)
+__attribute__((noinline)) static const struct ct_text_piece *
+format(struct ct_script *script, struct ct_piece_key key, const struct ct_space *space, uint32_t fields,
+       const struct ct_branch_sample *what)
 {
     ct_piece_begin(&script->pieces);
-    if (!ct_filter_code(script->filter, key.space, key.first))
+    if (!ct_filter_code(script->filter, space, what->ip))
         return ct_piece_keep(&script->pieces, key);
     uint32_t flags = key.details & FLAGS_MASK;
-    struct ct_spot ip = ct_spot_at(key.space, key.first), addr = ct_spot_at(key.space, key.second);
+    struct ct_spot ip = ct_spot_at(space, what->ip), addr = ct_spot_at(space, what->addr);
     bool is_branch = fields & CT_STYLE_BRANCH;
     if (fields & CT_FIELD_FLAGS)
         ct_script_add_flags(script, flags);
@@ -66,8 +68,10 @@ __attribute__((noinline)) static const struct ct_text_piece *format(struct ct_sc
     if (is_branch && (fields & CT_FIELD_CALLINDENT))
         add_indented_name(script, ip, addr, fields, flags);
     mark(script, NAME_END);
+    uint32_t ip_digits = ct_piece_draft(&script->pieces)->length + (uint32_t)strlen(" ");
     if (fields & CT_FIELD_IP)
         ct_script_add_address(script, " ", ip, fields);
+    uint32_t addr_digits = ct_piece_draft(&script->pieces)->length + (uint32_t)strlen(" => ");
     if (is_branch)
         mark(script, IP_END);
     if (is_branch && (fields & CT_FIELD_ADDR))
@@ -79,18 +83,24 @@ __attribute__((noinline)) static const struct ct_text_piece *format(struct ct_sc
     if (fields & (CT_FIELD_INSNLEN | CT_FIELD_INSN | CT_FIELD_DISASM))
         add_instruction(script, ip, fields, key.details >> ISA_SHIFT & 15, key.details >> SIZE_SHIFT & 0xff);
     ct_piece_add(&script->pieces, "\n");
+    struct ct_text_piece *draft = ct_piece_draft(&script->pieces);
+    draft->marks[IP_DIGITS] = fields & CT_FIELD_IP ? ip_digits : draft->length;
+    draft->marks[ADDR_DIGITS] = is_branch && (fields & CT_FIELD_ADDR) ? addr_digits : draft->length;
     return ct_piece_keep(&script->pieces, key);
 }
 
+/* With BY_POSITION the piece serves every process, and the digits of its addresses may be another's. */
 static inline const struct ct_text_piece *piece_for(struct ct_script *script, const struct ct_space *space,
-                                                    uint32_t fields, const struct ct_branch_sample *what)
+                                                    uint32_t fields, const struct ct_branch_sample *what,
+                                                    bool by_position)
 {
     uint32_t details = (fields & (CT_FIELD_FLAGS | CT_FIELD_CALLINDENT) ? what->flags : 0) |
                        (uint32_t)what->isa << ISA_SHIFT | (uint32_t)what->instruction_size << SIZE_SHIFT;
-    struct ct_piece_key key = {what->ip, what->addr, space,
-                               ct_piece_details(CT_PIECE_SAMPLE, fields, details)};
+    struct ct_piece_key key = {what->from, what->to, 0, ct_piece_details(CT_PIECE_SAMPLE, fields, details)};
+    if (!by_position)
+        key = (struct ct_piece_key){what->ip, what->addr, ct_script_space_key(script, space), key.details};
     const struct ct_text_piece *piece = ct_piece_find(&script->pieces, key);
-    return piece ? piece : format(script, key, fields);
+    return piece ? piece : format(script, key, space, fields, what);
 }
 
 static inline void write_head(struct ct_writer *out, const struct ct_head *head)
@@ -123,7 +133,7 @@ static void write_indented(struct ct_script *script, const struct ct_text_piece 
 static void write_in_parts(struct ct_script *script, const struct ct_sample *sample, uint32_t fields,
                            const struct ct_branch_sample *what)
 {
-    const struct ct_text_piece *piece = piece_for(script, sample->space, fields, what);
+    const struct ct_text_piece *piece = piece_for(script, sample->space, fields, what, false);
     if ((fields & CT_STYLE_BRANCH) && (fields & CT_FIELD_CALLINDENT))
         write_indented(script, piece, what->depth);
     else
@@ -134,7 +144,7 @@ static void write_in_parts(struct ct_script *script, const struct ct_sample *sam
         ct_piece_write(script->out, piece, piece->marks[NAME_END], piece->marks[IP_END]);
     if (fields & CT_FIELDS_STACK)
         ct_script_write_branch_stack(script, sample, fields);
-    piece = piece_for(script, sample->space, fields, what);
+    piece = piece_for(script, sample->space, fields, what, false);
     bool has_blocks = (fields & CT_FIELDS_BLOCKS) && sample->branch_count;
     ct_piece_write(script->out, piece, piece->marks[IP_END], piece->length - has_blocks);
     if (has_blocks)
@@ -146,7 +156,7 @@ enum { IN_PARTS = CT_STYLE_CHAIN | CT_FIELD_CALLINDENT | CT_FIELDS_STACK | CT_FI
 static inline void write_line(struct ct_script *script, const struct ct_head *head,
                               const struct ct_sample *sample, const struct ct_branch_sample *what)
 {
-    const struct ct_text_piece *piece = piece_for(script, sample->space, head->fields, what);
+    const struct ct_text_piece *piece = piece_for(script, sample->space, head->fields, what, false);
     if (piece->length == 0)
         return;
     write_head(script->out, head);
@@ -180,10 +190,30 @@ struct plain_lines {
     const struct ct_head *head;
     size_t count, longest;
     const struct ct_text_piece *pieces[CT_BATCH];
+    const struct ct_branch_sample *samples[CT_BATCH];
 };
 
 enum { SHORT_HEAD = 2 * CT_COPY_STRIDE, SHORT_LINE = SHORT_HEAD + CT_PIECE_SLACK };
 _Static_assert((CT_BATCH + 1) * SHORT_LINE <= CT_WRITER_MAX_RESERVE, "a batch of short lines fits");
+
+/* Writes a sample's two addresses as "%16x" does, over those of a piece whose text starts at TEXT. */
+static inline __attribute__((always_inline)) void put_addresses(char *text, const struct ct_text_piece *piece,
+                                                                const struct ct_branch_sample *sample)
+{
+    typedef int8_t bytes __attribute__((vector_size(16), aligned(1), may_alias));
+    typedef uint64_t pair __attribute__((vector_size(16)));
+    static const char spaces[32] = "\20\20\20\20\20\20\20\20\20\20\20\20\20\20\20\20"; /* '0' less ' ' */
+    pair both = {__builtin_bswap64(sample->ip), __builtin_bswap64(sample->addr)};
+    bytes high = (bytes)(both >> 4) & 15, low = (bytes)both & 15;
+    high += '0' + ((high > 9) & ('a' - '9' - 1));
+    low += '0' + ((low > 9) & ('a' - '9' - 1));
+    *(bytes *)(text + piece->marks[IP_DIGITS]) =
+        __builtin_shufflevector(high, low, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23) -
+        *(const bytes *)(spaces + ct_hex_digits(sample->ip));
+    *(bytes *)(text + piece->marks[ADDR_DIGITS]) =
+        __builtin_shufflevector(high, low, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31) -
+        *(const bytes *)(spaces + ct_hex_digits(sample->addr));
+}
 
 /* Copying a constant LENGTH, more than any piece has, costs less than finding out where each ends. */
 static inline __attribute__((always_inline)) void
@@ -196,6 +226,7 @@ copy_short_lines(struct ct_writer *writer, const struct plain_lines *lines, size
         const struct ct_text_piece *piece = lines->pieces[i];
         char *rest = ct_copy(out, head, head_length);
         ct_copy(rest, piece->text, length);
+        put_addresses(rest, piece, lines->samples[i]);
         out = rest + piece->length;
     }
     writer->at = out;
@@ -206,8 +237,11 @@ static inline __attribute__((always_inline)) void copy_lines(struct ct_writer *w
 {
     if (lines->longest > CT_PIECE_SLACK || lines->head->length > SHORT_HEAD) {
         for (size_t i = 0; i < lines->count; i++) {
+            const struct ct_text_piece *piece = lines->pieces[i];
             write_head(writer, lines->head);
-            ct_piece_write(writer, lines->pieces[i], 0, lines->pieces[i]->length);
+            char *text = ct_writer_reserve(writer, piece->length + CT_COPY_STRIDE);
+            writer->at = ct_copy(text, piece->text, piece->length);
+            put_addresses(text, piece, lines->samples[i]);
         }
     } else if (lines->longest > 3 * CT_COPY_STRIDE) {
         copy_short_lines(writer, lines, CT_PIECE_SLACK);
@@ -228,8 +262,8 @@ __attribute__((target("avx2"))) static void copy_lines_with_avx2(struct ct_write
 }
 #endif
 
-/* Finding all the pieces first lets their cache misses overlap. False if the cache started afresh meanwhile.
- */
+/* Finding all the pieces first lets their cache misses overlap. False if the cache started afresh meanwhile,
+ * or a line is very long. */
 static bool write_plain_lines(struct ct_script *script, const struct ct_head *head,
                               const struct ct_space *space, const struct ct_branch_sample *samples,
                               size_t count)
@@ -237,14 +271,18 @@ static bool write_plain_lines(struct ct_script *script, const struct ct_head *he
     struct plain_lines lines;
     unsigned restarts = script->pieces.restarts;
     size_t shown = 0, longest = 0;
+    bool is_portable =
+        !(head->fields & CT_FIELD_DISASM) && !(ct_filter_parts(script->filter) & CT_FILTER_ADDRESSES);
     for (size_t i = 0; i < count; i++) {
-        const struct ct_text_piece *piece = piece_for(script, space, head->fields, &samples[i]);
+        const struct ct_text_piece *piece =
+            piece_for(script, space, head->fields, &samples[i], is_portable && samples[i].from);
         lines.pieces[shown] = piece;
+        lines.samples[shown] = &samples[i];
         longest = CT_MAX(longest, piece->length);
         if (piece->length)
             shown++;
     }
-    if (restarts != script->pieces.restarts)
+    if (restarts != script->pieces.restarts || longest > CT_COPY_LIMIT)
         return false;
     lines.head = head;
     lines.count = shown;
@@ -263,14 +301,16 @@ bool ct_script_write_batch(void *context, const struct ct_sample *common,
                            const struct ct_branch_sample *samples, size_t count, struct ct_error *error)
 {
     struct ct_script *script = context;
-    const struct ct_head *head = script->options->nonempty_brstack ? NULL : ct_script_head(script, common);
-    if (head && head->reusable && !(head->fields & IN_PARTS) &&
-        write_plain_lines(script, head, common->space, samples, count))
-        return ct_script_may_go_on(script, error);
-    for (size_t i = 0; head && i < count; i++) {
-        write_line(script, head, common, &samples[i]);
-        if (!head->reusable && i + 1 < count)
-            head = ct_script_head(script, common);
+    struct ct_sample sample = *common;
+    for (size_t first = 0, end; first < count && !script->options->nonempty_brstack; first = end) {
+        sample.time = samples[first].time;
+        const struct ct_head *head = ct_script_head(script, &sample);
+        for (end = first + 1; head && end < count && samples[end].time - head->time < head->times;)
+            end++;
+        if (head && (head->fields & IN_PARTS ||
+                     !write_plain_lines(script, head, common->space, samples + first, end - first)))
+            for (size_t i = first; i < end; i++)
+                write_line(script, head, &sample, &samples[i]);
     }
     return ct_script_may_go_on(script, error);
 }

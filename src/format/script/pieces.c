@@ -1,30 +1,36 @@
 #include "format/script/pieces.h"
 
+#include "base/pages.h"
 #include "base/text.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 
 enum {
-    ARENA_SIZE = 24 << 20,
+    ALL_ARENAS_SIZE = 96 << 20,
+    LEAST_ARENA_SIZE = 3 << 20,
+    MOST_ARENA_SIZE = 32 << 20,
+    SMALL_ARENA = 256 << 10,
     FIRST_OFFSET = 64,
     BUCKETS = 1 << CT_PIECE_BUCKET_BITS,
     HEADER_SIZE = offsetof(struct ct_text_piece, text),
     LONGEST = 1 << 20, /* text past this is dropped */
 };
 
-bool ct_pieces_init(struct ct_pieces *pieces)
+bool ct_pieces_init(struct ct_pieces *pieces, unsigned jobs)
 {
+    size_t size = CT_MAX(CT_MIN(ALL_ARENAS_SIZE / jobs, MOST_ARENA_SIZE), LEAST_ARENA_SIZE);
     *pieces = (struct ct_pieces){.buckets = calloc(BUCKETS, sizeof *pieces->buckets),
-                                 .arena = malloc(ARENA_SIZE),
-                                 .used = FIRST_OFFSET};
+                                 .arena = ct_pages_reserve(size, SMALL_ARENA),
+                                 .used = FIRST_OFFSET,
+                                 .size = size};
     return pieces->buckets && pieces->arena && CT_RESERVE(pieces->draft, 4096);
 }
 
 void ct_pieces_free(struct ct_pieces *pieces)
 {
     free(pieces->buckets);
-    free(pieces->arena);
+    ct_pages_free(pieces->arena, pieces->size);
     free(pieces->draft.items);
 }
 
@@ -104,7 +110,7 @@ void ct_piece_add_hex(struct ct_pieces *pieces, const char *prefix, uint64_t val
 const struct ct_text_piece *ct_piece_keep(struct ct_pieces *pieces, struct ct_piece_key key)
 {
     size_t size = (pieces->draft.count + 15) & ~(size_t)15;
-    if (pieces->used + size + CT_PIECE_SLACK > ARENA_SIZE) {
+    if (pieces->used + size + CT_PIECE_SLACK > pieces->size) {
         memset(pieces->buckets, 0, BUCKETS * sizeof *pieces->buckets);
         pieces->used = FIRST_OFFSET;
         pieces->restarts++;

@@ -17,7 +17,7 @@ enum ct_piece_kind {
 /* Everything that a piece's text depends on. */
 struct ct_piece_key {
     uint64_t first, second;
-    const void *space;
+    uint64_t space;   /* from ct_script_space_key(), or 0 where the text is the same in every process */
     uint64_t details; /* from ct_piece_details */
 };
 
@@ -26,7 +26,7 @@ static inline uint64_t ct_piece_details(enum ct_piece_kind kind, uint32_t fields
     return (uint64_t)kind << 62 | (uint64_t)fields << 32 | flags;
 }
 
-enum { CT_PIECE_MARKS = 3 };
+enum { CT_PIECE_MARKS = 5 };
 
 /* A kept one is valid until the cache starts afresh, which keeping another may cause. */
 struct ct_text_piece {
@@ -38,7 +38,7 @@ struct ct_text_piece {
 };
 
 enum {
-    CT_PIECE_BUCKET_BITS = 16,
+    CT_PIECE_BUCKET_BITS = 18,
     CT_COPY_STRIDE = 64,   /* ct_copy reads and writes up to this much past the end */
     CT_PIECE_SLACK = 256,  /* this much of any kept piece's text can be read */
     CT_COPY_LIMIT = 16384, /* longer text goes through ct_write */
@@ -47,18 +47,19 @@ enum {
 struct ct_pieces {
     uint32_t *buckets; /* offsets into the arena, or 0 */
     char *arena;
-    size_t used;
+    size_t used, size;
     unsigned restarts;
     CT_VEC(char) draft; /* the piece being formatted, header included */
     bool failed;        /* memory ran out, and some text is missing */
 };
 
-bool ct_pieces_init(struct ct_pieces *pieces);
+/* For one of JOBS threads. */
+bool ct_pieces_init(struct ct_pieces *pieces, unsigned jobs);
 void ct_pieces_free(struct ct_pieces *pieces);
 
 static inline uint32_t *ct_piece_bucket(const struct ct_pieces *pieces, struct ct_piece_key key)
 {
-    uint64_t hash = (key.first + (uintptr_t)key.space + key.details * 5) * 0x9e3779b97f4a7c15ULL +
+    uint64_t hash = (key.first + key.space + key.details * 5) * 0x9e3779b97f4a7c15ULL +
                     key.second * 0xc2b2ae3d27d4eb4fULL;
     return &pieces->buckets[hash >> (64 - CT_PIECE_BUCKET_BITS)];
 }

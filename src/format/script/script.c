@@ -7,20 +7,20 @@
 
 enum { DEFAULT_MAX_STACK = 127, SOFTWARE_DUMMY = 9 };
 
-bool ct_script_explain_stop(struct ct_script *script, struct ct_error *error)
+bool ct_script_explain_stop(const struct ct_script *script, struct ct_error *error)
 {
     if (script->trouble.status != CT_OK) {
         *error = script->trouble;
         return false;
     }
-    return ct_writer_flush(script->out, error) && ct_fail_memory(error);
+    return ct_fail_memory(error);
 }
 
 /* The layout is that of perf's line for an error in Intel PT trace. */
 static bool write_gap(void *context, const struct ct_slice *gap, struct ct_error *error)
 {
     struct ct_script *script = context;
-    const struct ct_place *place = gap->place;
+    const struct ct_place *place = &gap->place;
     struct ct_thread_view thread =
         ct_machine_thread(script->trace->machine, place->pid, place->tid, gap->moment);
     if (!ct_filter_cpu(script->filter, place->cpu) || !ct_filter_time(script->filter, gap->time) ||
@@ -98,6 +98,55 @@ static bool admit_events(struct ct_script *script, const struct ct_samples *samp
            admit_event(script, ct_samples_branch_event(samples), error);
 }
 
+static void clear(struct ct_script *script)
+{
+    if (script->disassembler)
+        ct_disassembler_close(script->disassembler);
+    ct_table_clear(&script->named_threads);
+    ct_pieces_free(&script->pieces);
+}
+
+static void destroy_copy(void *local)
+{
+    clear(local);
+    free(local);
+}
+
+static void *create_copy(void *context)
+{
+    const struct ct_script *original = context;
+    struct ct_script *script = calloc(1, sizeof *script);
+    if (!script)
+        return NULL;
+    memcpy(script, original, offsetof(struct ct_script, heads));
+    script->disassembler = NULL;
+    if (ct_pieces_init(&script->pieces, script->trace->options.jobs))
+        return script;
+    destroy_copy(script);
+    return NULL;
+}
+
+static void begin(void *local, struct ct_work *work)
+{
+    struct ct_script *script = local;
+    for (size_t i = 0; script->round != work->round && i < CT_HEAD_CACHE; i++)
+        script->heads[i].event = NULL;
+    script->round = work->round;
+    script->out = work->out;
+}
+
+static bool merge(void *context, struct ct_work *work, struct ct_error *error)
+{
+    struct ct_writer *out = ((struct ct_script *)context)->out;
+    ct_write_block(out, work->out->memory, (size_t)(work->out->at - work->out->memory));
+    return !out->failed || ct_writer_flush(out, error);
+}
+
+static bool flush(void *context, struct ct_error *error)
+{
+    return ct_writer_flush(((struct ct_script *)context)->out, error);
+}
+
 static bool write_samples(struct ct_script *script, struct ct_error *error)
 {
     const struct ct_script_options *options = script->options;
@@ -111,10 +160,20 @@ static bool write_samples(struct ct_script *script, struct ct_error *error)
     struct ct_samples *samples = ct_samples_open(script->trace, options->no_itrace ? NULL : &itrace, error);
     if (!samples)
         return false;
+    bool indents = script->choice.classes[CT_CLASS_HARDWARE].shown & CT_FIELD_CALLINDENT;
+    bool shows_records = options->show_mmap_events || options->show_task_events ||
+                         options->show_switch_events || options->show_lost_events;
     struct ct_sample_sink sink = {
         .context = script,
-        .wants_depths = script->choice.classes[CT_CLASS_HARDWARE].shown & CT_FIELD_CALLINDENT,
-        .record = write_record,
+        .wants_depths = indents,
+        /* With these, a line depends on all that came before it. */
+        .is_serial = indents || options->relative_time || options->delta_time || options->show_task_events,
+        .create = create_copy,
+        .destroy = destroy_copy,
+        .begin = begin,
+        .merge = merge,
+        .flush = flush,
+        .record = shows_records ? write_record : NULL,
         .sample = ct_script_write_sample,
         .branches = ct_script_write_batch,
         .instructions = ct_script_write_batch,
@@ -149,14 +208,10 @@ bool ct_script(struct ct_trace *trace, const struct ct_script_options *options, 
     script->trace = trace;
     script->options = options;
     script->named_threads = CT_TABLE(int32_t, int32_t);
-    bool done = (ct_pieces_init(&script->pieces) || ct_fail_memory(error)) &&
-                ct_fields_parse(options->fields, options->field_count, &script->choice, error) &&
+    bool done = ct_fields_parse(options->fields, options->field_count, &script->choice, error) &&
                 ct_filter_open(trace, &options->filter, &script->filter, error) && write_all(script, error);
-    if (script->disassembler)
-        ct_disassembler_close(script->disassembler);
+    clear(script);
     ct_filter_close(script->filter);
-    ct_table_clear(&script->named_threads);
-    ct_pieces_free(&script->pieces);
     free(script);
     return done;
 }

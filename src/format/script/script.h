@@ -20,13 +20,14 @@ struct ct_head {
     int32_t pid, tid, cpu;
     uint32_t fields;       /* 0 if a filter hides the thread or CPU */
     uint64_t since, until; /* the moments for which it holds */
-    uint64_t time, period;
+    uint64_t time, times;  /* the text holds for so many times from that one */
+    uint64_t period;
     uint32_t time_at, length;
     uint32_t period_at;
-    bool reusable; /* for the same time and period */
     char text[3 * CT_HEAD_PART + CT_COPY_STRIDE];
 };
 
+/* Each thread has a copy of the caller's. */
 struct ct_script {
     struct ct_trace *trace;
     const struct ct_script_options *options;
@@ -41,11 +42,18 @@ struct ct_script {
     size_t indent_width;
     uint64_t time_base; /* for relative times */
     bool has_time_base;
+    size_t round;                  /* of the capture */
     struct ct_table named_threads; /* the IDs of those that the records so far have named */
     struct ct_head heads[CT_HEAD_CACHE];
 };
 
-/* script_head.c */
+/* A later round may reuse a space's address. */
+static inline uint64_t ct_script_space_key(const struct ct_script *script, const struct ct_space *space)
+{
+    return (uintptr_t)space + ((uint64_t)script->round << 48);
+}
+
+/* head.c */
 
 const struct ct_head *ct_script_update_head(struct ct_script *script, struct ct_head *head,
                                             const struct ct_sample *sample);
@@ -57,8 +65,8 @@ static inline const struct ct_head *ct_script_head(struct ct_script *script, con
                   CT_HEAD_CACHE;
     struct ct_head *head = &script->heads[slot];
     if (head->event == sample->event && head->tid == sample->tid && head->pid == sample->pid &&
-        head->cpu == sample->cpu && head->time == sample->time && head->period == sample->period &&
-        head->since <= sample->moment && sample->moment < head->until && head->reusable)
+        head->cpu == sample->cpu && sample->time - head->time < head->times &&
+        head->period == sample->period && head->since <= sample->moment && sample->moment < head->until)
         return head;
     return ct_script_update_head(script, head, sample);
 }
@@ -67,7 +75,7 @@ void ct_script_write_record_head(struct ct_script *script, const struct ct_recor
 /* Sees every record, printed or not. */
 void ct_script_note_record(struct ct_script *script, const struct ct_record *record);
 
-/* script_text.c. The `add` functions add to the draft piece. */
+/* text.c. The `add` functions add to the draft piece. */
 
 struct ct_spot {
     uint64_t address;
@@ -94,38 +102,39 @@ void ct_script_add_address(struct ct_script *script, const char *prefix, struct 
 void ct_script_add_source(struct ct_script *script, const char *prefix, struct ct_spot spot,
                           const struct ct_source_location *location);
 
-/* script_code.c */
+/* code.c */
 
-struct ct_code {
+struct ct_fetched {
     const uint8_t *bytes;
     size_t size; /* 0 if it cannot be read */
     enum ct_syntax syntax;
 };
 
 /* The instruction at SPOT. A SIZE of 0 means that it and the instruction set must be worked out. */
-struct ct_code ct_script_fetch(struct ct_script *script, struct ct_spot spot, enum ct_isa isa, size_t size);
+struct ct_fetched ct_script_fetch(struct ct_script *script, struct ct_spot spot, enum ct_isa isa,
+                                  size_t size);
 /* Each after a space. */
-void ct_script_add_bytes(struct ct_script *script, struct ct_code code);
-void ct_script_add_disassembly(struct ct_script *script, struct ct_code code, uint64_t address);
+void ct_script_add_bytes(struct ct_script *script, struct ct_fetched code);
+void ct_script_add_disassembly(struct ct_script *script, struct ct_fetched code, uint64_t address);
 bool ct_script_need_disassembler(struct ct_script *script);
 
-/* script_line.c: the callbacks of a ct_sample_sink. */
+/* line.c: the callbacks of a ct_sample_sink. */
 bool ct_script_write_sample(void *context, const struct ct_sample *sample, struct ct_error *error);
 ct_batch_taker ct_script_write_batch;
 
 /* False, with the reason, once there is no point in going on. */
-bool ct_script_explain_stop(struct ct_script *script, struct ct_error *error);
+bool ct_script_explain_stop(const struct ct_script *script, struct ct_error *error);
 
 static inline bool ct_script_may_go_on(struct ct_script *script, struct ct_error *error)
 {
     return !(script->out->failed | script->pieces.failed) || ct_script_explain_stop(script, error);
 }
 
-/* script_stacks.c */
+/* stacks.c */
 void ct_script_write_chain(struct ct_script *script, const struct ct_sample *sample, uint32_t fields);
 void ct_script_write_branch_stack(struct ct_script *script, const struct ct_sample *sample, uint32_t fields);
 
-/* script_blocks.c */
+/* blocks.c */
 void ct_script_write_blocks(struct ct_script *script, const struct ct_sample *sample, uint32_t fields);
 
 #endif

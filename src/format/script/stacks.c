@@ -45,7 +45,8 @@ void ct_script_write_chain(struct ct_script *script, const struct ct_sample *sam
         if (address >= CT_PERF_CONTEXT_MAX)
             continue;
         left--;
-        struct ct_piece_key key = {address, 0, sample->space, ct_piece_details(CT_PIECE_FRAME, fields, 0)};
+        struct ct_piece_key key = {address, 0, ct_script_space_key(script, sample->space),
+                                   ct_piece_details(CT_PIECE_FRAME, fields, 0)};
         const struct ct_text_piece *piece = ct_piece_find(&script->pieces, key);
         if (!piece) {
             ct_piece_begin(&script->pieces);
@@ -106,8 +107,9 @@ static void add_entry(struct ct_script *script, const struct ct_space *space,
 void ct_script_write_branch_stack(struct ct_script *script, const struct ct_sample *sample, uint32_t fields)
 {
     /* Bare addresses read the same in every process. */
-    const struct ct_space *space =
-        (fields & CT_FIELD_BRSTACK) && !(fields & CT_FIELD_DSO) ? NULL : sample->space;
+    uint64_t space = (fields & CT_FIELD_BRSTACK) && !(fields & CT_FIELD_DSO)
+                         ? 0
+                         : ct_script_space_key(script, sample->space);
     for (size_t i = 0; i < sample->branch_count; i++) {
         const struct ct_branch_entry *entry = &sample->branches[i];
         uint32_t printed_flags = (uint32_t)(entry->flags & ((1U << CT_PERF_ENTRY_PRIVILEGE_SHIFT) - 1)) |

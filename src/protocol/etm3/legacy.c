@@ -101,7 +101,7 @@ static void forget_code(struct ct_legacy *legacy)
         return;
     legacy->library_caches = false;
     CT_LIBRARY_FUNCTION(legacy->library, ocsd_dt_remove_mem_acc)(legacy->tree, 0, OCSD_MEM_SPACE_ANY);
-    legacy->recorder->failed |= !attach_memory(legacy);
+    legacy->recorder->walker->failed |= !attach_memory(legacy);
 }
 
 static void follow_space(struct ct_legacy *legacy)
@@ -115,12 +115,11 @@ static void follow_space(struct ct_legacy *legacy)
 
 static void note_context(struct ct_legacy *legacy, const ocsd_pe_context *traced)
 {
-    struct ct_context context = {legacy->recorder->core->context.information & CT_CONTEXT_EL, traced->vmid,
-                                 traced->context_id};
-    context.information |= (traced->security_level == ocsd_sec_nonsecure ? CT_CONTEXT_NS : 0) |
-                           (traced->vmid_valid ? CT_CONTEXT_HAS_VMID : 0) |
-                           (traced->ctxt_id_valid ? CT_CONTEXT_HAS_ID : 0);
-    ct_note_context(legacy->recorder, &context);
+    struct ct_context context = legacy->recorder->core->context;
+    context.security = traced->security_level == ocsd_sec_nonsecure ? CT_NON_SECURE : CT_SECURE;
+    context.thread = traced->ctxt_id_valid ? (int32_t)traced->context_id : context.thread;
+    context.names_thread |= traced->ctxt_id_valid;
+    ct_note_context(legacy->recorder, context);
     follow_space(legacy);
 }
 
@@ -128,10 +127,8 @@ static void note_context(struct ct_legacy *legacy, const ocsd_pe_context *traced
 static void note_level(struct ct_legacy *legacy, bool is_kernel)
 {
     struct ct_context context = legacy->recorder->core->context;
-    if (legacy->recorder->core->has_context && (context.information & CT_CONTEXT_EL) == is_kernel)
-        return;
-    context.information = (context.information & ~(uint32_t)CT_CONTEXT_EL) | is_kernel;
-    ct_note_context(legacy->recorder, &context);
+    context.level = is_kernel;
+    ct_note_context(legacy->recorder, context);
 }
 
 static enum ct_isa isa_of(const ocsd_generic_trace_elem *element)
@@ -178,12 +175,13 @@ static void note_range(struct ct_legacy *legacy, const ocsd_generic_trace_elem *
     bool is_malformed = size > UINT16_MAX || (size && (!range.instructions || range.last_size > size));
     if (!legacy->is_astray && (is_malformed || is_impossible(&range))) {
         ct_note_gap(recorder, CT_GAP_MISMATCH, range.start);
-        legacy->is_astray = is_malformed || !recorder->settings->graph.lenient;
+        legacy->is_astray = true;
     }
     if (legacy->is_astray)
         legacy->is_astray = (range.flags & (CT_IS_TAKEN | CT_IS_INDIRECT)) != (CT_IS_TAKEN | CT_IS_INDIRECT);
     else if (size)
-        ct_note_range(recorder, &range);
+        ct_recorder_run(recorder, range.start | (range.isa == CT_ISA_T32), (struct ct_mode){CT_ISA_A32, 0},
+                        ct_ask_range(&range));
 }
 
 static enum ct_exception_kind exception_kind(bool m_profile, uint32_t number)
@@ -200,26 +198,17 @@ static enum ct_exception_kind exception_kind(bool m_profile, uint32_t number)
     return is_fault ? CT_EXCEPTION_FAULT : CT_EXCEPTION_INTERRUPT;
 }
 
-/* A taken branch learns its target from what comes next, even if nothing runs there. */
-static void note_target(struct ct_legacy *legacy, uint64_t address, enum ct_isa isa)
-{
-    if (legacy->recorder->awaits_target)
-        ct_recorder_go_to(legacy->recorder, address, isa, 0);
-}
-
 static void note_exception(struct ct_legacy *legacy, const ocsd_generic_trace_elem *element)
 {
     bool returns = element->excep_ret_addr && !legacy->is_astray;
     if (element->excep_data_marker)
         return;
-    if (returns)
-        note_target(legacy, element->en_addr, isa_of(element));
-    ct_note_mark(legacy->recorder, (struct ct_mark){.kind = CT_MARK_EXCEPTION,
-                                                    .detail = (uint8_t)exception_kind(
-                                                        legacy->m_profile, element->exception_number),
-                                                    .isa = (uint8_t)isa_of(element),
-                                                    .has_return_address = returns,
-                                                    .value = returns ? element->en_addr : 0});
+    ct_note_event(legacy->recorder, (struct ct_event){.kind = CT_EVENT_EXCEPTION,
+                                                      .detail = (uint8_t)exception_kind(
+                                                          legacy->m_profile, element->exception_number),
+                                                      .isa = (uint8_t)isa_of(element),
+                                                      .has_return_address = returns,
+                                                      .value = returns ? element->en_addr : 0});
     legacy->is_astray = false;
 }
 
@@ -236,7 +225,7 @@ static void note_trace_on(struct ct_legacy *legacy, const ocsd_generic_trace_ele
 {
     uint32_t skipped = position - legacy->unsynced_at;
     if (!legacy->is_synced && skipped > ASYNC_SIZE && skipped <= INT32_MAX)
-        legacy->recorder->track->undecoded_bytes += skipped - ASYNC_SIZE;
+        legacy->recorder->undecoded_bytes += skipped - ASYNC_SIZE;
     if (element->trace_on_reason == TRACE_ON_OVERFLOW)
         ct_note_gap(legacy->recorder, CT_GAP_OVERFLOW, 0);
     else
@@ -266,7 +255,6 @@ static ocsd_datapath_resp_t take_element(const void *context, const ocsd_trc_ind
         note_context(legacy, &element->context);
         break;
     case OCSD_GEN_TRC_ELEM_ADDR_NACC:
-        note_target(legacy, element->st_addr, isa_of(element));
         if (!legacy->is_astray)
             ct_note_gap(recorder, CT_GAP_NO_CODE, element->st_addr);
         legacy->is_astray = false;
@@ -275,7 +263,7 @@ static ocsd_datapath_resp_t take_element(const void *context, const ocsd_trc_ind
         note_exception(legacy, element);
         break;
     case OCSD_GEN_TRC_ELEM_EXCEPTION_RET:
-        ct_note_mark(recorder, (struct ct_mark){.kind = CT_MARK_EXCEPTION_RETURN});
+        ct_note_event(recorder, (struct ct_event){.kind = CT_EVENT_EXCEPTION_RETURN});
         break;
     case OCSD_GEN_TRC_ELEM_TIMESTAMP:
         ct_note_timestamp(recorder, element->timestamp);
@@ -284,10 +272,8 @@ static ocsd_datapath_resp_t take_element(const void *context, const ocsd_trc_ind
     default:
         break;
     }
-    if (element->has_cc) {
-        recorder->track->cycles += element->cycle_count;
+    if (element->has_cc)
         ct_note_cycles(recorder, element->cycle_count);
-    }
     return OCSD_RESP_CONT;
 }
 
@@ -387,32 +373,45 @@ static void end_buffer(struct ct_legacy *legacy)
     send(legacy, OCSD_OP_EOT, NULL, 0, NULL);
     send(legacy, OCSD_OP_RESET, NULL, 0, NULL);
     if (!legacy->is_synced)
-        legacy->recorder->track->undecoded_bytes += legacy->position - legacy->unsynced_at;
+        legacy->recorder->undecoded_bytes += legacy->position - legacy->unsynced_at;
     forget_code(legacy);
     legacy->position = legacy->unsynced_at = 0;
     legacy->is_synced = false;
 }
 
-bool ct_legacy_decode(struct ct_legacy *legacy, struct ct_recorder *recorder, const uint8_t *bytes,
-                      size_t size, bool last, struct ct_error *error)
+static size_t decode(const struct ct_decoder *decoder, size_t at, size_t stop)
 {
-    legacy->recorder = recorder;
+    struct ct_legacy **state = decoder->state;
+    if (!*state)
+        *state = ct_legacy_create(decoder->config, &(struct ct_error){0});
+    struct ct_legacy *legacy = *state;
+    decoder->recorder->walker->failed |= !legacy;
+    if (!legacy)
+        return stop;
+    legacy->recorder = decoder->recorder;
     follow_space(legacy);
-    for (size_t done = 0; done < size && !recorder->failed;) {
+    while (at < stop && !ct_recorder_failed(decoder->recorder)) {
         uint32_t used = 0;
         ocsd_datapath_resp_t response =
-            send(legacy, OCSD_OP_DATA, bytes + done, (uint32_t)CT_MIN(size - done, INT32_MAX), &used);
+            send(legacy, OCSD_OP_DATA, decoder->bytes + at, (uint32_t)CT_MIN(stop - at, INT32_MAX), &used);
         if (OCSD_DATA_RESP_IS_FATAL(response) || !used) {
             lose_sync(legacy, legacy->position + used);
             send(legacy, OCSD_OP_RESET, NULL, 0, NULL);
             used = CT_MAX(used, 1);
         }
         legacy->position += used;
-        done += used;
+        at += used;
     }
-    if (last)
-        end_buffer(legacy);
-    return !recorder->failed || ct_fail_memory(error);
+    return stop;
+}
+
+static void flush(const struct ct_decoder *decoder)
+{
+    struct ct_legacy *legacy = *(struct ct_legacy **)decoder->state;
+    if (!legacy)
+        return;
+    legacy->recorder = decoder->recorder;
+    end_buffer(legacy);
 }
 
 void ct_legacy_list(struct ct_legacy *legacy, const uint8_t *bytes, uint32_t size, bool last)
@@ -452,11 +451,15 @@ void ct_legacy_destroy(struct ct_legacy *legacy)
     (void)legacy;
 }
 
-bool ct_legacy_decode(struct ct_legacy *legacy, struct ct_recorder *recorder, const uint8_t *bytes,
-                      size_t size, bool last, struct ct_error *error)
+static size_t decode(const struct ct_decoder *decoder, size_t at, size_t stop)
 {
-    (void)legacy, (void)recorder, (void)bytes, (void)size, (void)last;
-    return refuse(error);
+    (void)decoder, (void)at;
+    return stop;
+}
+
+static void flush(const struct ct_decoder *decoder)
+{
+    (void)decoder;
 }
 
 void ct_legacy_list(struct ct_legacy *legacy, const uint8_t *bytes, uint32_t size, bool last)
@@ -470,3 +473,25 @@ struct ct_legacy *ct_legacy_create(const struct ct_trace_unit *unit, struct ct_e
 {
     return ct_legacy_create_lister(unit, (struct ct_legacy_lister){0}, error);
 }
+
+static bool configure(void *config, const struct ct_trace_unit *unit, struct ct_error *error)
+{
+    struct ct_legacy *trial = ct_legacy_create(unit, error);
+    *(struct ct_trace_unit *)config = *unit;
+    ct_legacy_destroy(trial);
+    return trial;
+}
+
+static void free_state(void *state)
+{
+    ct_legacy_destroy(*(struct ct_legacy **)state);
+}
+
+const struct ct_decoder_methods ct_legacy_decoder = {
+    .config_size = sizeof(struct ct_trace_unit),
+    .state_size = sizeof(struct ct_legacy *),
+    .configure = configure,
+    .decode = decode,
+    .flush = flush,
+    .free_state = free_state,
+};

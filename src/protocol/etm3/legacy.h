@@ -2,7 +2,7 @@
 #ifndef CT_PROTOCOL_ETM3_LEGACY_H
 #define CT_PROTOCOL_ETM3_LEGACY_H
 
-#include "flow/recorder.h"
+#include "protocol/decoder.h"
 
 struct ct_legacy;
 
@@ -10,10 +10,7 @@ struct ct_legacy;
 struct ct_legacy *ct_legacy_create(const struct ct_trace_unit *unit, struct ct_error *error);
 void ct_legacy_destroy(struct ct_legacy *legacy);
 
-/* Passes what BYTES complete to RECORDER. With LAST it also drains the decoder, and resets it for another
- * buffer. Damaged trace is a gap, not a failure. */
-bool ct_legacy_decode(struct ct_legacy *legacy, struct ct_recorder *recorder, const uint8_t *bytes,
-                      size_t size, bool last, struct ct_error *error);
+extern const struct ct_decoder_methods ct_legacy_decoder;
 
 /* Takes the text of a packet that starts at POSITION among the bytes given so far. */
 struct ct_legacy_lister {

@@ -1,6 +1,6 @@
 #include "protocol/etm4/backlog.h"
 
-enum { MAX_PACKET_ATOMS = 24 };
+#include "protocol/bits.h"
 
 static size_t bytes_in_use(const struct ct_backlog *backlog)
 {
@@ -13,43 +13,19 @@ static inline bool make_room(struct ct_backlog *backlog, size_t positions, size_
            CT_RESERVE(backlog->elements, elements);
 }
 
-struct bit_writer {
-    uint8_t *byte;
-    uint64_t pending; /* what that byte holds so far */
-    unsigned filled;
-};
-
-static struct bit_writer open_bits(const struct ct_backlog *backlog)
+static struct ct_bit_writer open_bits(const struct ct_backlog *backlog)
 {
     uint8_t *byte = backlog->bits.items + (backlog->end - backlog->origin) / 8;
     unsigned filled = backlog->end % 8;
-    return (struct bit_writer){byte, filled ? *byte & ((1U << filled) - 1) : 0, filled};
+    return (struct ct_bit_writer){byte, filled ? *byte & ((1U << filled) - 1) : 0, filled};
 }
 
-/* At most 56. */
-static inline void put_bits(struct bit_writer *writer, uint64_t bits, unsigned count)
-{
-    writer->pending |= bits << writer->filled;
-    memcpy(writer->byte, &writer->pending, sizeof writer->pending);
-    writer->filled += count;
-    writer->byte += writer->filled / 8;
-    writer->pending >>= writer->filled & ~7U;
-    writer->filled %= 8;
-}
-
-/* The low half of HEADERS has them, oldest lowest. */
-static inline void put_two_packets(struct bit_writer *writer, uint32_t headers)
-{
-    struct ct_atom_bits older = ct_header_atoms[headers & 0xff], newer = ct_header_atoms[headers >> 8 & 0xff];
-    put_bits(writer, older.bits | (uint64_t)newer.bits << older.count, older.count + newer.count);
-}
-
-static inline uint64_t position_of(const struct ct_backlog *backlog, struct bit_writer writer)
+static inline uint64_t position_of(const struct ct_backlog *backlog, struct ct_bit_writer writer)
 {
     return backlog->origin + 8 * (uint64_t)(writer.byte - backlog->bits.items) + writer.filled;
 }
 
-static void close_bits(struct ct_backlog *backlog, struct bit_writer writer, uint32_t limit)
+static void close_bits(struct ct_backlog *backlog, struct ct_bit_writer writer, uint32_t limit)
 {
     backlog->end = position_of(backlog, writer);
     if (backlog->end - backlog->committed > limit)
@@ -61,51 +37,40 @@ bool ct_backlog_add(struct ct_backlog *backlog, const struct ct_packet *element,
 {
     if (!make_room(backlog, weight, 1))
         return false;
-    struct bit_writer writer = open_bits(backlog);
+    struct ct_bit_writer writer = open_bits(backlog);
     if (element->kind == CT_PACKET_ATOMS) {
-        put_bits(&writer, element->atoms ^ 1U << weight, weight);
+        ct_put_bits(&writer, element->atoms ^ 1U << weight, weight);
     } else {
         struct ct_waiting *added = &backlog->elements.items[backlog->elements.count++];
         *added = (struct ct_waiting){backlog->end, weight,
                                      element->kind == CT_PACKET_ADDRESS && !element->has_context, *element};
         added->element.size = 0; /* as in a phrase, so that backlogs compare equal */
         for (uint32_t i = 0; i < weight; i++)
-            put_bits(&writer, 0, 1);
+            ct_put_bits(&writer, 0, 1);
     }
     close_bits(backlog, writer, limit);
     return true;
 }
 
-const struct ct_phrase *ct_backlog_add_phrases(struct ct_backlog *backlog,
-                                               const struct ct_phrase_parser *parser, uint32_t limit)
+bool ct_backlog_add_atoms(struct ct_backlog *backlog, const uint8_t *bits, uint32_t first, uint32_t end,
+                          const uint64_t *target, uint32_t limit)
 {
-    if (!make_room(backlog, (size_t)(CT_PHRASE_WINDOW + CT_PHRASE_PACKETS) * MAX_PACKET_ATOMS,
-                   CT_PHRASE_WINDOW))
-        return NULL;
-    struct bit_writer writer = open_bits(backlog);
-    struct ct_waiting *next = backlog->elements.items + backlog->elements.count;
-    const struct ct_phrase *phrase = parser->next;
-    for (;; phrase++) {
-        if (!phrase->headers) {
-            uint32_t count = ct_phrase_commits(parser, phrase);
-            close_bits(backlog, writer, limit);
-            if (!count || count > backlog->end - backlog->committed)
-                break;
-            backlog->committed += count;
-            continue;
-        }
-        uint32_t headers = phrase->headers | CT_PHRASE_ENDS_IN_ATOM;
-        put_two_packets(&writer, headers);
-        put_two_packets(&writer, headers >> 16);
-        *next = (struct ct_waiting){
-            position_of(backlog, writer),
+    if (!make_room(backlog, end - first, 1))
+        return false;
+    struct ct_bit_writer writer = open_bits(backlog);
+    do {
+        unsigned count = CT_MIN(end - first, CT_MOST_ATOMS);
+        ct_put_bits(&writer, ct_bits_at(bits, first, count), count);
+        first += count;
+    } while (first < end);
+    close_bits(backlog, writer, limit);
+    if (target)
+        backlog->elements.items[backlog->elements.count++] = (struct ct_waiting){
+            backlog->end,
             0,
             true,
-            {.kind = CT_PACKET_ADDRESS, .value = phrase->address, .atoms = CT_NO_ATOMS, .has_address = true}};
-        next += headers != phrase->headers;
-    }
-    backlog->elements.count = (size_t)(next - backlog->elements.items);
-    return phrase;
+            {.kind = CT_PACKET_ADDRESS, .value = *target, .atoms = CT_NO_ATOMS, .has_address = true}};
+    return true;
 }
 
 bool ct_backlog_commit(struct ct_backlog *backlog, uint64_t count)
@@ -191,7 +156,8 @@ bool ct_backlogs_agree(const struct ct_backlog *a, const struct ct_backlog *b)
             return false;
     }
     for (uint64_t i = 0; i < length; i++)
-        if (ct_backlog_atoms(a, a->followed + i, 1) != ct_backlog_atoms(b, b->followed + i, 1))
+        if (ct_bits_at(a->bits.items, a->followed - a->origin + i, 1) !=
+            ct_bits_at(b->bits.items, b->followed - b->origin + i, 1))
             return false;
     return true;
 }

@@ -4,7 +4,7 @@
 #ifndef CT_PROTOCOL_ETM4_BACKLOG_H
 #define CT_PROTOCOL_ETM4_BACKLOG_H
 
-#include "protocol/etm4/phrase_parser.h"
+#include "protocol/etm4/packet.h"
 
 /* Any element but an atom. */
 struct ct_waiting {
@@ -22,22 +22,15 @@ struct ct_backlog {
     uint64_t origin, followed, committed, end;
 };
 
-/* COUNT atoms from POSITION on, as a packet holds them. At most 24. */
-static inline uint32_t ct_backlog_atoms(const struct ct_backlog *backlog, uint64_t position, unsigned count)
-{
-    uint64_t bits = ct_load(backlog->bits.items + (position - backlog->origin) / 8, 4) >> position % 8;
-    return (uint32_t)(bits & ((1U << count) - 1)) | 1U << count;
-}
-
 /* False when memory runs out. Adding more than LIMIT uncommitted P0 elements commits the oldest.
  */
 bool ct_backlog_add(struct ct_backlog *backlog, const struct ct_packet *element, uint32_t weight,
                     uint32_t limit);
 
-/* The same for a batch of phrases and commits, up to the first entry that is neither, which it returns; NULL
- * when memory runs out. */
-const struct ct_phrase *ct_backlog_add_phrases(struct ct_backlog *backlog,
-                                               const struct ct_phrase_parser *parser, uint32_t limit);
+/* The same for the atoms from FIRST up to END of a string of bits, and then a TARGET address unless it is
+ * NULL. */
+bool ct_backlog_add_atoms(struct ct_backlog *backlog, const uint8_t *bits, uint32_t first, uint32_t end,
+                          const uint64_t *target, uint32_t limit);
 
 /* These return false if the trace asks for what cannot be. Timestamps and cycle counts outlive a cancel. */
 bool ct_backlog_commit(struct ct_backlog *backlog, uint64_t count);

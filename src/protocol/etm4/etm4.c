@@ -1,10 +1,50 @@
 #include "protocol/etm4/etm4.h"
 
-#include "protocol/etm4/phrases.h"
+#include "protocol/etm4/bulk.h"
+#include "protocol/frames/frames.h"
 
-bool ct_etm4_configure(struct ct_etm4_config *config, const struct ct_trace_unit *unit, bool lenient,
-                       struct ct_error *error)
+struct config {
+    struct ct_packet_format format;
+    struct ct_flow_rules rules;
+    bool exception_return_is_p0, transaction_start_is_p0;
+};
+
+struct state {
+    enum { SEEKING_ASYNC, SEEKING_TRACE_INFO, IN_SYNC } sync;
+    bool discarded; /* the trace unit stopped, which is a discontinuity once it goes on */
+    struct ct_packet_history history;
+    struct ct_packet held;     /* an exception or a Q that waits for its address; else CT_PACKET_BAD */
+    struct ct_backlog backlog; /* only with speculation */
+    struct ct_flow_state flow;
+};
+
+/* A ct_decoder with its types. */
+struct etm4 {
+    const struct config *config;
+    struct state *state;
+    struct ct_bulk *bulk;
+    struct ct_recorder *recorder;
+    struct ct_flow flow;
+    const uint8_t *bytes;
+    size_t size;
+};
+
+static struct etm4 typed(const struct ct_decoder *decoder)
 {
+    const struct config *config = decoder->config;
+    struct state *state = decoder->state;
+    return (struct etm4){config,
+                         state,
+                         decoder->scratch,
+                         decoder->recorder,
+                         {&config->rules, &state->flow, decoder->recorder},
+                         decoder->bytes,
+                         decoder->size};
+}
+
+static bool configure(void *memory, const struct ct_trace_unit *unit, struct ct_error *error)
+{
+    struct config *config = memory;
     if (unit->trcconfigr & (CT_CONFIG_LOADS_AND_STORES | CT_CONFIG_CONDITIONALS))
         return ct_fail(
             error, CT_ERROR_UNSUPPORTED,
@@ -14,95 +54,89 @@ bool ct_etm4_configure(struct ct_etm4_config *config, const struct ct_trace_unit
     ct_packet_format_init(&config->format, unit);
     bool marks_waits = unit->trcidr2 >> 31 && config->format.version >= 0x43;
     config->rules = (struct ct_flow_rules){
-        .scan = CT_BARRIERS_ARE_WAYPOINTS | (marks_waits ? CT_WAITS_ARE_WAYPOINTS : 0) |
-                (lenient ? CT_UNDEFINED_RUNS : 0),
+        .scan = CT_BARRIERS_ARE_WAYPOINTS | (marks_waits ? CT_WAITS_ARE_WAYPOINTS : 0),
         .return_stack = unit->trcconfigr & CT_CONFIG_RETURN_STACK,
         .branch_broadcast = unit->trcconfigr & CT_CONFIG_BROADCAST,
         .m_profile = unit->profile == CT_CORE_M,
         .marks_exception_returns = unit->protocol == CT_PROTOCOL_ETM4,
+        .host_is_at_el2 = unit->trcconfigr & CT_CONFIG_VMIDS,
     };
-    config->keeps_backlog = config->format.max_speculation || config->rules.return_stack;
     config->exception_return_is_p0 = unit->profile == CT_CORE_M && unit->architecture == 7;
     config->transaction_start_is_p0 = !(unit->trcidr0 >> 30 & 1);
     return true;
 }
 
-void ct_etm4_reset(struct ct_etm4_state *state)
+static void free_state(void *state)
 {
-    ct_backlog_empty(&state->backlog);
-    *state = (struct ct_etm4_state){.backlog = state->backlog};
+    ct_backlog_free(&((struct state *)state)->backlog);
 }
 
-void ct_etm4_free(struct ct_etm4_state *state)
+static bool copy_state(void *destination, const void *source)
 {
-    ct_backlog_free(&state->backlog);
-    *state = (struct ct_etm4_state){0};
-}
-
-bool ct_etm4_copy(struct ct_etm4_state *to, const struct ct_etm4_state *from)
-{
+    struct state *to = destination;
+    const struct state *from = source;
     struct ct_backlog own = to->backlog;
     *to = *from;
     to->backlog = own;
     return ct_backlog_copy(&to->backlog, &from->backlog);
 }
 
-bool ct_etm4_states_agree(const struct ct_etm4_state *a, const struct ct_etm4_state *b)
+static bool states_agree(const void *left, const void *right)
 {
+    const struct state *a = left, *b = right;
     return a->sync == b->sync && a->discarded == b->discarded &&
            !memcmp(&a->history, &b->history, sizeof a->history) && ct_packets_agree(&a->held, &b->held) &&
            ct_backlogs_agree(&a->backlog, &b->backlog) && ct_flow_states_agree(&a->flow, &b->flow);
 }
 
-static struct ct_flow flow_of(const struct ct_etm4 *decoder)
+static void follow_committed(const struct etm4 *decoder)
 {
-    return (struct ct_flow){&decoder->config->rules, &decoder->state->flow, decoder->recorder};
+    if (decoder->config->format.max_speculation)
+        ct_follow_backlog(&decoder->flow, decoder->bulk, &decoder->state->backlog);
 }
 
-void ct_etm4_discard(const struct ct_etm4 *decoder)
+/* Follows all that is committed, and drops the rest. */
+static void discard(const struct etm4 *decoder)
 {
-    struct ct_flow flow = flow_of(decoder);
     struct ct_backlog *backlog = &decoder->state->backlog;
     ct_backlog_cancel(backlog, backlog->end - backlog->committed);
-    ct_follow_backlog(&flow, backlog, true);
+    follow_committed(decoder);
 }
 
-void ct_etm4_interrupt(const struct ct_etm4 *decoder)
+/* The same, and then waits for the next A-sync. */
+static void interrupt(const struct etm4 *decoder)
 {
-    struct ct_flow flow = flow_of(decoder);
-    ct_etm4_discard(decoder);
-    ct_flow_lose(&flow, true);
+    discard(decoder);
+    ct_flow_lose(&decoder->flow, true);
     decoder->state->held = (struct ct_packet){0};
-    decoder->state->sync = CT_SEEKING_ASYNC;
+    decoder->state->sync = SEEKING_ASYNC;
 }
 
-static void lose_sync(const struct ct_etm4 *decoder, enum ct_gap_cause cause)
+static void lose_sync(const struct etm4 *decoder, enum ct_gap_cause cause)
 {
     const struct ct_flow_state *flow = &decoder->state->flow;
-    ct_etm4_discard(decoder);
+    discard(decoder);
     ct_note_gap(decoder->recorder, cause, flow->position == CT_POSITION_KNOWN ? flow->address & ~1ULL : 0);
-    ct_etm4_interrupt(decoder);
+    interrupt(decoder);
 }
 
 /* Passes ELEMENT, which is WEIGHT P0 elements, to the flow when it is committed. */
-static bool submit(const struct ct_etm4 *decoder, const struct ct_flow *flow, const struct ct_packet *element,
-                   uint32_t weight)
+static bool submit(const struct etm4 *decoder, const struct ct_packet *element, uint32_t weight)
 {
+    enum { MOST_ELEMENTS = 2 * CT_MAX_WAITING };
     struct ct_backlog *backlog = &decoder->state->backlog;
-    if (!decoder->config->keeps_backlog) {
-        ct_flow_element(flow, element);
+    uint32_t limit = decoder->config->format.max_speculation;
+    if (!limit) {
+        ct_flow_element(&decoder->flow, element);
         return true;
     }
-    uint32_t limit = decoder->config->format.max_speculation;
-    decoder->recorder->failed |= !ct_backlog_add(backlog, element, weight, limit);
-    if (element->kind == CT_PACKET_ATOMS)
-        return true;
-    ct_follow_backlog(flow, backlog, false);
-    return backlog->elements.count - backlog->first <= 2 * (size_t)CT_MAX_WAITING;
+    decoder->recorder->walker->failed |= !ct_backlog_add(backlog, element, weight, limit);
+    if (backlog->elements.count - backlog->first > MOST_ELEMENTS)
+        follow_committed(decoder);
+    return backlog->elements.count - backlog->first <= MOST_ELEMENTS;
 }
 
-static bool complete_held(const struct ct_etm4 *decoder, const struct ct_flow *flow,
-                          const struct ct_packet *packet)
+static bool complete_held(const struct etm4 *decoder, const struct ct_packet *packet)
 {
     struct ct_packet *held = &decoder->state->held;
     if (packet->has_context) {
@@ -115,68 +149,65 @@ static bool complete_held(const struct ct_etm4 *decoder, const struct ct_flow *f
     element.value = packet->value;
     element.has_address = true;
     *held = (struct ct_packet){0};
-    return submit(decoder, flow, &element, 1);
+    return submit(decoder, &element, 1);
 }
 
-static bool take_cancel(const struct ct_etm4 *decoder, const struct ct_flow *flow,
-                        const struct ct_packet *packet)
+static bool take_cancel(const struct etm4 *decoder, const struct ct_packet *packet)
 {
     struct ct_backlog *backlog = &decoder->state->backlog;
     struct ct_packet atoms = {.kind = CT_PACKET_ATOMS, .atoms = packet->atoms};
-    return (packet->atoms == CT_NO_ATOMS || submit(decoder, flow, &atoms, ct_atom_count(packet->atoms))) &&
+    return (packet->atoms == CT_NO_ATOMS || submit(decoder, &atoms, ct_atom_count(packet->atoms))) &&
            ct_backlog_cancel(backlog, packet->count) &&
            (!packet->mispredict || ct_backlog_mispredict(backlog));
 }
 
 /* False if the packet cannot come here. */
-static bool take_packet(const struct ct_etm4 *decoder, const struct ct_flow *flow,
-                        const struct ct_packet *packet)
+static bool take_packet(const struct etm4 *decoder, const struct ct_packet *packet)
 {
-    const struct ct_etm4_config *config = decoder->config;
-    struct ct_etm4_state *state = decoder->state;
+    const struct config *config = decoder->config;
+    struct state *state = decoder->state;
     bool holds = state->held.kind != CT_PACKET_BAD;
     switch ((enum ct_packet_kind)packet->kind) {
     case CT_PACKET_ATOMS:
-        return !holds && submit(decoder, flow, packet, ct_atom_count(packet->atoms));
+        return !holds && submit(decoder, packet, ct_atom_count(packet->atoms));
     case CT_PACKET_ADDRESS:
     case CT_PACKET_CONTEXT:
-        return holds ? complete_held(decoder, flow, packet) : submit(decoder, flow, packet, 0);
+        return holds ? complete_held(decoder, packet) : submit(decoder, packet, 0);
     case CT_PACKET_EXCEPTION:
     case CT_PACKET_Q:
     case CT_PACKET_SOURCE_ADDRESS:
         if (!packet->has_address)
             state->held = *packet;
-        return !holds && (!packet->has_address || submit(decoder, flow, packet, 1));
+        return !holds && (!packet->has_address || submit(decoder, packet, 1));
     case CT_PACKET_RESET:
     case CT_PACKET_FUNCTION_RETURN:
-        return submit(decoder, flow, packet, 1);
+        return submit(decoder, packet, 1);
     case CT_PACKET_EXCEPTION_RETURN:
-        return submit(decoder, flow, packet, config->exception_return_is_p0);
+        return submit(decoder, packet, config->exception_return_is_p0);
     case CT_PACKET_TRANSACTION_START:
-        return submit(decoder, flow, packet, config->transaction_start_is_p0);
+        return submit(decoder, packet, config->transaction_start_is_p0);
     case CT_PACKET_CYCLE_COUNT:
-        decoder->recorder->track->cycles += packet->value;
-        return (!decoder->recorder->settings->marks_cycles || submit(decoder, flow, packet, 0)) &&
+        return submit(decoder, packet, 0) &&
                (!config->format.max_speculation || ct_backlog_commit(&state->backlog, packet->count));
     case CT_PACKET_COMMIT:
         return ct_backlog_commit(&state->backlog, packet->count);
     case CT_PACKET_CANCEL:
-        return take_cancel(decoder, flow, packet);
+        return take_cancel(decoder, packet);
     case CT_PACKET_TRACE_INFO:
     case CT_PACKET_TRACE_ON:
     case CT_PACKET_TIMESTAMP:
     case CT_PACKET_TIMESTAMP_MARKER:
     case CT_PACKET_TRANSACTION_FAILURE:
-        return submit(decoder, flow, packet, 0);
+        return submit(decoder, packet, 0);
     case CT_PACKET_OVERFLOW:
         lose_sync(decoder, CT_GAP_OVERFLOW);
         return true;
     case CT_PACKET_DISCARD:
-        ct_etm4_interrupt(decoder);
+        interrupt(decoder);
         state->discarded = true;
         return true;
     case CT_PACKET_INCOMPLETE:
-        decoder->recorder->track->undecoded_bytes += packet->size;
+        decoder->recorder->undecoded_bytes += packet->size;
         return true;
     case CT_PACKET_PADDING:
     case CT_PACKET_ASYNC:
@@ -192,104 +223,123 @@ static bool take_packet(const struct ct_etm4 *decoder, const struct ct_flow *flo
 }
 
 /* Packets between the A-sync and the Trace Info belong to what came before. */
-static bool take_early_packet(const struct ct_etm4 *decoder, const struct ct_flow *flow,
-                              const struct ct_packet *packet)
+static bool take_early_packet(const struct etm4 *decoder, const struct ct_packet *packet)
 {
     if (packet->kind == CT_PACKET_OVERFLOW)
         ct_note_gap(decoder->recorder, CT_GAP_OVERFLOW, 0);
     if (packet->kind != CT_PACKET_TRACE_INFO)
         return packet->kind != CT_PACKET_BAD;
-    decoder->state->sync = CT_IN_SYNC;
+    decoder->state->sync = IN_SYNC;
     if (decoder->state->discarded)
         ct_note_trace_on(decoder->recorder);
     decoder->state->discarded = false;
     struct ct_packet unseen = {.kind = CT_PACKET_IGNORE};
-    return submit(decoder, flow, &unseen, CT_MIN(packet->count, decoder->config->format.max_speculation)) &&
-           submit(decoder, flow, packet, 0);
+    return submit(decoder, &unseen, CT_MIN(packet->count, decoder->config->format.max_speculation)) &&
+           submit(decoder, packet, 0);
 }
 
-static size_t seek_async(const struct ct_etm4 *decoder, size_t at, size_t stop)
+static size_t seek_async(const struct etm4 *decoder, size_t at, size_t stop)
 {
     size_t span = CT_MIN(decoder->size, stop + CT_ASYNC_SIZE - 1) - at;
     size_t found = CT_MIN(at + ct_find_async(decoder->bytes + at, span), stop);
-    decoder->recorder->track->undecoded_bytes += ct_count_unpadded(decoder->bytes + at, found - at);
+    decoder->recorder->undecoded_bytes += ct_count_unpadded(decoder->bytes + at, found - at);
     if (found < stop)
-        decoder->state->sync = CT_SEEKING_TRACE_INFO;
+        decoder->state->sync = SEEKING_TRACE_INFO;
     return found;
 }
 
-static size_t decode_packet(const struct ct_etm4 *decoder, const struct ct_flow *flow, size_t at)
+static size_t decode_packet(const struct etm4 *decoder, size_t at)
 {
-    struct ct_etm4_state *state = decoder->state;
+    struct state *state = decoder->state;
     struct ct_packet packet;
     ct_packet_read(&decoder->config->format, &state->history, decoder->bytes + at, decoder->size - at,
                    &packet);
-    if (!(state->sync == CT_IN_SYNC ? take_packet : take_early_packet)(decoder, flow, &packet))
+    if (!(state->sync == IN_SYNC ? take_packet : take_early_packet)(decoder, &packet))
         lose_sync(decoder, CT_GAP_BAD_PACKET);
     return at + packet.size;
 }
 
-/* Takes the phrases at AT, if there are any and nothing needs care. */
-static size_t take_phrases(const struct ct_etm4 *decoder, const struct ct_flow *flow,
-                           struct ct_phrase_parser *parser, size_t at)
+/* Adds the phrases from AT on to the backlog, and returns where they end. */
+static size_t add_window(const struct etm4 *decoder, size_t at)
 {
-    struct ct_etm4_state *state = decoder->state;
-    enum { WORTH_FOLLOWING = 1024 };
-    const struct ct_etm4_config *config = decoder->config;
-    while (state->sync == CT_IN_SYNC && state->held.kind == CT_PACKET_BAD &&
-           (config->keeps_backlog || ct_flow_is_plain(&state->flow)) && ct_phrases_find(parser, at)) {
-        const struct ct_phrase *end =
-            config->keeps_backlog
-                ? ct_backlog_add_phrases(&state->backlog, parser, config->format.max_speculation)
-                : ct_follow_phrases(flow, parser->next, parser->last);
-        if (!end) {
-            decoder->recorder->failed = true;
-            break;
-        }
-        at = ct_phrases_take(parser, end);
-        if (state->backlog.committed - state->backlog.followed > WORTH_FOLLOWING)
-            ct_follow_backlog(flow, &state->backlog, false);
-        if (end != parser->last)
-            break;
+    struct ct_phrase_parser *parser = &decoder->bulk->parser;
+    struct state *state = decoder->state;
+    size_t end = ct_phrases_read(parser, at), phrase = 0, aside = 0;
+    const uint64_t *targets = ct_phrases_targets(parser, &state->history);
+    uint32_t added = 0, limit = decoder->config->format.max_speculation;
+    parser->phrases[parser->target_count] = parser->asides[parser->aside_count] =
+        (struct ct_hop){UINT16_MAX, (uint16_t)parser->atom_count};
+    for (bool goes_on = true; goes_on;) {
+        bool is_phrase = parser->phrases[phrase].offset < parser->asides[aside].offset;
+        const struct ct_hop *hop = is_phrase ? &parser->phrases[phrase] : &parser->asides[aside++];
+        decoder->recorder->walker->failed |= !ct_backlog_add_atoms(
+            &state->backlog, parser->bits, added, hop->atoms, is_phrase ? &targets[phrase++] : NULL, limit);
+        added = hop->atoms;
+        goes_on = hop->offset != UINT16_MAX;
+        if (is_phrase || !goes_on)
+            continue;
+        size_t next = decode_packet(decoder, (size_t)(ct_aside_bytes(parser, hop) - decoder->bytes));
+        if (state->sync != IN_SYNC)
+            return next;
     }
-    return at;
+    follow_committed(decoder);
+    return end;
 }
 
-size_t ct_etm4_decode(const struct ct_etm4 *decoder, size_t at, size_t stop)
+static size_t decode(const struct ct_decoder *untyped, size_t at, size_t stop)
 {
-    struct ct_flow flow = flow_of(decoder);
-    struct ct_backlog *backlog = &decoder->state->backlog;
-    struct ct_phrase_parser parser;
-    ct_phrases_start(&parser, &decoder->config->format, decoder->bytes,
-                     CT_MIN(stop, decoder->size - CT_MIN(decoder->size, CT_PHRASE_MAX_SIZE)),
-                     &decoder->state->history);
-    while (at < stop && !decoder->recorder->failed) {
-        if (decoder->state->sync == CT_SEEKING_ASYNC) {
-            at = seek_async(decoder, at, stop);
+    struct etm4 decoder = typed(untyped);
+    struct state *state = decoder.state;
+    ct_phrases_start(&decoder.bulk->parser, &decoder.config->format, decoder.bytes, stop);
+    for (size_t careful = 0; at < stop && !ct_recorder_failed(decoder.recorder);) {
+        size_t start = at;
+        if (state->sync == SEEKING_ASYNC) {
+            at = seek_async(&decoder, at, stop);
             continue;
         }
-        at = take_phrases(decoder, &flow, &parser, at);
-        if (at < stop)
-            at = decode_packet(decoder, &flow, at);
+        if (state->sync == IN_SYNC && state->held.kind == CT_PACKET_BAD && at >= careful &&
+            decoder.bytes[at] >= CT_FIRST_ATOM_HEADER)
+            at = decoder.config->format.max_speculation
+                     ? add_window(&decoder, at)
+                     : ct_follow_window(&decoder.flow, decoder.bulk, &state->history, at, &careful);
+        if (at == start)
+            at = decode_packet(&decoder, at);
     }
-    ct_follow_backlog(&flow, backlog, false);
-    decoder->recorder->failed |= *decoder->recorder->graph && (*decoder->recorder->graph)->failed;
+    follow_committed(&decoder);
     return at;
 }
 
-size_t ct_etm4_settle(const struct ct_etm4 *decoder, size_t stop)
+static size_t find_sync(const struct ct_decoder *untyped, size_t stop)
 {
-    struct ct_etm4_state *state = decoder->state;
-    struct ct_flow flow = flow_of(decoder);
-    bool needs_time = decoder->recorder->settings->has_clock;
-    state->flow.core.started = true;
-    for (size_t at = 0; at < stop && !decoder->recorder->failed;) {
-        at = state->sync == CT_SEEKING_ASYNC ? seek_async(decoder, at, stop)
-                                             : decode_packet(decoder, &flow, at);
-        ct_follow_backlog(&flow, &state->backlog, false);
-        if (state->flow.position == CT_POSITION_KNOWN && state->flow.core.has_context &&
-            (state->flow.core.has_timestamp || !needs_time) && at <= stop)
+    struct etm4 decoder = typed(untyped);
+    const struct ct_core_state *core = decoder.recorder->core;
+    bool needs_time = decoder.recorder->settings->has_clock;
+    for (size_t at = 0; at < stop && !ct_recorder_failed(decoder.recorder);) {
+        at = decoder.state->sync == SEEKING_ASYNC ? seek_async(&decoder, at, stop)
+                                                  : decode_packet(&decoder, at);
+        follow_committed(&decoder);
+        if (decoder.state->flow.position == CT_POSITION_KNOWN && core->has_context &&
+            (core->has_timestamp || !needs_time) && at <= stop)
             return at;
     }
     return SIZE_MAX;
 }
+
+static void flush(const struct ct_decoder *untyped)
+{
+    struct etm4 decoder = typed(untyped);
+    interrupt(&decoder);
+}
+
+const struct ct_decoder_methods ct_etm4_decoder = {
+    .config_size = sizeof(struct config),
+    .state_size = sizeof(struct state),
+    .scratch_size = sizeof(struct ct_bulk),
+    .configure = configure,
+    .find_sync = find_sync,
+    .states_agree = states_agree,
+    .copy_state = copy_state,
+    .decode = decode,
+    .flush = flush,
+    .free_state = free_state,
+};

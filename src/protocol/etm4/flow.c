@@ -5,28 +5,13 @@
 
 static uint64_t plain_address(const struct ct_flow *flow, uint64_t address)
 {
-    return ct_flow_location(flow, address).address;
-}
-
-bool ct_flow_enter(const struct ct_flow *flow)
-{
-    struct ct_recorder *recorder = flow->recorder;
-    if (recorder->block && recorder->located && !(*recorder->graph)->full)
-        return true;
-    struct ct_location at = ct_flow_location(flow, flow->state->address);
-    return ct_recorder_go_to(recorder, at.address, at.isa, at.rules);
-}
-
-static bool is_lenient(const struct ct_flow *flow)
-{
-    return flow->recorder->settings->graph.lenient;
+    return address & ct_flow_address_mask(flow) & ~1ULL;
 }
 
 static void move_to(const struct ct_flow *flow, uint64_t address)
 {
     flow->state->address = address;
     flow->state->position = CT_POSITION_KNOWN;
-    flow->recorder->block = 0;
 }
 
 static void empty_returns(struct ct_flow_state *state)
@@ -39,30 +24,25 @@ void ct_flow_lose(const struct ct_flow *flow, bool forget_context)
 {
     flow->state->position = CT_POSITION_LOST;
     empty_returns(flow->state);
-    flow->recorder->block = 0;
-    flow->recorder->awaits_target = false;
     if (forget_context)
-        flow->state->core.has_context = false;
+        flow->recorder->core->has_context = false;
 }
 
 /* The trace unit's return stack goes on changing while we are lost, so ours is emptied. */
 static void lose_to_gap(const struct ct_flow *flow, enum ct_gap_cause cause)
 {
-    uint8_t return_count = flow->state->return_count;
     uint64_t address = plain_address(flow, flow->state->address);
     ct_note_gap(flow->recorder, cause, address);
     ct_flow_lose(flow, false);
     if (cause == CT_GAP_NO_CODE && flow->rules->return_stack)
         flow->state->missing_code = address;
-    if (is_lenient(flow))
-        flow->state->return_count = return_count;
 }
 
 /* A timestamp that comes with a sync is held for an element, in case a Trace On shows that it ends a pause.
  * What ran before the pause must not be spread up to it. */
 static void note_timestamp(const struct ct_flow *flow, uint64_t timestamp)
 {
-    if (flow->state->is_syncing && flow->state->core.started)
+    if (flow->state->is_syncing && flow->recorder->core->started)
         flow->state->held_timestamp = timestamp;
     else
         ct_note_timestamp(flow->recorder, timestamp);
@@ -82,8 +62,8 @@ static void follow_address(const struct ct_flow *flow, uint64_t address)
     if (state->position == CT_POSITION_KNOWN && address == state->address)
         return;
     /* Branch broadcast exists for code that differs from its image, so there the trace wins. */
-    if (state->position == CT_POSITION_KNOWN && state->core.has_context && !flow->rules->branch_broadcast &&
-        plain_address(flow, address) != plain_address(flow, state->address))
+    if (state->position == CT_POSITION_KNOWN && flow->recorder->core->has_context &&
+        !flow->rules->branch_broadcast && plain_address(flow, address) != plain_address(flow, state->address))
         lose_to_gap(flow, CT_GAP_MISMATCH);
     move_to(flow, address);
 }
@@ -94,70 +74,90 @@ static bool settle_position(const struct ct_flow *flow)
     struct ct_flow_state *state = flow->state;
     release_timestamp(flow);
     if (state->position == CT_POSITION_AWAITED && state->return_count) {
-        move_to(flow, ct_flow_pop_return(state));
+        move_to(flow, ct_flow_newest_return(state));
+        ct_flow_pop_return(state);
     } else if (state->position == CT_POSITION_AWAITED && state->missing_code) {
         state->address = state->missing_code;
         lose_to_gap(flow, CT_GAP_NO_CODE);
     } else if (state->position == CT_POSITION_AWAITED) {
         lose_to_gap(flow, CT_GAP_MISMATCH);
-        if (is_lenient(flow) && !flow->rules->return_stack)
-            state->position = CT_POSITION_AWAITED; /* see run_up_to() */
         return false;
     }
-    /* Without a context execution moves on unseen. OpenCSD takes it up again at the old address. */
-    if (!state->core.has_context && !is_lenient(flow))
+    /* Without a context execution moves on unseen. */
+    if (!flow->recorder->core->has_context)
         state->position = CT_POSITION_LOST;
-    return state->position != CT_POSITION_LOST && state->core.has_context;
+    return state->position != CT_POSITION_LOST;
+}
+
+static void note_context(const struct ct_flow *flow, const struct ct_packet_context *traced)
+{
+    static const uint8_t states[2][2] = {{CT_SECURE, CT_NON_SECURE}, {CT_ROOT, CT_REALM}};
+    struct ct_packet_context *known = &flow->state->context;
+    if (traced->information & CT_CONTEXT_HAS_VMID)
+        known->vmid = traced->vmid;
+    if (traced->information & CT_CONTEXT_HAS_ID)
+        known->id = traced->id;
+    known->information =
+        traced->information | (known->information & (CT_CONTEXT_HAS_VMID | CT_CONTEXT_HAS_ID));
+    uint32_t bits = known->information;
+    bool at_el2 = flow->rules->host_is_at_el2;
+    ct_note_context(flow->recorder,
+                    (struct ct_context){
+                        .thread = (int32_t)(at_el2 ? known->vmid : known->id),
+                        .names_thread = bits & (at_el2 ? CT_CONTEXT_HAS_VMID : CT_CONTEXT_HAS_ID),
+                        .is_guest = at_el2 && (bits & CT_CONTEXT_EL) == 1,
+                        .level = bits & CT_CONTEXT_EL,
+                        .security = states[!!(bits & CT_CONTEXT_NSE)][!!(bits & CT_CONTEXT_NS)],
+                    });
 }
 
 static void note_trouble(const struct ct_flow *flow, unsigned outcome)
 {
-    if (outcome & CT_SUSPECT)
-        ct_note_gap(flow->recorder, CT_GAP_MISMATCH, plain_address(flow, flow->state->address));
     if (outcome & (CT_MISMATCH | CT_NO_CODE))
         lose_to_gap(flow, outcome & CT_MISMATCH ? CT_GAP_MISMATCH : CT_GAP_NO_CODE);
     else if (outcome & CT_LEAVES_EXCEPTION && !flow->rules->marks_exception_returns)
-        ct_note_mark(flow->recorder, (struct ct_mark){.kind = CT_MARK_EXCEPTION_RETURN});
+        ct_note_event(flow->recorder, (struct ct_event){.kind = CT_EVENT_EXCEPTION_RETURN});
 }
 
-void ct_flow_moved(const struct ct_flow *flow, uint32_t block, uint32_t token)
-{
-    const struct ct_graph *graph = *flow->recorder->graph;
-    const struct ct_step *step = &graph->steps[token];
-    flow->state->position = block ? CT_POSITION_KNOWN : CT_POSITION_AWAITED;
-    if (block)
-        flow->state->address = ct_packet_address(&graph->blocks[block].at);
-    else if (token)
-        flow->state->address =
-            ct_return_address(&graph->ranges[graph->paths[step->first + step->range_count - 1]]);
-}
-
-/* Asks the graph about the present block, and goes where the answer leads. */
-static const struct ct_link *advance(const struct ct_flow *flow, uint32_t question, uint64_t argument)
+/* Asks about the code where execution is, and goes where the answer leads. */
+static const struct ct_path *advance(const struct ct_flow *flow, uint64_t question)
 {
     struct ct_recorder *recorder = flow->recorder;
-    if (!ct_flow_enter(flow))
-        return NULL;
-    const struct ct_link *link = ct_graph_ask(*recorder->graph, recorder->block, question, argument);
-    ct_note_link(recorder, link);
+    const struct ct_path *path = ct_recorder_run(recorder, flow->state->address & ct_flow_address_mask(flow),
+                                                 ct_flow_mode(flow), question);
+    if (!path->range_count)
+        return path;
     if (flow->rules->return_stack && !flow->state->is_syncing)
-        ct_flow_push_returns(flow, link->token);
-    ct_flow_moved(flow, link->outcome & CT_MISMATCH ? 0 : link->to, link->token);
-    return link;
+        ct_flow_push_returns(flow->state, &recorder->log->steps.items[recorder->log->steps.count - 1]);
+    ct_flow_moved(flow);
+    return path;
 }
 
-unsigned ct_flow_step(const struct ct_flow *flow, uint32_t atoms)
+/* Asks QUESTION about the way straight on to ADDRESS, which may lead through several regions. */
+static unsigned advance_to(const struct ct_flow *flow, uint64_t question, uint64_t address)
 {
-    const struct ct_link *link = settle_position(flow) ? advance(flow, atoms, 0) : NULL;
-    if (!link)
-        return ct_atom_count(atoms);
-    unsigned used = link->atoms_used;
-    if (link->outcome & ~CT_NEEDS_TARGET)
-        note_trouble(flow, link->outcome);
-    return used;
+    for (;;) {
+        uint64_t distance = plain_address(flow, address) - plain_address(flow, flow->state->address);
+        if (!distance && question == CT_ASK_UNTIL)
+            return CT_GOES_ON;
+        if (distance > UINT32_MAX)
+            return CT_MISMATCH;
+        const struct ct_path *path = advance(flow, question | distance);
+        if (path->outcome != CT_BREAKS_OFF || path->atoms_used)
+            return path->outcome;
+    }
 }
 
-static void follow_atoms(const struct ct_flow *flow, uint32_t atoms)
+unsigned ct_flow_step(const struct ct_flow *flow, uint64_t atoms)
+{
+    if (!settle_position(flow))
+        return ct_atom_count(atoms);
+    const struct ct_path *path = advance(flow, atoms);
+    note_trouble(flow, path->outcome);
+    return path->atoms_used;
+}
+
+static void follow_atoms(const struct ct_flow *flow, uint64_t atoms)
 {
     while (atoms > CT_NO_ATOMS)
         atoms >>= ct_flow_step(flow, atoms);
@@ -166,24 +166,24 @@ static void follow_atoms(const struct ct_flow *flow, uint32_t atoms)
 /* The source address says that a branch was taken even if the way to it is in doubt. */
 static void follow_source_address(const struct ct_flow *flow, uint64_t address)
 {
-    const struct ct_link *link = NULL;
-    if (settle_position(flow) && (link = advance(flow, CT_ASK_THROUGH, plain_address(flow, address))))
-        note_trouble(flow, link->outcome);
-    if (link && !(link->outcome & CT_MISMATCH))
-        return;
+    if (settle_position(flow)) {
+        unsigned outcome = advance_to(flow, CT_ASK_THROUGH, address);
+        note_trouble(flow, outcome);
+        if (!(outcome & CT_MISMATCH))
+            return;
+    }
     move_to(flow, address);
     follow_atoms(flow, 0x3);
 }
 
 static void follow_q(const struct ct_flow *flow, const struct ct_packet *q)
 {
-    const struct ct_link *link = NULL;
-    if (settle_position(flow) && q->count && q->count <= CT_SCAN_MAX_INSTRUCTIONS)
-        link = advance(flow, CT_ASK_COUNTED + q->count, plain_address(flow, q->value));
-    if (!link || link->outcome & CT_MISMATCH)
+    bool is_known = settle_position(flow) && q->count && q->count <= CT_SCAN_MAX_INSTRUCTIONS;
+    uint64_t distance = plain_address(flow, q->value) - plain_address(flow, flow->state->address);
+    if (!is_known || !advance(flow, ct_ask_counted((uint16_t)q->count, distance))->range_count)
         lose_to_gap(flow, CT_GAP_UNTRACED);
     if (q->has_context)
-        ct_note_context(flow->recorder, &q->context);
+        note_context(flow, &q->context);
     move_to(flow, q->value);
 }
 
@@ -218,19 +218,11 @@ static enum ct_exception_kind exception_kind(const struct ct_flow_rules *rules, 
 static void run_up_to(const struct ct_flow *flow, uint64_t address)
 {
     struct ct_flow_state *state = flow->state;
-    /* Without the target of an indirect branch, OpenCSD walks on from the instruction after it. */
-    if (state->position == CT_POSITION_AWAITED && !flow->rules->return_stack && is_lenient(flow)) {
-        note_trouble(flow, CT_SUSPECT);
-        state->position = CT_POSITION_LEFT;
-    }
     if (!settle_position(flow))
         return;
     uint64_t from = plain_address(flow, state->address), to = plain_address(flow, address);
-    if (from == to || (from > to && state->position == CT_POSITION_LEFT))
-        return;
-    const struct ct_link *link = advance(flow, CT_ASK_UNTIL, to);
-    if (link)
-        note_trouble(flow, link->outcome);
+    if (from <= to || state->position != CT_POSITION_LEFT)
+        note_trouble(flow, advance_to(flow, CT_ASK_UNTIL, address));
 }
 
 static void follow_exception(const struct ct_flow *flow, const struct ct_packet *exception)
@@ -238,20 +230,22 @@ static void follow_exception(const struct ct_flow *flow, const struct ct_packet 
     struct ct_flow_state *state = flow->state;
     bool returns = exception->has_address && !(flow->rules->m_profile && exception->value >= TAIL_CHAIN);
     if (exception->has_context)
-        ct_note_context(flow->recorder, &exception->context);
+        note_context(flow, &exception->context);
     if (returns && exception->at_target)
         follow_address(flow, exception->value);
     if (returns)
         run_up_to(flow, exception->value);
-    struct ct_location at = ct_flow_location(flow, returns ? exception->value : state->address);
-    ct_note_mark(flow->recorder,
-                 (struct ct_mark){.kind = CT_MARK_EXCEPTION,
-                                  .detail = (uint8_t)(exception->kind == CT_PACKET_TRANSACTION_FAILURE
-                                                          ? CT_EXCEPTION_TRANSACTION_FAILURE
-                                                          : exception_kind(flow->rules, exception->count)),
-                                  .isa = (uint8_t)at.isa,
-                                  .has_return_address = returns,
-                                  .value = returns ? at.address : 0});
+    uint64_t address = (returns ? exception->value : state->address) & ct_flow_address_mask(flow);
+    bool aborts = exception->kind == CT_PACKET_TRANSACTION_FAILURE;
+    ct_note_event(
+        flow->recorder,
+        (struct ct_event){.kind = CT_EVENT_EXCEPTION,
+                          .detail = (uint8_t)(aborts ? CT_EXCEPTION_TRANSACTION_FAILURE
+                                                     : exception_kind(flow->rules, exception->count)),
+                          .number = (uint16_t)exception->count,
+                          .isa = (uint8_t)(address & 1 ? CT_ISA_T32 : ct_flow_mode(flow).isa),
+                          .has_return_address = returns,
+                          .value = returns ? address & ~1ULL : 0});
     state->position = returns && state->position != CT_POSITION_LOST ? CT_POSITION_LEFT : CT_POSITION_LOST;
 }
 
@@ -267,7 +261,7 @@ void ct_flow_element(const struct ct_flow *flow, const struct ct_packet *element
     case CT_PACKET_ADDRESS:
     case CT_PACKET_CONTEXT:
         if (element->has_context)
-            ct_note_context(recorder, &element->context);
+            note_context(flow, &element->context);
         if (element->has_address)
             follow_address(flow, element->value);
         break;
@@ -285,9 +279,7 @@ void ct_flow_element(const struct ct_flow *flow, const struct ct_packet *element
     case CT_PACKET_TRACE_INFO:
         empty_returns(flow->state);
         flow->state->is_syncing = true;
-        if (flow->state->position == CT_POSITION_AWAITED && is_lenient(flow))
-            flow->state->position = CT_POSITION_LOST;
-        ct_note_cut(recorder);
+        ct_note_sync(recorder);
         break;
     case CT_PACKET_TRACE_ON:
         ct_note_trace_on(recorder);
@@ -304,30 +296,22 @@ void ct_flow_element(const struct ct_flow *flow, const struct ct_packet *element
         ct_note_cycles(recorder, element->value);
         break;
     case CT_PACKET_EXCEPTION_RETURN:
-        ct_note_mark(recorder, (struct ct_mark){.kind = CT_MARK_EXCEPTION_RETURN});
+        ct_note_event(recorder, (struct ct_event){.kind = CT_EVENT_EXCEPTION_RETURN});
         break;
     default:
         break;
     }
 }
 
-static bool cores_agree(const struct ct_core_state *a, const struct ct_core_state *b)
-{
-    return a->time == b->time && a->resumes == b->resumes &&
-           !memcmp(&a->context, &b->context, sizeof a->context) && a->has_context == b->has_context &&
-           a->has_timestamp == b->has_timestamp && a->started == b->started &&
-           a->starts_anew == b->starts_anew;
-}
-
 bool ct_flow_states_agree(const struct ct_flow_state *a, const struct ct_flow_state *b)
 {
-    if (!cores_agree(&a->core, &b->core) || a->address != b->address || a->position != b->position ||
-        a->return_count != b->return_count || a->is_syncing != b->is_syncing ||
+    if (memcmp(&a->context, &b->context, sizeof a->context) != 0 || a->address != b->address ||
+        a->position != b->position || a->return_count != b->return_count || a->is_syncing != b->is_syncing ||
         a->missing_code != b->missing_code || a->held_timestamp != b->held_timestamp)
         return false;
     for (unsigned age = 1; age <= a->return_count; age++)
-        if (a->returns[(a->next_return - age) % CT_RETURN_RING] !=
-            b->returns[(b->next_return - age) % CT_RETURN_RING])
+        if (a->returns[(a->next_return - age) % CT_RETURN_STACK_SIZE] !=
+            b->returns[(b->next_return - age) % CT_RETURN_STACK_SIZE])
             return false;
     return true;
 }

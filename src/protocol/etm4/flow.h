@@ -3,6 +3,7 @@
 #define CT_PROTOCOL_ETM4_FLOW_H
 
 #include "flow/recorder.h"
+#include "protocol/etm4/packet.h"
 
 enum ct_position {
     CT_POSITION_LOST,
@@ -11,13 +12,14 @@ enum ct_position {
     CT_POSITION_AWAITED, /* after an indirect branch: an address comes next, or the return stack has it */
 };
 
-enum { CT_RETURN_STACK_SIZE = 16, CT_RETURN_RING = 2 * CT_RETURN_STACK_SIZE };
+enum { CT_RETURN_STACK_SIZE = 16 };
 
 /* It starts zeroed. Addresses are as packets hold them. */
 struct ct_flow_state {
-    struct ct_core_state core;
+    /* CT_CONTEXT_HAS_VMID and CT_CONTEXT_HAS_ID say whether any packet had them. */
+    struct ct_packet_context context;
     uint64_t address;
-    uint64_t returns[CT_RETURN_RING];
+    uint64_t returns[CT_RETURN_STACK_SIZE];
     uint64_t missing_code;   /* where the older return addresses were lost for want of code, or 0 */
     uint64_t held_timestamp; /* or 0; see note_timestamp() */
     uint8_t position, next_return, return_count;
@@ -29,6 +31,7 @@ struct ct_flow_rules {
     unsigned scan; /* ct_scan_rules */
     bool return_stack, branch_broadcast, m_profile;
     bool marks_exception_returns;
+    bool host_is_at_el2; /* such a kernel puts the thread ID where the trace unit takes it for a VMID */
 };
 
 struct ct_flow {
@@ -38,7 +41,7 @@ struct ct_flow {
 };
 
 /* Follows atoms up to the first that needs more than the code, and returns how many it took. */
-unsigned ct_flow_step(const struct ct_flow *flow, uint32_t atoms);
+unsigned ct_flow_step(const struct ct_flow *flow, uint64_t atoms);
 
 /* An element is a packet, with any address and context that follow an exception or a Q added to it. */
 void ct_flow_element(const struct ct_flow *flow, const struct ct_packet *element);
@@ -49,55 +52,55 @@ void ct_flow_lose(const struct ct_flow *flow, bool forget_context);
 /* Whether the two will follow any trace alike. */
 bool ct_flow_states_agree(const struct ct_flow_state *a, const struct ct_flow_state *b);
 
-/* The code that ADDRESS stands for in the present context. */
-static inline struct ct_location ct_flow_location(const struct ct_flow *flow, uint64_t address)
+static inline struct ct_mode ct_flow_mode(const struct ct_flow *flow)
 {
-    struct ct_location at = {flow->recorder->place.space, address & ~1ULL, CT_ISA_A64, flow->rules->scan};
-    if (!(flow->state->core.context.information & CT_CONTEXT_AARCH64)) {
-        at.address = (uint32_t)at.address;
-        at.isa = address & 1 ? CT_ISA_T32 : CT_ISA_A32;
+    bool is_aarch64 = flow->state->context.information & CT_CONTEXT_AARCH64;
+    return (struct ct_mode){is_aarch64 ? CT_ISA_A64 : CT_ISA_A32, (uint16_t)flow->rules->scan};
+}
+
+/* The bits of a packet's address that count in the present context. */
+static inline uint64_t ct_flow_address_mask(const struct ct_flow *flow)
+{
+    return ct_flow_mode(flow).isa == CT_ISA_A64 ? ~1ULL : UINT32_MAX;
+}
+
+/* Whether atoms can be followed with nothing but the code. */
+static inline bool ct_flow_is_plain(const struct ct_flow *flow)
+{
+    const struct ct_flow_state *state = flow->state;
+    return state->position == CT_POSITION_KNOWN && flow->recorder->core->has_context && !state->is_syncing &&
+           !state->held_timestamp;
+}
+
+/* Goes where the recorder's latest step leads. */
+static inline void ct_flow_moved(const struct ct_flow *flow)
+{
+    flow->state->position = flow->recorder->leads_anywhere ? CT_POSITION_AWAITED : CT_POSITION_KNOWN;
+    flow->state->address = flow->recorder->next;
+}
+
+static inline void ct_flow_push_returns(struct ct_flow_state *state, const struct ct_step *step)
+{
+    const struct ct_path_range *range = step->path->ranges;
+    for (unsigned left = step->path->calls; left; range++) {
+        if (!ct_is_taken_call(range->flags))
+            continue;
+        state->returns[state->next_return++ % CT_RETURN_STACK_SIZE] =
+            (step->bias + ct_path_range_end(range)) | (range->isa == CT_ISA_T32);
+        state->return_count = (uint8_t)CT_MIN(state->return_count + 1, CT_RETURN_STACK_SIZE);
+        left--;
     }
-    return at;
 }
 
-/* Puts the recorder at the block for the present address. False when memory runs out. */
-bool ct_flow_enter(const struct ct_flow *flow);
-
-/* Whether atoms can be followed with nothing but the graph. */
-static inline bool ct_flow_is_plain(const struct ct_flow_state *state)
+static inline uint64_t ct_flow_newest_return(const struct ct_flow_state *state)
 {
-    return state->position == CT_POSITION_KNOWN && state->core.has_context && !state->is_syncing;
+    return state->returns[(state->next_return - 1U) % CT_RETURN_STACK_SIZE];
 }
 
-/* The step TOKEN has led to BLOCK, or with 0 to a branch that awaits its target. */
-void ct_flow_moved(const struct ct_flow *flow, uint32_t block, uint32_t token);
-
-static inline uint64_t ct_return_address(const struct ct_range *range)
-{
-    return ct_range_end(range) | (range->isa == CT_ISA_T32);
-}
-
-/* Every range is written to the ring, which has room to spare, and only calls stay. */
-static inline void ct_flow_push_returns(const struct ct_flow *flow, uint32_t token)
-{
-    struct ct_flow_state *state = flow->state;
-    const struct ct_graph *graph = *flow->recorder->graph;
-    const uint32_t *path = &graph->paths[graph->steps[token].first];
-    unsigned next = state->next_return;
-    for (const uint32_t *end = path + graph->steps[token].range_count; path < end; path++) {
-        const struct ct_range *range = &graph->ranges[*path];
-        state->returns[next % CT_RETURN_RING] = ct_return_address(range);
-        next += (range->flags & (CT_IS_CALL | CT_IS_TAKEN)) == (CT_IS_CALL | CT_IS_TAKEN);
-    }
-    state->return_count =
-        (uint8_t)CT_MIN(state->return_count + next - state->next_return, CT_RETURN_STACK_SIZE);
-    state->next_return = (uint8_t)next;
-}
-
-static inline uint64_t ct_flow_pop_return(struct ct_flow_state *state)
+static inline void ct_flow_pop_return(struct ct_flow_state *state)
 {
     state->return_count--;
-    return state->returns[--state->next_return % CT_RETURN_RING];
+    state->next_return--;
 }
 
 #endif

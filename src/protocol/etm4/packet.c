@@ -79,6 +79,8 @@ void ct_packet_format_init(struct ct_packet_format *format, const struct ct_trac
         .vmid_size = (uint8_t)(vmid_size <= 4 ? vmid_size : 0),
         .id_size = (unit->trcidr2 >> 5 & 31) == 4 ? 4 : 0,
         .cycle_counts_commit = !(unit->trcidr0 >> 29 & unit->trcidr0 >> 7 & 1),
+        .has_timestamps = unit->trcconfigr & CT_CONFIG_TIMESTAMPS,
+        .has_cycle_counts = unit->trcconfigr & CT_CONFIG_CYCLE_COUNTS,
         .max_speculation = CT_MIN(unit->trcidr8, CT_MAX_WAITING),
     };
     for (size_t i = 0; i < CT_LENGTH(headers); i++)
@@ -138,7 +140,7 @@ static uint32_t read_identifier(const uint8_t *bytes, unsigned size, struct ct_p
 static void read_context(const struct ct_packet_format *format, const uint8_t *bytes,
                          struct ct_packet *packet)
 {
-    struct ct_context *context = &packet->context;
+    struct ct_packet_context *context = &packet->context;
     context->information = bytes[packet->size++];
     if (context->information & CT_CONTEXT_HAS_VMID)
         context->vmid = read_identifier(bytes, format->vmid_size, packet);
@@ -330,12 +332,4 @@ size_t ct_find_async(const uint8_t *bytes, size_t size)
             return start;
     }
     return size;
-}
-
-size_t ct_count_unpadded(const uint8_t *bytes, size_t size)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < size; i++)
-        count += bytes[i] != 0x00 && bytes[i] != 0x70;
-    return count;
 }

@@ -4,6 +4,7 @@
 
 #include "base/cursor.h"
 #include "capture/trace_layout.h"
+#include "flow/path.h"
 
 enum ct_packet_kind {
     CT_PACKET_BAD,        /* reserved or malformed; its size is 1 */
@@ -51,17 +52,9 @@ enum {
     CT_CONTEXT_HAS_ID = 0x80,
 };
 
-struct ct_context {
+struct ct_packet_context {
     uint32_t information, vmid, id;
 };
-
-/* Atoms are a bit each, 1 for E, oldest lowest, with one more 1 above the newest. */
-enum { CT_NO_ATOMS = 1 };
-
-static inline unsigned ct_atom_count(uint64_t atoms)
-{
-    return 63U - (unsigned)__builtin_clzll(atoms);
-}
 
 /* By header. 0 stands for no packet. */
 extern const struct ct_atom_bits {
@@ -77,7 +70,7 @@ static inline uint32_t ct_packet_atoms(uint8_t header)
 struct ct_packet {
     uint64_t value; /* or the address */
     uint32_t atoms, count;
-    struct ct_context context;
+    struct ct_packet_context context;
     uint8_t kind, size;
     bool has_address, has_context, mispredict;
     bool at_target; /* an exception's address is also the target of the branch before it */
@@ -91,6 +84,7 @@ struct ct_packet_format {
     uint8_t version;    /* 0x40 for ETMv4.0, 0x50 for ETE */
     uint8_t vmid_size, id_size;
     bool cycle_counts_commit;
+    bool has_timestamps, has_cycle_counts; /* it was set to trace them */
     uint32_t max_speculation;
 };
 
@@ -108,9 +102,6 @@ void ct_packet_read(const struct ct_packet_format *format, struct ct_packet_hist
 
 /* The offset of the first whole A-sync in BYTES, or SIZE. */
 size_t ct_find_async(const uint8_t *bytes, size_t size);
-
-/* How many of the bytes are not padding, for which sinks use zeros or Ignore packets. */
-size_t ct_count_unpadded(const uint8_t *bytes, size_t size);
 
 /* How an address is packed, as masks and factors, so that all forms unpack without a jump. */
 struct ct_address_form {

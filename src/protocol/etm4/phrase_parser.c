@@ -1,120 +1,189 @@
 #include "protocol/etm4/phrase_parser.h"
 
+#include "protocol/bits.h"
+
+/* A shape is the size of the hop's address times 16, and these. */
+enum { HAS_ADDRESS = 1, HAS_ASIDE = 2 };
+
 /* A comparison gives -1 in each lane where it holds. */
 typedef int8_t lanes __attribute__((vector_size(16)));
 
-static lanes load(const void *bytes)
+static inline lanes load(const void *bytes)
 {
     lanes loaded;
     memcpy(&loaded, bytes, sizeof loaded);
     return loaded;
 }
 
-static void store(void *bytes, lanes stored)
+static inline void store(void *bytes, lanes stored)
 {
     memcpy(bytes, &stored, sizeof stored);
 }
 
-static lanes are_atoms(const uint8_t *bytes)
+static inline lanes choose(lanes condition, lanes yes, lanes no)
 {
-    return (load(bytes) & (int8_t)CT_FIRST_ATOM_HEADER) == (int8_t)CT_FIRST_ATOM_HEADER;
+    return (condition & yes) | (~condition & no);
 }
 
 /* Of target address packets, and 0 for any other. All but the exact matches come in pairs. */
-static lanes address_sizes(const uint8_t *bytes)
+static inline lanes address_sizes(const uint8_t *bytes)
 {
-    lanes form = load(bytes) ^ (int8_t)0x90;
-    lanes odd_pair = (((form & INT8_MAX) - 1) | (form & INT8_MIN)) & ~1; /* form - 1 could overflow */
-    return (((form & ~3) == 0) & (form != 3) & 1) | ((odd_pair == 0x4) & (2 - (load(bytes + 1) < 0))) |
-           (((form & ~1) == 0xa) & 5) | ((odd_pair == 0xc) & 9);
+    lanes header = load(bytes);
+    lanes exact = (header > (int8_t)0x8f) & (header < (int8_t)0x93);
+    lanes is_short = (header == (int8_t)0x95) | (header == (int8_t)0x96);
+    lanes is_long = (header == (int8_t)0x9d) | (header == (int8_t)0x9e);
+    return (is_short & (2 - (load(bytes + 1) < 0))) | (((header | 1) == (int8_t)0x9b) & 5) | (is_long & 9) |
+           (exact & 1);
 }
 
-/* An aside's shape is that of no atoms and an address size that no form has. */
-static void mark_asides(struct ct_phrase_parser *parser, const uint8_t *bytes, size_t count)
+/* Of the common forms of cycle counts, of timestamps that have one, and of commits and cancels. */
+static inline lanes rarer_aside_sizes(const struct ct_packet_format *format, const uint8_t *bytes)
 {
-    enum { LONG_CYCLE_COUNT = 0x0e };
-    int8_t one_number = parser->format->cycle_counts_commit ? CT_COMMIT_HEADER : LONG_CYCLE_COUNT;
+    enum {
+        COUNTED_TIMESTAMP = 0x03,
+        SHORT_COUNT = 0x0c,
+        LONG_COUNT = 0x0e,
+        TINY_COUNT = 0x10,
+        CANCEL = 0x30
+    };
+    lanes header = load(bytes), one_byte = {0}, two_bytes = {0}, sizes = {0};
+    lanes first_ends = load(bytes + 1) >= 0, second_ends = load(bytes + 2) >= 0;
+    if (format->has_cycle_counts) {
+        one_byte = (header & ~0xf) == TINY_COUNT;
+        two_bytes = (header & ~1) == SHORT_COUNT;
+        if (!format->cycle_counts_commit)
+            two_bytes |= (header == LONG_COUNT) & first_ends;
+        sizes = (header == COUNTED_TIMESTAMP) &
+                ((first_ends & second_ends & 3) | ((first_ends ^ second_ends) & (load(bytes + 3) >= 0) & 4));
+    }
+    if (format->max_speculation) {
+        one_byte |= (header & ~0xf) == CANCEL;
+        two_bytes |= (header >= (int8_t)CT_COMMIT_HEADER) & (header < CANCEL) & first_ends;
+    }
+    return sizes | (one_byte & 1) | (two_bytes & 2);
+}
+
+/* Turns the size of an address at each byte into that of an aside and an address, and notes their shape. */
+static inline __attribute__((always_inline)) void
+find_asides(struct ct_phrase_parser *parser, const uint8_t *bytes, size_t count, bool has_rarer)
+{
+    enum { TIMESTAMP = 0x02, MARKER = 0x88 };
+    uint8_t *sizes = parser->sizes, *shapes = parser->shapes;
+    int8_t marker_size = parser->format->kinds[MARKER] == CT_PACKET_TIMESTAMP_MARKER;
     for (size_t i = 0; i < count; i += sizeof(lanes)) {
-        lanes header = load(bytes + i), has_one_byte = (header & ~0x2f) == 0x10;
-        lanes has_number = (header == one_number) | ((header >= (int8_t)CT_COMMIT_HEADER) & (header <= 0x2f));
-        lanes has_two_bytes = ((header & ~1) == 0x0c) | (has_number & (load(bytes + i + 1) >= 0));
-        store(parser->shapes + i, load(parser->shapes + i) | ((has_one_byte | has_two_bytes) & 4));
-        store(parser->sizes + i, load(parser->sizes + i) | (has_one_byte & 1) | (has_two_bytes & 2));
+        lanes header = load(bytes + i), goes_on = load(bytes + i + 1) < 0;
+        lanes aside = ((header == TIMESTAMP) & ~(goes_on & (load(bytes + i + 2) < 0)) & (2 - goes_on)) |
+                      ((header == (int8_t)MARKER) & marker_size);
+        if (has_rarer)
+            aside |= rarer_aside_sizes(parser->format, bytes + i);
+        lanes address =
+            load(sizes + i) | ((aside == 2) & load(sizes + i + 2)) | ((aside == 3) & load(sizes + i + 3));
+        store(shapes + i, (address << 4 | ((aside > 0) & HAS_ASIDE)) - (address > 0));
+        store(sizes + i, aside + address);
     }
 }
 
 static void fill_window(struct ct_phrase_parser *parser, size_t start)
 {
-    parser->start = start;
-    parser->end = CT_MIN(start + CT_PHRASE_WINDOW, parser->stop);
+    const struct ct_packet_format *format = parser->format;
     const uint8_t *bytes = parser->bytes + start;
-    size_t count = parser->end - start;
-    int8_t sizes[CT_PHRASE_WINDOW + sizeof(lanes)];
-    for (size_t i = 0; i < count + sizeof(lanes); i += sizeof(lanes))
+    uint8_t *sizes = parser->sizes, *shapes = parser->shapes;
+    size_t count = CT_MIN(CT_PHRASE_WINDOW, parser->stop - start);
+    parser->start = start;
+    parser->end = start + count;
+    for (size_t i = 0; i < count + 2 * sizeof(lanes); i += sizeof(lanes))
         store(sizes + i, address_sizes(bytes + i));
+    if (format->has_cycle_counts || format->max_speculation)
+        find_asides(parser, bytes, count + 1, true);
+    else if (format->has_timestamps)
+        find_asides(parser, bytes, count + 1, false);
+    else
+        for (size_t i = 0; i < count + 1; i += sizeof(lanes))
+            store(shapes + i, (load(sizes + i) << 4) - (load(sizes + i) > 0));
     for (size_t i = 0; i < count; i += sizeof(lanes)) {
-        lanes packets = {0}, address_size = {0}, all_atoms = ~packets;
-        /* An atom has no address size, so of those added only the one after the last atom can count. */
-#pragma GCC unroll 4
-        for (size_t packet = 0; packet < CT_PHRASE_PACKETS; packet++) {
-            all_atoms &= are_atoms(bytes + i + packet);
-            packets -= all_atoms;
-            address_size |= all_atoms & load(sizes + i + packet + 1);
-        }
-        store(parser->shapes + i, packets << 4 | address_size);
-        store(parser->sizes + i, packets + address_size);
+        lanes is_atom = (load(bytes + i) & (int8_t)CT_FIRST_ATOM_HEADER) == (int8_t)CT_FIRST_ATOM_HEADER;
+        store(sizes + i, choose(is_atom, load(sizes + i + 1) + 1, load(sizes + i)));
+        store(shapes + i, choose(is_atom, load(shapes + i + 1), load(shapes + i)));
     }
-    if (parser->format->max_speculation || parser->history->cycle_threshold)
-        mark_asides(parser, bytes, count);
-    store(parser->shapes + count, (lanes){0});
+    store(sizes + count, (lanes){0});
+    for (size_t i = count - CT_MIN(count, CT_LONGEST_HOP); i < count; i++)
+        sizes[i] = start + i + sizes[i] > parser->stop ? 0 : sizes[i];
 }
 
-static void read_batch(struct ct_phrase_parser *parser, size_t offset)
+static inline __attribute__((always_inline)) size_t read_hops(struct ct_phrase_parser *parser, size_t offset,
+                                                              bool has_asides)
 {
-    static const uint32_t to_top[CT_PHRASE_PACKETS + 1] = {0, 1 << 24, 1 << 16, 1 << 8, 1};
     const uint8_t *bytes = parser->bytes + parser->start;
-    for (int age = 0; age < 3; age++)
-        parser->addresses[2 - age] = parser->history->addresses[age];
-    struct ct_phrase *phrase = parser->next = parser->phrases;
-    size_t earlier = 0;
-    for (size_t shape; (shape = parser->shapes[offset]); offset += parser->sizes[offset], phrase++) {
-        const uint8_t *header = bytes + offset + (shape >> 4);
-        const struct ct_address_form *form = &ct_address_forms[shape & 15][*header & 3];
-        uint64_t address =
-            ct_address_unpack(form, ct_load(header + 1, 8), parser->addresses[earlier + 2 - form->recalled]);
-        phrase->address = parser->addresses[earlier + 3] = address;
-        phrase->headers = (uint32_t)ct_load(bytes + offset, 4) * to_top[shape >> 4] ^
-                          form->is_address * CT_PHRASE_ENDS_IN_ATOM;
-        phrase->offset = (uint16_t)offset;
-        phrase->earlier = (uint16_t)earlier;
-        earlier += form->is_address;
+    struct ct_bit_writer writer = {parser->bits, 0, 0};
+    size_t phrases = 0, asides = 0;
+    uint32_t atoms = 0; /* in the upper half, as a hop has them */
+    for (size_t size; (size = parser->sizes[offset]); offset += size) {
+        struct ct_atom_bits packet = ct_header_atoms[bytes[offset]];
+        size_t shape = parser->shapes[offset];
+        ct_put_bits(&writer, packet.bits, packet.count);
+        atoms += packet.count << 16;
+        uint32_t hop = atoms + (uint32_t)offset;
+        memcpy(&parser->phrases[phrases], &hop, sizeof hop);
+        phrases += shape & HAS_ADDRESS;
+        if (has_asides) {
+            memcpy(&parser->asides[asides], &hop, sizeof hop);
+            asides += (shape & HAS_ASIDE) / HAS_ASIDE;
+        }
     }
-    *phrase = (struct ct_phrase){.offset = (uint16_t)offset, .earlier = (uint16_t)earlier};
-    parser->last = phrase;
+    parser->atom_count = atoms >> 16;
+    parser->target_count = (uint32_t)phrases;
+    parser->aside_count = (uint32_t)asides;
+    return offset;
 }
 
-void ct_phrases_start(struct ct_phrase_parser *parser, const struct ct_packet_format *format,
-                      const uint8_t *bytes, size_t stop, struct ct_packet_history *history)
+/* Drops the hops from OFFSET on, before which there are ATOMS. */
+static size_t keep_before(struct ct_phrase_parser *parser, size_t offset, uint32_t atoms)
 {
-    parser->format = format;
-    parser->bytes = bytes;
-    parser->stop = stop;
-    parser->history = history;
-    parser->start = parser->end = 0;
-    parser->next = parser->last = parser->phrases;
+    parser->atom_count = atoms;
+    while (parser->target_count && parser->phrases[parser->target_count - 1].offset >= offset)
+        parser->target_count--;
+    while (parser->aside_count && parser->asides[parser->aside_count - 1].offset >= offset)
+        parser->aside_count--;
+    return parser->start + offset;
 }
 
-/* A batch stays good while its packets are taken one at a time, since they change the history alike. */
-bool ct_phrases_find(struct ct_phrase_parser *parser, size_t at)
+size_t ct_phrases_read(struct ct_phrase_parser *parser, size_t at)
 {
-    if (at >= parser->stop || parser->bytes[at] < CT_FIRST_ATOM_HEADER)
-        return false;
-    while (parser->next < parser->last && parser->start + parser->next->offset < at)
-        parser->next++;
-    if (parser->next < parser->last)
-        return parser->start + parser->next->offset == at;
-    if (at >= parser->end)
+    enum { WORTH_READING = 64 };
+    const struct ct_packet_format *format = parser->format;
+    if (at + (parser->end < parser->stop ? WORTH_READING : 0) >= parser->end)
         fill_window(parser, at);
-    read_batch(parser, at - parser->start);
-    return true;
+    size_t offset = format->has_timestamps || format->has_cycle_counts || format->max_speculation
+                        ? read_hops(parser, at - parser->start, true)
+                        : read_hops(parser, at - parser->start, false);
+    if (offset < CT_PHRASE_WINDOW || !parser->target_count)
+        return parser->start + offset;
+    /* Half a phrase would make two paths that never come again, so it is left to the next window. */
+    struct ct_hop last = parser->phrases[parser->target_count - 1];
+    if (last.offset < CT_PHRASE_WINDOW - WORTH_READING)
+        return parser->start + offset;
+    return keep_before(parser, last.offset + (size_t)parser->sizes[last.offset], last.atoms);
+}
+
+size_t ct_phrases_stop_at(struct ct_phrase_parser *parser, const struct ct_hop *aside)
+{
+    uint8_t header = parser->bytes[parser->start + aside->offset];
+    return keep_before(parser, aside->offset, aside->atoms - ct_header_atoms[header].count);
+}
+
+const uint64_t *ct_phrases_targets(struct ct_phrase_parser *parser, struct ct_packet_history *history)
+{
+    const uint8_t *bytes = parser->bytes + parser->start;
+    uint64_t *newest = &parser->addresses[2];
+    for (int age = 0; age < 3; age++)
+        newest[-age] = history->addresses[age];
+    for (size_t i = 0, count = parser->target_count; i < count; i++, newest++) {
+        size_t offset = parser->phrases[i].offset, size = parser->shapes[offset] >> 4;
+        const uint8_t *header = bytes + offset + parser->sizes[offset] - size;
+        const struct ct_address_form *form = &ct_address_forms[size][*header & 3];
+        newest[1] = ct_address_unpack(form, ct_load(header + 1, 8), *(newest - form->recalled));
+    }
+    for (int age = 0; age < 3; age++)
+        history->addresses[age] = newest[-age];
+    return &parser->addresses[3];
 }

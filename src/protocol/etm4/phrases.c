@@ -1,192 +1,206 @@
 #include "protocol/etm4/phrases.h"
 
-/* A question is a phrase's headers, or else CT_ASK_FREELY with atoms and, unless an address follows,
- * CT_PHRASE_ENDS_IN_ATOM. */
-enum { STEP_ATOMS = 12 };
+#include "protocol/bits.h"
 
-/* Works out a link for plain execution. For anything more, one without a token sends the caller to the
- * careful path. NULL if the graph is full. */
-static const struct ct_link *learn(const struct ct_flow *flow, uint32_t block, uint32_t question,
-                                   uint64_t address)
+/* A return ends a path, and the atoms after it would only make twins. */
+enum { RETURN_STACK_ATOMS = 6 };
+
+/* How far the phrases have been followed. */
+struct progress {
+    uint32_t atom;
+    size_t target, reading;
+};
+
+static inline uint32_t phrase_end(const struct ct_phrases *phrases, size_t target)
 {
-    struct ct_graph *graph = *flow->recorder->graph;
-    const struct ct_link *known = ct_graph_find(graph, block, question, address);
-    if (known || graph->full)
-        return known;
-    bool is_phrase = question >> 31, has_address = !(question & CT_PHRASE_ENDS_IN_ATOM);
-    uint32_t packets[CT_PHRASE_PACKETS] = {question % CT_ASK_FREELY},
-             headers = question | CT_PHRASE_ENDS_IN_ATOM;
-    size_t packet_count = !is_phrase;
-    for (uint32_t rest = is_phrase ? headers >> (__builtin_ctz(headers) & ~7) : 0; rest; rest >>= 8)
-        packets[packet_count++] = ct_packet_atoms((uint8_t)rest);
-    struct ct_location target = ct_flow_location(flow, address);
-    struct ct_link link = {block, question, address, .to = 0};
-    bool took_all = ct_graph_follow(graph, packets, packet_count, has_address ? &target : NULL, &link);
-    bool arrives =
-        took_all && link.to && (!has_address || ct_packet_address(&graph->blocks[link.to].at) == address);
-    bool waits = !is_phrase && !link.to && link.outcome == CT_NEEDS_TARGET;
-    if (link.outcome & ~CT_NEEDS_TARGET || !(arrives || waits))
-        link.token = 0;
-    return ct_graph_add(graph, &link);
+    return target < phrases->target_count ? phrases->ends[target].atoms : phrases->end_atom;
 }
 
-/* What a fast path keeps of its graph, recorder and track, in registers. */
+/* A long phrase is cut after a taken branch, where a run starts, so that paths meet again. */
+static inline uint64_t next_atoms(const uint8_t *bits, uint32_t at, uint32_t left, unsigned most)
+{
+    if (__builtin_expect(left <= most, true))
+        return ct_bits_at(bits, at, left) | 1ULL << left;
+    uint64_t atoms = ct_bits_at(bits, at, most);
+    return atoms | (atoms ? 2ULL << ct_atom_count(atoms) : 1ULL << most);
+}
+
+/* What the fast path keeps in registers. */
 struct runner {
-    struct ct_link *links;
-    size_t link_mask;
-    uint32_t *token;
-    uint32_t block;
-    uint64_t instructions, taken;
+    uint64_t start, size, to_position; /* of the window */
+    const struct ct_region *region;
+    uint64_t position;
 };
 
-/* False when memory runs out. */
-static inline bool start_running(const struct ct_flow *flow, size_t most_tokens, struct runner *runner)
+static inline void move_into(struct runner *runner, const struct ct_code_window *window, uint64_t address)
+{
+    *runner = (struct runner){window->start, window->size, window->to_position, window->region,
+                              address + window->to_position};
+}
+
+/* False if the code there is not available. */
+static inline bool jump(struct runner *runner, const struct ct_recorder *recorder, uint64_t address)
+{
+    runner->position = address + runner->to_position;
+    if (__builtin_expect(address - runner->start < runner->size, true))
+        return true;
+    const struct ct_code_window *window =
+        ct_walker_window(recorder->walker, recorder->place.space, address, runner->region->mode);
+    if (window)
+        move_into(runner, window, address);
+    return window;
+}
+
+/* Adds steps from STEP on until something needs care, and returns their end. Sets *JUMPED to where the last
+ * one's indirect branch went, if it has gone on that far. */
+static inline __attribute__((always_inline)) struct ct_step *
+run(const struct ct_flow *flow, const struct ct_phrases *phrases, struct progress *progress,
+    struct runner runner, struct ct_step *step, uint64_t *jumped, bool has_return_stack)
 {
     struct ct_recorder *recorder = flow->recorder;
-    struct ct_track *track = recorder->track;
-    recorder->failed |= !CT_RESERVE(track->tokens, most_tokens);
-    if (recorder->failed || !ct_flow_enter(flow))
-        return false;
-    const struct ct_graph *graph = *recorder->graph;
-    *runner = (struct runner){graph->links,    graph->link_mask,    track->tokens.items + track->tokens.count,
-                              recorder->block, track->instructions, track->taken_branches};
-    return true;
-}
-
-static inline void refresh(const struct ct_flow *flow, struct runner *runner)
-{
-    runner->links = (*flow->recorder->graph)->links;
-    runner->link_mask = (*flow->recorder->graph)->link_mask;
-}
-
-/* NULL if it takes the careful path, or a new graph. */
-static inline const struct ct_link *look_up(const struct ct_flow *flow, struct runner *runner,
-                                            uint32_t question, uint64_t address)
-{
-    const struct ct_link *link =
-        ct_link_home(runner->links, runner->link_mask, runner->block, question, address);
-    if (__builtin_expect(!ct_link_is(link, runner->block, question, address), false)) {
-        if (!question || !(link = learn(flow, runner->block, question, address)))
-            return NULL;
-        refresh(flow, runner);
-    }
-    return __builtin_expect(link->token != 0, true) ? link : NULL;
-}
-
-static inline void run(struct runner *runner, const struct ct_link *link)
-{
-    runner->block = link->to;
-    *runner->token++ = link->token;
-    runner->instructions += link->instructions;
-    runner->taken += link->taken;
-}
-
-/* Returns whether the graph is full, which may be why it stopped. */
-static inline bool stop_running(const struct ct_flow *flow, struct runner runner)
-{
-    struct ct_recorder *recorder = flow->recorder;
-    const struct ct_graph *graph = *recorder->graph;
-    recorder->track->tokens.count = (size_t)(runner.token - recorder->track->tokens.items);
-    recorder->track->instructions = runner.instructions;
-    recorder->track->taken_branches = runner.taken;
-    recorder->block = runner.block;
-    recorder->awaits_target = !runner.block;
-    ct_flow_moved(flow, runner.block, runner.block ? 0 : runner.token[-1]);
-    return graph->full;
-}
-
-const struct ct_phrase *ct_follow_phrases(const struct ct_flow *flow, const struct ct_phrase *phrase,
-                                          const struct ct_phrase *end)
-{
-    struct runner runner;
-    for (bool goes_on = true;
-         goes_on && phrase < end && start_running(flow, (size_t)(end - phrase), &runner);) {
-        for (const struct ct_link *link;
-             phrase < end && (link = look_up(flow, &runner, phrase->headers, phrase->address)); phrase++)
-            run(&runner, link);
-        goes_on = stop_running(flow, runner);
-    }
-    return phrase;
-}
-
-/* The committed atoms that come next, and what may be taken with them. */
-struct stretch {
-    uint64_t end;                   /* of the atoms */
-    const struct ct_waiting *after; /* the element there, if it is committed */
-};
-
-static inline struct stretch next_stretch(const struct ct_backlog *backlog, size_t first)
-{
-    if (first == backlog->elements.count)
-        return (struct stretch){backlog->committed, NULL};
-    const struct ct_waiting *next = &backlog->elements.items[first];
-    return (struct stretch){CT_MIN(next->position, backlog->committed),
-                            next->position + next->weight <= backlog->committed ? next : NULL};
-}
-
-/* Goes to the return stack's address, as more atoms show that no packet gives another. */
-static inline void take_return(const struct ct_flow *flow, struct runner *runner)
-{
-    struct ct_location target = ct_flow_location(flow, ct_flow_pop_return(flow->state));
-    const struct ct_link *link = ct_graph_jump(*flow->recorder->graph, runner->token[-1], &target);
-    runner->token[-1] = link->token ? link->token : runner->token[-1];
-    runner->block = link->to;
-    refresh(flow, runner);
-}
-
-/* Returns whether the graph is full. */
-static bool follow_plain_stretches(const struct ct_flow *flow, struct ct_backlog *backlog)
-{
-    struct runner runner;
-    if (!start_running(flow, backlog->committed - backlog->followed, &runner))
-        return false;
-    uint64_t at = backlog->followed;
-    size_t first = backlog->first;
-    while (runner.block) {
-        struct stretch stretch = next_stretch(backlog, first);
-        unsigned count = (unsigned)CT_MIN(stretch.end - at, STEP_ATOMS);
-        if (!count || (!stretch.after && count < STEP_ATOMS))
-            break;
-        unsigned has_address = stretch.after ? stretch.after->is_target & (at + count == stretch.end) : 0;
-        uint64_t address = stretch.after ? stretch.after->element.value & -(uint64_t)has_address : 0;
-        const struct ct_link *link = look_up(flow, &runner,
-                                             CT_ASK_FREELY | !has_address * CT_PHRASE_ENDS_IN_ATOM |
-                                                 ct_backlog_atoms(backlog, at, count),
-                                             address);
-        if (!link)
-            break;
-        run(&runner, link);
-        at += link->atoms_used;
-        first += has_address & (link->to != 0);
-        if (!flow->rules->return_stack)
-            continue;
-        ct_flow_push_returns(flow, link->token);
-        if (!runner.block && at < stretch.end && flow->state->return_count && !(*flow->recorder->graph)->full)
-            take_return(flow, &runner);
-    }
-    backlog->followed = at;
-    backlog->first = first;
-    return stop_running(flow, runner);
-}
-
-void ct_follow_backlog(const struct ct_flow *flow, struct ct_backlog *backlog, bool all)
-{
-    const struct ct_flow_state *state = flow->state;
-    while (!flow->recorder->failed) {
-        if (backlog->followed < next_stretch(backlog, backlog->first).end && ct_flow_is_plain(state) &&
-            follow_plain_stretches(flow, backlog))
-            continue;
-        struct stretch stretch = next_stretch(backlog, backlog->first);
-        unsigned count = (unsigned)CT_MIN(stretch.end - backlog->followed, STEP_ATOMS);
-        if (count == STEP_ATOMS || (count && (stretch.after || all))) {
-            backlog->followed += ct_flow_step(flow, ct_backlog_atoms(backlog, backlog->followed, count));
-        } else if (stretch.after) {
-            ct_flow_element(flow, &stretch.after->element);
-            backlog->followed += stretch.after->weight;
-            backlog->first++;
-        } else {
+    const struct ct_index_slots *slots = ct_index_slots(&recorder->walker->code->paths);
+    uint64_t mask = ct_flow_address_mask(flow), instructions = recorder->log->instructions, taken = 0;
+    size_t target = progress->target;
+    uint32_t at = progress->atom;
+    for (uint32_t end = phrase_end(phrases, target); at < end;) {
+        struct ct_key key = {
+            runner.position,
+            next_atoms(phrases->bits, at, end - at, has_return_stack ? RETURN_STACK_ATOMS : CT_PATH_ATOMS)};
+        const struct ct_path *path = ct_slots_find(slots, key);
+        if (__builtin_expect(!path, false))
+            path = ct_walk_path(recorder->walker, runner.region, key);
+        if (__builtin_expect(path->outcome > CT_NEEDS_TARGET, false)) {
+            *jumped = runner.position - runner.to_position;
             break;
         }
+        *step++ = (struct ct_step){path, runner.start, instructions};
+        instructions += path->instructions;
+        taken += path->taken;
+        if (has_return_stack)
+            ct_flow_push_returns(flow->state, step - 1);
+        if (__builtin_expect(path->outcome == CT_NEEDS_TARGET && path->atoms_used == end - at, true)) {
+            /* The same as adding the path's atoms, but the next lookup need not wait for this one. */
+            __asm__("" : "+r"(end));
+            at = end;
+            if (target == phrases->target_count || (end = phrase_end(phrases, target + 1)) == at ||
+                !jump(&runner, recorder, phrases->targets[target] & mask))
+                break;
+            target++;
+            continue;
+        }
+        at += path->atoms_used;
+        if (path->outcome == CT_GOES_ON)
+            runner.position = runner.start + runner.to_position + (uint32_t)path->next;
+        else if (has_return_stack && flow->state->return_count &&
+                 jump(&runner, recorder, ct_flow_newest_return(flow->state) & mask))
+            ct_flow_pop_return(flow->state);
+        else
+            break;
     }
-    ct_backlog_tidy(backlog);
+    progress->atom = at;
+    progress->target = target;
+    recorder->taken_branches += taken;
+    return step;
+}
+
+static inline void log_reading(struct ct_recorder *recorder, const struct ct_reading *reading,
+                               uint64_t instructions)
+{
+    if (reading->kind == CT_PACKET_TIMESTAMP)
+        ct_log_timestamp(recorder, instructions, reading->value);
+    else if (reading->kind == CT_PACKET_CYCLE_COUNT)
+        ct_log_cycles(recorder, instructions, reading->value);
+    else
+        recorder->marker = instructions + 1;
+}
+
+/* Logs the readings among the atoms of some steps, which start at the atom FIRST. Each has a range. */
+static void log_readings(struct ct_recorder *recorder, const struct ct_phrases *phrases,
+                         struct progress *progress, uint32_t first, const struct ct_step *steps,
+                         struct ct_atom_steps *room)
+{
+    typedef uint16_t eight __attribute__((vector_size(16), aligned(2), may_alias));
+    _Static_assert(CT_PATH_ATOMS <= 16, "two vectors cover a step");
+    for (uint16_t step = 0; first < progress->atom; first += steps[step++].path->atoms_used) {
+        eight *atoms = (eight *)&room->step_of_atom[first];
+        atoms[0] = atoms[1] = (eight){0} + step;
+        room->first_atom_of_step[step] = (uint16_t)first;
+    }
+    const struct ct_reading *reading = phrases->readings + progress->reading,
+                            *end = phrases->readings + phrases->reading_count;
+    for (; reading < end && reading->atoms < progress->atom; reading++) {
+        unsigned step = room->step_of_atom[reading->atoms];
+        unsigned range = reading->atoms - room->first_atom_of_step[step];
+        log_reading(recorder, reading, steps[step].before + steps[step].path->ranges[range].before);
+    }
+    progress->reading = (size_t)(reading - phrases->readings);
+}
+
+static void follow_quickly(const struct ct_flow *flow, const struct ct_phrases *phrases,
+                           struct progress *progress, struct ct_atom_steps *room)
+{
+    struct ct_recorder *recorder = flow->recorder;
+    struct ct_log *log = recorder->log;
+    uint64_t address = flow->state->address & ct_flow_address_mask(flow);
+    uint32_t first_atom = progress->atom;
+    const struct ct_code_window *window = ct_recorder_enter(recorder, address, ct_flow_mode(flow));
+    recorder->walker->failed |= !CT_RESERVE(log->steps, phrases->end_atom - first_atom);
+    if (!window || ct_recorder_failed(recorder))
+        return;
+    struct runner runner;
+    move_into(&runner, window, address);
+    struct ct_step *first = log->steps.items + log->steps.count;
+    uint64_t jumped = UINT64_MAX;
+    const struct ct_step *end = flow->rules->return_stack
+                                    ? run(flow, phrases, progress, runner, first, &jumped, true)
+                                    : run(flow, phrases, progress, runner, first, &jumped, false);
+    if (end == first)
+        return;
+    ct_recorder_leave(recorder, end - 1);
+    ct_flow_moved(flow);
+    if (jumped != UINT64_MAX) {
+        flow->state->position = CT_POSITION_KNOWN;
+        flow->state->address = jumped;
+    }
+    if (progress->reading < phrases->reading_count)
+        log_readings(recorder, phrases, progress, first_atom, first, room);
+}
+
+/* Takes one address, or the atoms of one step. */
+static void follow_carefully(const struct ct_flow *flow, const struct ct_phrases *phrases,
+                             struct progress *progress)
+{
+    uint32_t end = phrase_end(phrases, progress->target);
+    if (progress->reading < phrases->reading_count)
+        end = CT_MIN(end, phrases->readings[progress->reading].atoms);
+    if (progress->atom < end)
+        progress->atom += ct_flow_step(
+            flow, next_atoms(phrases->bits, progress->atom, end - progress->atom, CT_PATH_ATOMS));
+    else
+        ct_flow_element(flow, &(struct ct_packet){.kind = CT_PACKET_ADDRESS,
+                                                  .value = phrases->targets[progress->target++],
+                                                  .has_address = true});
+}
+
+static void catch_up(const struct ct_flow *flow, const struct ct_phrases *phrases, struct progress *progress)
+{
+    for (const struct ct_reading *reading;
+         progress->reading < phrases->reading_count &&
+         (reading = &phrases->readings[progress->reading])->atoms <= progress->atom;
+         progress->reading++)
+        log_reading(flow->recorder, reading, flow->recorder->log->instructions);
+}
+
+void ct_follow_phrases(const struct ct_flow *flow, const struct ct_phrases *phrases,
+                       struct ct_atom_steps *room)
+{
+    for (struct progress progress = {.atom = phrases->first_atom}; !ct_recorder_failed(flow->recorder);) {
+        catch_up(flow, phrases, &progress);
+        if (ct_flow_is_plain(flow) && progress.atom < phrase_end(phrases, progress.target))
+            follow_quickly(flow, phrases, &progress, room);
+        catch_up(flow, phrases, &progress);
+        if (progress.atom == phrases->end_atom && progress.target == phrases->target_count)
+            return;
+        follow_carefully(flow, phrases, &progress);
+    }
 }

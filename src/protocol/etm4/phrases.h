@@ -1,17 +1,37 @@
-/* The fast paths. Atoms and an address that have been seen before from the same block cost one lookup. */
+/* The fast path. Atoms that have been seen before from the same position, in any process, cost one lookup.
+ * A phrase starts where the trace says, so lookups do not wait for one another. */
 #ifndef CT_PROTOCOL_ETM4_PHRASES_H
 #define CT_PROTOCOL_ETM4_PHRASES_H
 
-#include "protocol/etm4/backlog.h"
 #include "protocol/etm4/flow.h"
+#include "protocol/etm4/phrase_parser.h"
 
-/* Follows phrases up to END, or up to the one that it returns, which needs care. The flow's position is
- * known, and the trace has neither speculation nor a return stack. */
-const struct ct_phrase *ct_follow_phrases(const struct ct_flow *flow, const struct ct_phrase *phrase,
-                                          const struct ct_phrase *end);
+/* A plain timestamp, a time marker or a cycle count. */
+struct ct_reading {
+    uint64_t value;
+    uint32_t atoms; /* before it */
+    uint32_t kind;  /* enum ct_packet_kind */
+};
 
-/* Follows what is committed. Unless told to take ALL, it leaves the last few atoms until it knows what comes
- * after them, so that the steps are the same whenever it is called. */
-void ct_follow_backlog(const struct ct_flow *flow, struct ct_backlog *backlog, bool all);
+/* The atoms from `first_atom` up to `end_atom` of a string, with the addresses and readings among them. */
+struct ct_phrases {
+    const uint8_t *bits;
+    uint32_t first_atom, end_atom; /* at most CT_WINDOW_ATOMS */
+    const struct ct_hop *ends;     /* only their `atoms` count */
+    const uint64_t *targets;
+    size_t target_count;
+    const struct ct_reading *readings;
+    size_t reading_count;
+};
+
+enum { CT_PATH_ATOMS = 12 };
+
+/* Room to work in. */
+struct ct_atom_steps {
+    uint16_t step_of_atom[CT_WINDOW_ATOMS + 16], first_atom_of_step[CT_WINDOW_ATOMS];
+};
+
+void ct_follow_phrases(const struct ct_flow *flow, const struct ct_phrases *phrases,
+                       struct ct_atom_steps *room);
 
 #endif

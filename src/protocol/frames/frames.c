@@ -160,3 +160,11 @@ size_t ct_port_frames(struct ct_port *port, const uint8_t *bytes, size_t size, u
     }
     return written;
 }
+
+size_t ct_count_unpadded(const uint8_t *bytes, size_t size)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < size; i++)
+        count += bytes[i] != 0x00 && bytes[i] != 0x70;
+    return count;
+}

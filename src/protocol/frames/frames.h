@@ -39,6 +39,9 @@ bool ct_frames_split(const uint8_t *frames, size_t size, uint8_t *id, struct ct_
 /* The source that is current after these frames, or CT_UNKNOWN_SOURCE if they do not say. */
 uint8_t ct_frames_last_id(const uint8_t *frames, size_t size);
 
+/* How many of the bytes are not padding, for which sinks use zeros or Ignore packets. */
+size_t ct_count_unpadded(const uint8_t *bytes, size_t size);
+
 /* Finds the frames in a trace port's output. A zeroed one has seen nothing. */
 struct ct_port {
     uint32_t recent; /* the last four bytes */

@@ -1,4 +1,4 @@
-#include "analysis/samples/branch_flags.h"
+#include "analysis/stacks/branch_flags.h"
 
 #include "flow/scan.h"
 
@@ -34,7 +34,7 @@ uint32_t ct_exception_flags(const struct ct_slice *exception, uint64_t address)
     case CT_EXCEPTION_TRANSACTION_FAILURE:
         return CT_FLAG_BRANCH | CT_FLAG_TX_ABORT;
     case CT_EXCEPTION_CALL:
-        if (ct_follows_system_call(exception->place->space, exception->exception.isa, address))
+        if (ct_follows_system_call(exception->place.space, exception->exception.isa, address))
             return CT_FLAG_BRANCH | CT_FLAG_CALL | CT_FLAG_SYSCALLRET;
         break;
     default:

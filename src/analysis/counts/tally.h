@@ -1,14 +1,14 @@
-/* Exact counts of everything that ran, straight from the block graph and in no order. */
-#ifndef CT_ENGINE_TALLY_H
-#define CT_ENGINE_TALLY_H
+/* Exact counts of everything that ran, counted by path on the threads, and given in no order. */
+#ifndef CT_ANALYSIS_COUNTS_TALLY_H
+#define CT_ANALYSIS_COUNTS_TALLY_H
 
-#include "engine/slice.h"
+#include "engine/session.h"
 
 /* Instructions from a branch's target to the next taken branch. A run also starts and ends wherever the trace
  * does, and at exceptions and thread switches. */
 struct ct_run_count {
-    const struct ct_space *space;
-    uint64_t first, last; /* the addresses of its first and last instructions */
+    const struct ct_mapping *mapping; /* or NULL. It stands for all that map the same bytes, anywhere. */
+    uint64_t first, last;             /* the addresses of its first and last instructions */
     uint64_t count;
     uint8_t isa;
     bool ends_untaken; /* its last instruction is a branch that was not taken */
@@ -17,7 +17,7 @@ struct ct_run_count {
 
 /* A taken branch whose target is known to have run. Exception entries and returns are not branches here. */
 struct ct_edge_count {
-    const struct ct_space *space;
+    const struct ct_mapping *source, *target; /* as a run's */
     uint64_t from, to;
     uint64_t count;
     uint8_t flags; /* ct_instruction_flags of the branch */
@@ -37,9 +37,11 @@ struct ct_tally_sink {
 struct ct_tally_options {
     unsigned shard, shard_count; /* counts only this part, from 0; 0 of 0 is everything */
     bool open_edges; /* also give indirect branches after which the trace stops, with 0 as their target */
-    /* If set, it sees each slice of steps, in time order if the trace has one, and says which group its runs
-     * and edges belong to. Those of CT_NO_GROUP are left out. Otherwise all are of group 0. */
-    bool (*group)(void *context, const struct ct_slice *slice, uint32_t *group, struct ct_error *error);
+    bool needs_time; /* for `group` */
+    /* If set, it sees each slice of steps, which it may cut, and says which group its runs and edges belong
+     * to. Those of CT_NO_GROUP are left out. Otherwise all are of group 0. */
+    bool (*group)(void *context, struct ct_session *session, const struct ct_slice *slice, uint32_t *group,
+                  struct ct_error *error);
     void *context;
 };
 

@@ -1,6 +1,6 @@
 /* What kind of branch a range or an exception ends in, as perf's ct_branch_flags. */
-#ifndef CT_ANALYSIS_SAMPLES_BRANCH_FLAGS_H
-#define CT_ANALYSIS_SAMPLES_BRANCH_FLAGS_H
+#ifndef CT_ANALYSIS_STACKS_BRANCH_FLAGS_H
+#define CT_ANALYSIS_STACKS_BRANCH_FLAGS_H
 
 #include "engine/slice.h"
 

@@ -1,0 +1,423 @@
+/* A thread counts each path, and each pair of an indirect branch and its target. A path that has been counted
+ * is turned into runs and edges once. The caller only keeps track of the run that each slice leaves open. */
+#include "analysis/counts/tally.h"
+
+/* A run, an edge, or a run with the direct branch that ends it. */
+struct hop {
+    struct ct_key key;
+    _Atomic uint64_t count;
+    uint32_t number; /* if threads count it themselves */
+    uint32_t group;
+    const struct ct_region *region, *target_region; /* the second is NULL if the target is unknown */
+    uint32_t first, last, target;                   /* offsets */
+    uint8_t isa, flags;
+    bool is_run, is_edge;
+};
+
+/* Where execution goes on. The region is NULL if that is not known, or is code that is not available. */
+struct target {
+    const struct ct_region *region;
+    uint32_t offset;
+    bool is_known;
+};
+
+/* What has run since the last finished run. */
+struct trail {
+    const struct ct_region *region; /* NULL if nothing has */
+    uint32_t first, group;
+    struct ct_path_range latest;
+};
+
+/* Some steps that carry on a trail, or else the trail's end. */
+struct item {
+    struct trail trail;
+    struct ct_steps steps;
+    struct target target;
+};
+
+struct lane {
+    struct trail trail;
+    int32_t tid;
+};
+
+struct tally {
+    const struct ct_tally_options *options;
+    struct ct_session *session;
+    struct ct_reduction *reduction;
+    struct ct_index hops;
+    CT_VEC(struct lane) lanes;
+};
+
+/* Small counts keep a thread's memory small. One that has been started is never 0. */
+struct group_counts {
+    uint32_t group;
+    CT_VEC(uint16_t) by_number;
+    CT_VEC(const struct ct_path *) paths;
+    CT_VEC(struct hop *) jumps;
+};
+
+enum { GROUPS_AT_ONCE = 32 };
+
+struct counter {
+    struct tally *tally;
+    struct ct_walker *walker;
+    CT_VEC(struct hop *) made;
+    struct group_counts groups[GROUPS_AT_ONCE];
+};
+
+static struct ct_key edge_key(uint64_t source_end, uint64_t target, uint32_t group)
+{
+    return (struct ct_key){source_end | 1ULL << 63, target + group * 0x9e3779b97f4a7c15ULL};
+}
+
+/* NULL when memory runs out. */
+static struct hop *add_hop(struct counter *counter, const struct hop *model)
+{
+    struct hop *hop = CT_RESERVE(counter->made, 1) ? ct_walker_take(counter->walker, sizeof *hop) : NULL;
+    counter->walker->failed |= !hop;
+    if (!hop)
+        return NULL;
+    memcpy(hop, model, sizeof *hop);
+    hop->number = hop->is_run ? 0 : ct_walker_number(counter->walker);
+    ct_index_publish(&counter->tally->hops, &hop->key);
+    return counter->made.items[counter->made.count++] = hop;
+}
+
+static struct hop *find_edge(struct counter *counter, const struct ct_region *region,
+                             const struct ct_path_range *branch, struct target target, uint32_t group)
+{
+    uint64_t position = target.region ? target.region->position + target.offset : target.is_known;
+    struct ct_key key = edge_key(region->position + ct_path_range_end(branch), position, group);
+    struct hop *hop = ct_index_find(&counter->tally->hops, key);
+    if (hop && hop->group == group)
+        return hop;
+    return add_hop(counter, &(struct hop){key, .group = group, region, target.region,
+                                          .last = ct_path_range_last(branch),
+                                          position > 1 ? target.offset : (uint32_t)position,
+                                          .flags = branch->flags, .is_edge = true});
+}
+
+/* The run from FIRST to the end of LAST. A TARGET is that of the direct branch there. */
+static inline void count_run(struct counter *counter, const struct ct_region *region, uint32_t first,
+                             const struct ct_path_range *last, const uint32_t *target, uint32_t group,
+                             uint64_t count)
+{
+    uint64_t kind = (uint64_t)(last->flags / CT_IS_SKIPPED) << 1 | (target != NULL);
+    struct ct_key key = {region->position + first + (last->isa == CT_ISA_T32),
+                         (uint64_t)group << 32 | kind << 30 | ct_path_range_last(last)};
+    struct hop *hop = ct_index_find(&counter->tally->hops, key);
+    if (!hop)
+        hop = add_hop(counter,
+                      &(struct hop){key, .group = group, region, region, first, ct_path_range_last(last),
+                                    target ? *target : 0, last->isa, last->flags, true, target != NULL});
+    if (hop)
+        atomic_fetch_add_explicit(&hop->count, count, memory_order_relaxed);
+}
+
+static void end_trail(struct counter *counter, struct trail *trail, struct target target)
+{
+    uint8_t flags = trail->latest.flags;
+    if (!trail->region)
+        return;
+    count_run(counter, trail->region, trail->first, &trail->latest, NULL, trail->group, 1);
+    if (flags & CT_IS_TAKEN &&
+        (target.is_known || (counter->tally->options->open_edges && flags & CT_IS_INDIRECT))) {
+        struct hop *edge = find_edge(counter, trail->region, &trail->latest, target, trail->group);
+        if (edge)
+            atomic_fetch_add_explicit(&edge->count, 1, memory_order_relaxed);
+    }
+    trail->region = NULL;
+}
+
+static struct target start_of(const struct ct_path *path)
+{
+    return (struct target){path->region, ct_position_offset(path->key.first), true};
+}
+
+static bool carries_on(const struct trail *trail, const struct ct_region *region, uint32_t offset)
+{
+    return trail->region == region && !(trail->latest.flags & CT_IS_TAKEN) &&
+           ct_path_range_end(&trail->latest) == offset;
+}
+
+static void walk_path(struct counter *counter, struct trail *trail, const struct ct_path *path)
+{
+    for (const struct ct_path_range *range = path->ranges; range <= ct_last_range(path); range++) {
+        if (!carries_on(trail, path->region, range->start)) {
+            end_trail(counter, trail, (struct target){path->region, range->start, true});
+            trail->region = path->region;
+            trail->first = range->start;
+        }
+        trail->latest = *range;
+    }
+}
+
+/* Counts all that a path which starts a run and ends in a taken branch stands for, less any indirect edge. */
+static void expand(struct counter *counter, const struct ct_path *path, uint32_t group, uint64_t count)
+{
+    uint32_t first = path->ranges[0].start, next = ct_position_offset((uint32_t)path->next);
+    for (uint32_t branches = path->inner_branches; branches; branches &= branches - 1) {
+        const struct ct_path_range *branch = &path->ranges[__builtin_ctz(branches)];
+        count_run(counter, path->region, first, branch, &branch[1].start, group, count);
+        first = branch[1].start;
+    }
+    count_run(counter, path->region, first, ct_last_range(path), path->outcome ? NULL : &next, group, count);
+}
+
+static void empty_counts(struct counter *counter, struct group_counts *counts)
+{
+    enum { AHEAD = 8 };
+    for (size_t i = 0; i < counts->paths.count; i++) {
+        const struct ct_path *path = counts->paths.items[i];
+        const char *later = (const char *)counts->paths.items[CT_MIN(i + AHEAD, counts->paths.count - 1)];
+        __builtin_prefetch(later);
+        __builtin_prefetch(later + 64);
+        expand(counter, path, counts->group, counts->by_number.items[path->number]);
+        counts->by_number.items[path->number] = 0;
+    }
+    CT_EACH (jump, counts->jumps) {
+        uint16_t *count = &counts->by_number.items[(*jump)->number];
+        atomic_fetch_add_explicit(&(*jump)->count, *count, memory_order_relaxed);
+        *count = 0;
+    }
+    counts->paths.count = counts->jumps.count = 0;
+}
+
+/* These two are for a count that has just been started, or has overflowed. */
+static void note_path(struct counter *counter, struct group_counts *counts, const struct ct_path *path)
+{
+    uint16_t *count = &counts->by_number.items[path->number];
+    if (*count)
+        counter->walker->failed |= !CT_PUSH(counts->paths, path);
+    else
+        expand(counter, path, counts->group, UINT16_MAX);
+    *count = 1;
+}
+
+static void note_jump(struct counter *counter, struct group_counts *counts, struct hop *jump)
+{
+    uint16_t *count = &counts->by_number.items[jump->number];
+    if (*count)
+        counter->walker->failed |= !CT_PUSH(counts->jumps, jump);
+    else
+        atomic_fetch_add_explicit(&jump->count, UINT16_MAX, memory_order_relaxed);
+    *count = 1;
+}
+
+/* Counts steps that start a run, up to LAST or the first that needs walking, which it returns. */
+static const struct ct_step *count_paths(struct counter *counter, struct group_counts *counts,
+                                         const struct ct_step *step, const struct ct_step *last)
+{
+    enum { AHEAD = 8 };
+    const struct ct_index_slots *slots = ct_index_slots(&counter->tally->hops);
+    uint32_t group = counts->group;
+    for (; step < last; step++) {
+        const struct ct_path *path = step->path;
+        __builtin_prefetch(CT_MIN(step + AHEAD, last)->path);
+        if (__builtin_expect(!(path->last_flags & CT_IS_TAKEN) || path->outcome > CT_NEEDS_TARGET, false))
+            break;
+        if (__builtin_expect(++counts->by_number.items[path->number] <= 1, false))
+            note_path(counter, counts, path);
+        if (!path->outcome)
+            continue;
+        uint64_t end = path->key.first >> 32 << 32 | ct_position_offset((uint32_t)path->next);
+        struct hop *jump = ct_slots_find(slots, edge_key(end, step[1].path->key.first & ~1ULL, group));
+        if (__builtin_expect(!jump || jump->group != group || jump->number >= counts->by_number.count,
+                             false)) {
+            jump = find_edge(counter, path->region, ct_last_range(path), start_of(step[1].path), group);
+            if (!jump || !CT_REACH(counts->by_number, jump->number)) {
+                counter->walker->failed = true;
+                return last;
+            }
+        }
+        if (__builtin_expect(++counts->by_number.items[jump->number] <= 1, false))
+            note_jump(counter, counts, jump);
+    }
+    return step;
+}
+
+static void count_item(struct counter *counter, struct item *item)
+{
+    struct trail *trail = &item->trail;
+    if (!item->steps.count) {
+        end_trail(counter, trail, item->target);
+        return;
+    }
+    struct group_counts *counts = &counter->groups[trail->group % GROUPS_AT_ONCE];
+    if (counts->group != trail->group)
+        empty_counts(counter, counts);
+    counts->group = trail->group;
+    counter->walker->failed |= !CT_REACH(counts->by_number, atomic_load(&counter->walker->code->numbers));
+    const struct ct_step *step = ct_first_step(&item->steps), *last = step + item->steps.count - 1;
+    for (; step <= last && !counter->walker->failed; step++) {
+        struct target start = start_of(step->path);
+        if (!carries_on(trail, start.region, start.offset)) {
+            end_trail(counter, trail, start);
+            step = count_paths(counter, counts, step, last);
+        }
+        walk_path(counter, trail, step->path);
+    }
+}
+
+static void *create(void *context, struct ct_walker *walker)
+{
+    struct counter *counter = calloc(1, sizeof *counter);
+    if (counter) {
+        counter->tally = context;
+        counter->walker = walker;
+    }
+    return counter;
+}
+
+static bool consume(void *local, struct ct_work *work, struct ct_error *error)
+{
+    (void)error; /* only memory can fail, which the walker tells */
+    struct item *items = (struct item *)work->items.items;
+    for (size_t i = 0; i < work->items.count * sizeof(uint64_t) / sizeof *items; i++)
+        count_item(local, &items[i]);
+    return true;
+}
+
+static bool finish(void *local, struct ct_error *error)
+{
+    struct counter *counter = local;
+    for (size_t i = 0; i < GROUPS_AT_ONCE && !counter->walker->failed; i++)
+        empty_counts(counter, &counter->groups[i]);
+    return !counter->walker->failed || ct_fail_memory(error);
+}
+
+static void destroy(void *local)
+{
+    struct counter *counter = local;
+    for (size_t i = 0; i < GROUPS_AT_ONCE; i++) {
+        free(counter->groups[i].by_number.items);
+        free(counter->groups[i].paths.items);
+        free(counter->groups[i].jumps.items);
+    }
+    free(counter->made.items);
+    free(counter);
+}
+
+/* Makes the trail what it is after some steps, looking back only as far as its start. */
+static void pass_steps(struct trail *trail, const struct ct_steps *steps)
+{
+    const struct ct_step *first = ct_first_step(steps), *step = first + steps->count - 1;
+    struct trail after = {step->path->region, 0, trail->group, *ct_last_range(step->path)};
+    for (; !step->path->inner_branches; step--) {
+        struct target start = start_of(step->path);
+        struct trail before = *trail;
+        if (step > first)
+            before = (struct trail){step[-1].path->region, .latest = *ct_last_range(step[-1].path)};
+        bool goes_back = carries_on(&before, start.region, start.offset);
+        after.first = goes_back ? trail->first : start.offset;
+        if (!goes_back || step == first) {
+            *trail = after;
+            return;
+        }
+    }
+    after.first = step->path->ranges[32 - __builtin_clz(step->path->inner_branches)].start;
+    *trail = after;
+}
+
+static bool add_item(struct tally *tally, const struct ct_slice *slice, const struct item *item,
+                     struct ct_error *error)
+{
+    enum { STEP_COST = 8, ITEM_COST = 200 };
+    if (slice->is_foreign || item->trail.group == CT_NO_GROUP)
+        return true;
+    struct item *added =
+        ct_reduction_add(tally->reduction, sizeof *item, item->steps.count ? slice->load : NULL,
+                         ITEM_COST + STEP_COST * item->steps.count);
+    if (!added)
+        return ct_fail_memory(error);
+    *added = *item;
+    return ct_reduction_keep_up(tally->reduction, error);
+}
+
+static bool cut_trail(struct tally *tally, const struct ct_slice *slice, struct trail *trail,
+                      struct target target, struct ct_error *error)
+{
+    bool done = !trail->region || add_item(tally, slice, &(struct item){*trail, .target = target}, error);
+    trail->region = NULL;
+    return done;
+}
+
+/* An exception that is taken at a branch's target says where the branch went. */
+static struct target target_of_event(const struct tally *tally, const struct ct_slice *slice,
+                                     const struct trail *trail)
+{
+    uint64_t address = slice->kind == CT_SLICE_EXCEPTION ? slice->exception.return_address : 0;
+    if (!address || !trail->region || !(trail->latest.flags & CT_IS_TAKEN))
+        return (struct target){0};
+    const struct ct_code_window *window =
+        ct_walker_window(ct_session_walker(tally->session), slice->place.space, address, trail->region->mode);
+    return (struct target){window ? window->region : NULL, window ? (uint32_t)(address - window->start) : 0,
+                           true};
+}
+
+static bool take_slice(void *context, const struct ct_slice *slice, struct ct_error *error)
+{
+    struct tally *tally = context;
+    const struct ct_tally_options *options = tally->options;
+    if (!CT_REACH(tally->lanes, slice->lane))
+        return ct_fail_memory(error);
+    struct lane *lane = &tally->lanes.items[slice->lane];
+    struct trail *trail = &lane->trail;
+    if (slice->kind != CT_SLICE_STEPS)
+        return cut_trail(tally, slice, trail, target_of_event(tally, slice, trail), error);
+    uint32_t group = 0;
+    if ((lane->tid != slice->place.tid && !cut_trail(tally, slice, trail, (struct target){0}, error)) ||
+        (options->group && !options->group(options->context, tally->session, slice, &group, error)) ||
+        (group != trail->group &&
+         !cut_trail(tally, slice, trail, start_of(ct_first_step(&slice->steps)->path), error)))
+        return false;
+    lane->tid = slice->place.tid;
+    trail->group = group;
+    struct item item = {*trail, .steps = slice->steps};
+    pass_steps(trail, &slice->steps);
+    return add_item(tally, slice, &item, error);
+}
+
+static bool pass_on(const struct hop *hop, const struct ct_tally_sink *sink, struct ct_error *error)
+{
+    const struct ct_mapping *mapping = &hop->region->mapping;
+    const struct ct_mapping *target = hop->target_region ? &hop->target_region->mapping : NULL;
+    uint64_t count = atomic_load_explicit(&hop->count, memory_order_relaxed);
+    bool ends_untaken = hop->flags & CT_IS_SKIPPED && hop->flags & CT_IS_BRANCH;
+    struct ct_run_count run = {
+        mapping,   mapping->start + hop->first, mapping->start + hop->last, count, hop->isa, ends_untaken,
+        hop->group};
+    struct ct_edge_count edge = {mapping, target,     run.last,  (target ? target->start : 0) + hop->target,
+                                 count,   hop->flags, hop->group};
+    return (!hop->is_run || sink->run(sink->context, &run, error)) &&
+           (!hop->is_edge || hop->flags & CT_IS_EXCEPTION_RETURN || sink->edge(sink->context, &edge, error));
+}
+
+bool ct_tally(struct ct_trace *trace, const struct ct_tally_options *options,
+              const struct ct_tally_sink *sink, struct ct_error *error)
+{
+    enum { BYTES_PER_HOP = 64, MOST_EXPECTED = 160000 };
+    if (trace->stored)
+        return trace->stored->replay(trace->stored->context, options, sink, error);
+    struct tally tally = {.options = options};
+    struct ct_reducer reducer = {&tally, .create = create, .consume = consume, .finish = finish,
+                                 .destroy = destroy};
+    struct ct_session_options session = {.timeless = !options->needs_time,
+                                         .shard = options->shard,
+                                         .shard_count = options->shard_count,
+                                         .may_be_empty = options->shard_count > 0};
+    size_t expected = (size_t)CT_MIN(trace->capture->layout.trace_bytes / BYTES_PER_HOP, MOST_EXPECTED);
+    bool done = (ct_index_init(&tally.hops, expected) || ct_fail_memory(error)) &&
+                (tally.session = ct_session_open(trace, &session, error)) &&
+                (tally.reduction = ct_session_reduce(tally.session, &reducer, error)) &&
+                ct_session_run(tally.session, take_slice, &tally, error);
+    for (unsigned i = 0; done && i < trace->options.jobs; i++) {
+        const struct counter *counter = tally.reduction->locals[i];
+        for (size_t k = 0; done && counter && k < counter->made.count; k++)
+            done = pass_on(counter->made.items[k], sink, error);
+    }
+    ct_session_close(tally.session);
+    ct_index_clear(&tally.hops);
+    free(tally.lanes.items);
+    return done;
+}

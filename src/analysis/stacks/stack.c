@@ -1,0 +1,191 @@
+#include "analysis/stacks/stack.h"
+
+#include "analysis/source/functions.h"
+#include "base/table.h"
+
+/* A return that matches no frame must not cost the whole of a runaway stack each time. */
+enum { REACH = 1 << 16 };
+
+static bool follows_call(const struct ct_branch *branch)
+{
+    const struct ct_mapping *mapping = &branch->target_region->mapping;
+    for (uint32_t size = 2; size <= 4 && size <= branch->target_offset; size += 2) {
+        enum ct_isa isa = branch->target_region->mode.isa;
+        struct ct_scan scan;
+        ct_scan(&(struct ct_location){mapping, mapping->start + branch->target_offset - size,
+                                      isa == CT_ISA_A32 ? branch->isa : isa, 0},
+                size, 1, &scan);
+        if (scan.range.size == size && scan.range.flags & CT_IS_CALL)
+            return true;
+    }
+    return false;
+}
+
+static void examine(const struct ct_branch *branch, struct ct_landing *landing)
+{
+    const struct ct_mapping *mapping = &branch->target_region->mapping;
+    const struct ct_mapping *source = branch->source_region ? &branch->source_region->mapping : NULL;
+    uint64_t own = ct_mapping_address(mapping, mapping->start + branch->target_offset);
+    struct ct_function function = ct_function_at(mapping->binary, own);
+    const struct ct_symbol *symbol = function.symbol;
+    uint64_t into = own - function.entry, size = (symbol ? symbol->end : function.end) - function.entry;
+    bool same_binary = source && source->binary == mapping->binary;
+    if (!function.known || (symbol && !symbol->is_function)) {
+        landing->may_return = follows_call(branch);
+    } else if (into && !(same_binary && branch->source - (branch->target - into) < size)) {
+        landing->into = (uint32_t)into;
+        landing->size = (uint32_t)CT_MIN(size, UINT32_MAX);
+        /* What only the unwind table calls one function may have several entries. */
+        landing->from_other_binary = symbol && !same_binary;
+    }
+}
+
+static const struct ct_landing *landing_of(struct ct_landings *landings, const struct ct_branch *branch)
+{
+    static const struct ct_landing unknown = {.may_return = true};
+    if (!branch->target_region)
+        return &unknown;
+    uint64_t source = branch->source_region ? branch->source_region->position + branch->source_offset : 0;
+    uint64_t target = branch->target_region->position + branch->target_offset;
+    struct ct_landing *landing =
+        &landings->slots[(ct_key_hash((struct ct_key){source, target}) >> 40) % CT_LENGTH(landings->slots)];
+    if (landing->source != source || landing->target != target) {
+        *landing = (struct ct_landing){source, target, .size = 0};
+        examine(branch, landing);
+    }
+    return landing;
+}
+
+/* Pops through the newest call that returns to one of SIZE addresses from FIRST, if there is one. */
+static size_t pop_through(struct ct_stack *stack, uint64_t first, uint64_t size)
+{
+    struct ct_stack rest = *stack;
+    size_t pops = 1;
+    for (const struct ct_branch *call; pops <= REACH && (call = ct_stack_pop(&rest)); pops++) {
+        if (ct_return_address(call) - first < size) {
+            *stack = rest;
+            return pops;
+        }
+    }
+    return 0;
+}
+
+size_t ct_stack_leave(struct ct_stack *stack, const struct ct_branch *branch)
+{
+    bool may_be_jump = branch->flags & CT_FLAG_MAY_BE_JUMP;
+    size_t depth = ct_stack_depth(stack), pops = may_be_jump ? 0 : pop_through(stack, branch->target, 1);
+    if (pops || !depth)
+        return pops;
+    const struct ct_landing *landing = landing_of(stack->landings, branch);
+    if (may_be_jump && landing->may_return)
+        return pop_through(stack, branch->target, 1);
+    /* A call that never returns can be its function's last instruction. */
+    if (!landing->size || (pops = pop_through(stack, branch->target - landing->into + 1, landing->size)))
+        return pops;
+    /* The function may have been entered before the trace began. Within a binary, split functions look alike.
+     */
+    if (!landing->from_other_binary)
+        return 0;
+    ct_stack_set(stack, NULL);
+    return depth;
+}
+
+/* Passes TAKE at least the calls, returns and indirect jumps. */
+static inline __attribute__((always_inline)) void each_change(struct ct_branch_span span,
+                                                              ct_branch_taker *take, void *context)
+{
+    for (bool goes_on = true; goes_on;) {
+        const struct ct_path *path = span.step->path;
+        ct_look_ahead(span.step, span.last);
+        if (path->calls || path->last_flags & CT_IS_INDIRECT)
+            goes_on = ct_take_branches(&span, take, context);
+        else
+            goes_on = span.step < span.last && (++span.step)->before < span.until;
+    }
+}
+
+static inline void follow(void *stack, const struct ct_branch *branch, uint64_t place)
+{
+    (void)place;
+    ct_stack_follow(stack, branch);
+}
+
+void ct_stack_follow_span(struct ct_stack *stack, struct ct_branch_span span)
+{
+    each_change(span, follow, stack);
+}
+
+struct summing {
+    struct ct_landings *landings;
+    ct_words *summary;
+    size_t first;
+    bool failed;
+};
+
+enum { BRANCH_WORDS = sizeof(struct ct_branch) / sizeof(uint64_t) };
+
+static inline void sum_up(void *context, const struct ct_branch *branch, uint64_t place)
+{
+    (void)place;
+    struct summing *summing = context;
+    ct_words *summary = summing->summary;
+    if (!ct_branch_pushes(branch) && !(branch->flags & CT_FLAG_RETURN))
+        return;
+    if (branch->flags & CT_FLAG_MAY_BE_JUMP) {
+        const struct ct_landing *landing = landing_of(summing->landings, branch);
+        if (!landing->size && !landing->may_return)
+            return;
+    } else if (branch->flags & CT_FLAG_RETURN && summary->count > summing->first) {
+        const struct ct_branch *newest = (const void *)(summary->items + summary->count - BRANCH_WORDS);
+        if (newest->flags & CT_FLAG_CALL && ct_return_address(newest) == branch->target) {
+            summary->count -= BRANCH_WORDS;
+            return;
+        }
+    }
+    if (CT_RESERVE(*summary, BRANCH_WORDS)) {
+        *(struct ct_branch *)(summary->items + summary->count) = *branch;
+        summary->count += BRANCH_WORDS;
+    } else {
+        summing->failed = true;
+    }
+}
+
+bool ct_stack_summarize(struct ct_landings *landings, struct ct_branch_span span, ct_words *summary)
+{
+    struct summing summing = {landings, summary, summary->count, false};
+    each_change(span, sum_up, &summing);
+    return !summing.failed;
+}
+
+/* Addresses alone do not tell, since processes have different code at the same ones. */
+static bool same_call(const struct ct_branch *a, const struct ct_branch *b)
+{
+    return a->source == b->source && a->target == b->target && a->source_region == b->source_region &&
+           a->source_offset == b->source_offset && a->target_region == b->target_region &&
+           a->flags == b->flags;
+}
+
+const struct ct_call *ct_stack_intern(struct ct_stack *stack, struct ct_index *calls,
+                                      struct ct_walker *walker)
+{
+    CT_EACH (branch, stack->calls) {
+        struct ct_key key = {
+            (uintptr_t)stack->base,
+            ct_hash_mix(ct_hash_mix((uintptr_t)branch->source_region, branch->source), branch->target)};
+        struct ct_call *call = ct_index_find(calls, key);
+        if (!call || !same_call(&call->branch, branch)) {
+            if (!(call = ct_walker_take(walker, sizeof *call))) {
+                stack->failed = true;
+                break;
+            }
+            call->key = key;
+            call->caller = stack->base;
+            call->branch = *branch;
+            call->depth = ct_call_depth(stack->base) + 1;
+            ct_index_publish(calls, &call->key);
+        }
+        stack->base = call;
+    }
+    stack->calls.count = 0;
+    return stack->base;
+}

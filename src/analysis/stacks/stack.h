@@ -1,0 +1,100 @@
+/* The one call-stack engine. A stack has no limit of depth, and no names: those are looked up last.
+ *
+ * A call or an exception pushes a frame. A return pops through the newest frame that it matches. longjmp and
+ * C++ exceptions leave frames without returning from them; trace has no stack pointer, so they are known by
+ * an indirect branch from one function into the middle of another that is on the stack. */
+#ifndef CT_ANALYSIS_STACKS_STACK_H
+#define CT_ANALYSIS_STACKS_STACK_H
+
+#include "analysis/stacks/branch.h"
+#include "engine/chunk.h"
+
+/* A whole stack, interned by its newest call and the stack before that. NULL is the empty one. */
+struct ct_call {
+    struct ct_key key;
+    const struct ct_call *caller;
+    struct ct_branch branch;
+    uint32_t depth;
+    _Atomic(const void *) note; /* what the job has worked out about it, or NULL */
+};
+
+static inline uint32_t ct_call_depth(const struct ct_call *call)
+{
+    return call ? call->depth : 0;
+}
+
+/* One thread's cache of what symbols and unwind tables say about jumps. A zeroed one is empty. */
+struct ct_landings {
+    struct ct_landing {
+        uint64_t source, target; /* positions */
+        uint32_t into, size;     /* of the function that it lands in; the size is 0 for an ordinary jump */
+        bool from_other_binary;
+        bool may_return; /* it goes from or to no known function, and to just after a call */
+    } slots[4096];
+};
+
+/* A stack that is changing: an interned one, and calls on top of that. Set `landings` in a zeroed one. */
+struct ct_stack {
+    const struct ct_call *base;
+    CT_VEC(struct ct_branch) calls;
+    struct ct_landings *landings;
+    bool failed; /* memory ran out */
+};
+
+static inline size_t ct_stack_depth(const struct ct_stack *stack)
+{
+    return ct_call_depth(stack->base) + stack->calls.count;
+}
+
+static inline void ct_stack_set(struct ct_stack *stack, const struct ct_call *base)
+{
+    stack->base = base;
+    stack->calls.count = 0;
+}
+
+/* Goes through a copy of a stack, newest call first. NULL after the oldest. */
+static inline const struct ct_branch *ct_stack_pop(struct ct_stack *stack)
+{
+    if (stack->calls.count)
+        return &stack->calls.items[--stack->calls.count];
+    const struct ct_call *call = stack->base;
+    stack->base = call ? call->caller : NULL;
+    return call ? &call->branch : NULL;
+}
+
+/* A call to the next instruction only reads the program counter. */
+static inline bool ct_branch_pushes(const struct ct_branch *branch)
+{
+    return branch->flags & CT_FLAG_CALL && branch->target != ct_return_address(branch);
+}
+
+/* For any return or indirect jump. Returns how many frames it removed. */
+size_t ct_stack_leave(struct ct_stack *stack, const struct ct_branch *branch);
+
+/* Returns how many frames BRANCH removed. */
+static inline size_t ct_stack_follow(struct ct_stack *stack, const struct ct_branch *branch)
+{
+    if (ct_branch_pushes(branch)) {
+        stack->failed |= !CT_PUSH(stack->calls, *branch);
+        return 0;
+    }
+    if (!(branch->flags & CT_FLAG_RETURN))
+        return 0;
+    if (branch->flags & CT_FLAG_MAY_BE_JUMP || !stack->calls.count ||
+        ct_return_address(&stack->calls.items[stack->calls.count - 1]) != branch->target)
+        return ct_stack_leave(stack, branch);
+    stack->calls.count--;
+    return 1;
+}
+
+void ct_stack_follow_span(struct ct_stack *stack, struct ct_branch_span span);
+
+/* Appends those of the span's branches that may change a stack, less the calls that return within it. They
+ * have the same effect on any stack as all of them. False when memory runs out. */
+bool ct_stack_summarize(struct ct_landings *landings, struct ct_branch_span span, ct_words *summary);
+
+/* Interns all of it in CALLS, and returns it. */
+const struct ct_call *ct_stack_intern(struct ct_stack *stack, struct ct_index *calls,
+                                      struct ct_walker *walker);
+
+#endif

@@ -1,0 +1,66 @@
+/* Finds records by key, for many threads at once and without a lock. A record starts with its key, is
+ * complete when it is published, and never moves. Two threads may publish the same key, and a record may drop
+ * out, so whoever misses makes the record again, and no result may depend on which twin is found. */
+#ifndef CT_BASE_INDEX_H
+#define CT_BASE_INDEX_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct ct_key {
+    uint64_t first, second;
+};
+
+enum { CT_INDEX_PROBES = 16 };
+
+/* Those that have been outgrown stay until the end, for threads that are still looking in them. */
+struct ct_index_slots {
+    _Atomic(struct ct_key *) *items;
+    unsigned shift; /* from a hash to a slot */
+    struct ct_index_slots *older;
+};
+
+struct ct_index {
+    _Atomic(struct ct_index_slots *) slots;
+    pthread_mutex_t growing;
+    atomic_size_t count; /* an estimate */
+};
+
+/* For about EXPECTED records at first. False when memory runs out; clear it even so. */
+bool ct_index_init(struct ct_index *index, size_t expected);
+void ct_index_clear(struct ct_index *index);
+
+/* A loop may keep a copy of them, until it misses. */
+static inline const struct ct_index_slots *ct_index_slots(const struct ct_index *index)
+{
+    return atomic_load_explicit(&index->slots, memory_order_acquire);
+}
+
+static inline uint64_t ct_key_hash(struct ct_key key)
+{
+    return key.first * 0x9e3779b97f4a7c15ULL + key.second * 0xc2b2ae3d27d4eb4fULL;
+}
+
+static inline void *ct_slots_find(const struct ct_index_slots *slots, struct ct_key key)
+{
+    _Atomic(struct ct_key *) *slot = &slots->items[ct_key_hash(key) >> slots->shift];
+    for (unsigned probes = 0; probes < CT_INDEX_PROBES; probes++) {
+        struct ct_key *record = atomic_load_explicit(slot + probes, memory_order_acquire);
+        if (__builtin_expect(!record || !((record->first ^ key.first) | (record->second ^ key.second)), true))
+            return record;
+    }
+    return NULL;
+}
+
+static inline void *ct_index_find(const struct ct_index *index, struct ct_key key)
+{
+    return ct_slots_find(ct_index_slots(index), key);
+}
+
+/* It takes the place of any record with the same key. */
+void ct_index_publish(struct ct_index *index, struct ct_key *record);
+
+#endif

@@ -1,0 +1,17 @@
+#include "protocol/protocols.h"
+
+#include "protocol/etm3/legacy.h"
+#include "protocol/etm4/etm4.h"
+
+const struct ct_decoder_methods *ct_decoder_for(const struct ct_trace_unit *unit)
+{
+    return unit->protocol >= CT_PROTOCOL_ETM4 ? &ct_etm4_decoder : &ct_legacy_decoder;
+}
+
+struct ct_unit_features ct_unit_features(const struct ct_trace_unit *unit)
+{
+    if (unit->protocol >= CT_PROTOCOL_ETM4)
+        return (struct ct_unit_features){unit->trcconfigr & CT_CONFIG_TIMESTAMPS,
+                                         unit->trcconfigr & CT_CONFIG_CYCLE_COUNTS};
+    return (struct ct_unit_features){unit->etmcr & CT_ETMCR_TIMESTAMPS, unit->etmcr & CT_ETMCR_CYCLE_COUNTS};
+}
