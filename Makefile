@@ -30,6 +30,9 @@ test: test-build $(PEER)
 $(FETCHED_PERF):
 	@tools/fetch-perf $(@D)
 
+$(BUILD)/lcov/genhtml:
+	@tools/fetch-lcov $(@D)
+
 installable: configure
 	@cmake --build $(BUILD) -j $(JOBS) --target installable -- --no-print-directory
 

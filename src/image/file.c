@@ -18,8 +18,8 @@ enum {
     MAX_UNPACKED_SIZE = 1 << 30,
     MAX_TEXT_SIZE = 1 << 28,
     READ_SIZE = 1 << 16,
-    SMALL_FILE = 1 << 15,  /* reading it costs less than mapping it */
-    MOST_MAPPED = 1 << 14, /* Linux gives a process 65,530 mappings */
+    SMALL_FILE = 1 << 15, /* reading it costs less than mapping it */
+    MOST_MAPPED = 40000,  /* Linux gives a process 65,530 mappings */
 };
 
 static atomic_uint mapped_files;

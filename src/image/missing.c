@@ -27,6 +27,9 @@ static const char *remedy(const struct ct_binary_state *state)
                    ? "pass the guest's kernel with --guestvmlinux"
                    : "pass the kernel that ran with --vmlinux, or record with perf record --kcore";
     case CT_BINARY_MODULE:
+        if (state->status == CT_BINARY_FOUND)
+            return "the kernel adds veneers for far calls and patches code as it loads a module, so record "
+                   "with perf record --kcore";
         return "put the module that ran under --symfs or --buildid-dir, or record with perf record --kcore";
     case CT_BINARY_VDSO:
         return strcmp(binary->recorded_path, "[vdso]") == 0

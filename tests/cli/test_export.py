@@ -433,9 +433,11 @@ trace
 
 @pytest.mark.parametrize("source, shape", [("tests/programs/inlined.cc", "thread-ete"), (NESTED, "paused"),
                                            ("tests/programs/workload.c", "paused")])
-def test_newer_lcov_finds_the_coverage_consistent(export, cross_compile, run_emulated, record, tmp_path,
-                                                  source, shape):
-    genhtml = os.environ.get("CORETRAIL_GENHTML") or pytest.skip("CORETRAIL_GENHTML names genhtml 2")
+def test_newer_lcov_finds_the_coverage_consistent(build, export, cross_compile, run_emulated, record,
+                                                  tmp_path, source, shape):
+    genhtml = shutil.which(os.environ.get("CORETRAIL_GENHTML", build / "lcov/genhtml"))
+    if not genhtml:
+        pytest.skip("needs lcov 2.3 or later; make build/lcov/genhtml fetches it")
     path = export(record(run_emulated(cross_compile(source)), shape=shape), "lcov")
     summary = run(genhtml, "--branch-coverage", "-o", tmp_path / "html", path)
     assert re.search(r"functions\W+[\d.]+% \([1-9]", summary)
