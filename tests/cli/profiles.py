@@ -1,4 +1,5 @@
 """Readers of the profile formats, and a writer of counts files, made from their documentation alone."""
+import itertools
 import re
 import shutil
 import struct
@@ -181,3 +182,40 @@ def counts_file(binaries, missing=(), gaps=0, shards=()):
             for parent, site, runs, edges in contexts:
                 body += number(parent) + number(site) + items(runs, 0) + items(edges, 1)
     return sealed(body)
+
+
+def read_contexts(data):
+    """The runs of a counts file's only binary, by their chain of call sites."""
+    rest = iter(data[12:-4])
+
+    def take():
+        byte = next(rest)
+        return byte if byte < 0x80 else byte - 0x80 + (take() << 7)
+
+    def skip(size):
+        assert len(list(itertools.islice(rest, size))) == size
+
+    def items():
+        counts, start = Counter(), 0
+        for _ in range(take()):
+            start += take()
+            end = start + take() // 2
+            counts[start, end] += take()
+            skip(1)
+        return counts
+
+    assert take() == 1
+    for _ in range(take()):
+        skip(8), take(), take(), take()
+    assert [take() for _ in range(8)][-2:] == [0, 1]
+    skip(take()), skip(take())
+    for _ in range(3 * take() + 1):
+        take()
+    items(), items()
+    chains, found = [], {}
+    for _ in range(take()):
+        parent, site = take(), take()
+        chains.append((*chains[parent], site) if chains else ())
+        found[chains[-1]], _ = items(), items()
+    assert next(rest, None) is None
+    return found

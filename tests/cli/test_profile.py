@@ -124,7 +124,9 @@ def test_output_is_the_same_for_any_number_of_jobs(coretrail, captured):
 
 @pytest.mark.parametrize("arguments", [
     "--format=elf -o out", "--format=bolt", "-o out", "--format=bolt -o -",
+    "--format=bolt -o out --contexts", "--format=llvm -o out --order=hot",
     "--format=counts -o out --shard=3/2",
+    "--format=order -o out --order=cold", "--format=counts -o out --contexts --max-contexts=5",
     "--format=counts -o out --shard=0/0", "--format=counts -o out --shard=1",
     "--format=counts -o out --shard=-1/2",
     "--format=counts -o out --weighted-input=0,a", "--format=counts -o out --weighted-input=1.5,a"])

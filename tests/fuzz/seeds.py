@@ -118,6 +118,7 @@ def all_seeds(coretrail, folder):
     yield "perf_data", bytes(PerfFile.read(sampled.data).as_simpleperf())
     yield "perf_data", output(sampled, "inject", "--itrace=i2ibg4l4")
     yield "counts", output(sampled, "profile", "--format=counts")
+    yield "counts", output(sampled, "profile", "--format=counts", "--contexts", "--shard=1/2")
     yield "snapshot", output(made("snapshot", TIMED + " framed core=Cortex-A53" + CARRIER), "archive")
     yield from (("compiler_sections", bytes.fromhex(text)) for text in COMPILER_SECTIONS)
     yield "side_files", side_files.apk({"lib/a.so": b"one", "lib/b.so": b"two"}, 16)

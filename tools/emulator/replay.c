@@ -23,7 +23,7 @@ struct options {
     struct encoder_options encoder;
     uint64_t cpus, shared_sink, record_bytes, sync_bytes, timestamp_period, quantum, repeat;
     uint64_t timestamp_atoms, timer_period, short_records, total_bytes, strobes;
-    uint64_t sample_period, window, window_every;
+    uint64_t sample_period, window, window_every, call_chains;
 };
 
 struct thread {
@@ -111,6 +111,8 @@ static void take_sample(struct machine *machine, struct cpu *cpu, struct thread 
         stamp(cpu);
     }
     cpu->time++;
+    for (size_t i = thread->truth->returns.count; machine->options.call_chains && i-- > 0;)
+        announce("frame", cpu, thread->truth->returns.items[i], 0);
     announce("sample", cpu, ip, 0);
     truth_sample(&machine->truth, thread->truth, ip);
     cpu->time += KERNEL_TIME;
@@ -361,6 +363,7 @@ static void set_option(struct machine *machine, const char *argument)
         {"repeat=", &options->repeat},
         {"sample_period=", &options->sample_period},
         {"window=", &options->window},
+        {"call_chains=", &options->call_chains},
         {"window_every=", &options->window_every},
         {"shadow_period=", &machine->truth.shadow_period},
     };

@@ -44,6 +44,7 @@ class Shape(Unit):
     sample_period: int = 0  # of cycles samples; 0 for none
     window: int = 0  # trace only this long before a sample; 0 for all the time
     window_every: int = 1  # and only before every Nth sample
+    call_chains: bool = False  # samples have them
     aux_sample_size: int = 0  # windows go inside their samples
     shadow_period: int = 0  # of truth.shadow, which is for A64; 0 for none
     seed: int = 0  # unless 0, encodings and interrupts are chosen at random
@@ -73,7 +74,7 @@ SHAPES = {
 }
 _REPLAY_OPTIONS = """timestamps context_ids return_stack broadcast speculation cycle_threshold seed cpus
     shared_sink record_bytes sync_bytes timestamp_period quantum repeat sample_period window window_every
-    shadow_period timestamp_atoms timer_period short_records total_bytes strobes""".split()
+    shadow_period timestamp_atoms timer_period short_records total_bytes strobes call_chains""".split()
 
 
 @dataclass(frozen=True)
@@ -196,6 +197,7 @@ class _Recorder:
             self.writer.record(perfdata.FINISHED_ROUND)
 
     def record(self, events: IO[bytes]) -> None:
+        returns: list[int] = []  # of the next sample
         for line in iter(events.readline, b""):
             event, *numbers = line.decode().split()
             cpu, tid, time, ip, size = map(int, numbers)
@@ -215,9 +217,12 @@ class _Recorder:
                 self.held.append((origin, events.read(size)))
                 if not (self.shape.shared_sink or self.shape.aux_sample_size):
                     self._write_held_trace()
+            elif event == "frame":
+                returns.append(ip)
             elif event == "sample":
                 own = self.shape.aux_sample_size and self.held and self.held[-1][0].cpu == cpu
-                self.writer.sample(origin, ip, self.held.pop()[1] if own else b"")
+                self.writer.sample(origin, ip, self.held.pop()[1] if own else b"", returns)
+                returns.clear()
             else:
                 self._end_round()
         self._copy_out()
@@ -231,7 +236,8 @@ def write_capture(build: Path, folder: Path, runs: Sequence[Run], shape: Shape,
     recording = Recording(shape, range(shape.cpus), per_cpu=shape.context_ids, framed=shape.framed,
                           shared_sink=shape.shared_sink, sample_period=shape.sample_period,
                           aux_sample_size=shape.aux_sample_size, metadata_version=shape.metadata_version,
-                          perf_7=shape.perf_7)
+                          perf_7=shape.perf_7, call_chains=shape.call_chains,
+                          paused=bool(shape.window) and not shape.aux_sample_size)
     command = [str(build / "tools" / "replay"), str(folder),
                *(f"{name}={int(getattr(shape, name))}" for name in _REPLAY_OPTIONS)]
     with capture.data.open("wb") as file:

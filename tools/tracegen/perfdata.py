@@ -38,6 +38,8 @@ class Recording:
     shared_sink: bool = False
     kernel: bool = False  # the kernel is traced too
     sample_period: int = 0  # of a cycles event; 0 for none
+    call_chains: bool = False  # its samples have them
+    paused: bool = False  # and pause the trace
     aux_sample_size: int = 0
     metadata_version: int = 2
     extra_parameters: int = 0  # unknown ones, after each CPU's metadata
@@ -71,14 +73,15 @@ def _record(kind: int, misc: int, body: bytes) -> bytes:
 
 def _events(recording: Recording) -> list[tuple[str, bytes]]:
     """Each event's name and attribute, in the order of their sample IDs."""
-    def attribute(kind: int, config: int, period: int, fields: int, flags: int, aux_size: int = 0) -> bytes:
+    def attribute(kind: int, config: int, period: int, fields: int, flags: int, aux_size: int = 0,
+                  action: int = 0) -> bytes:
         """`fields` are added to the usual ones, or taken from them."""
         ip_tid_time_cpu_identifier, format_id, exclude_kernel, exclude_hv, sample_id_all = (
             0x10087, 4, 1 << 5, 1 << 6, 1 << 18)
         fields ^= ip_tid_time_cpu_identifier
         flags |= sample_id_all | (0 if recording.kernel else exclude_kernel | exclude_hv)
-        return struct.pack("<IIQQQQQ64xI12x", kind, ATTR_SIZE, config, period,
-                           fields, format_id, flags, aux_size)
+        return struct.pack("<IIQQQQQ64xII8x", kind, ATTR_SIZE, config, period,
+                           fields, format_id, flags, aux_size, action)
 
     suffix = "" if recording.kernel else "u"
     mmap_comm_task_mmap2_exec, period_field, aux_field = 0x1802300, 1 << 8, 1 << 20
@@ -87,8 +90,11 @@ def _events(recording: Recording) -> list[tuple[str, bytes]]:
               ("dummy:u", attribute(1, 9, 1, cpu_field, mmap_comm_task_mmap2_exec | context_switch_build_id))]
     if recording.sample_period:
         fields = period_field | (aux_field if recording.aux_sample_size else 0)
+        chain_field, pause = 1 << 5, 2
+        fields |= chain_field if recording.call_chains else 0
         events.append((f"cycles:{suffix}".rstrip(":"),
-                       attribute(0, 0, recording.sample_period, fields, 0, recording.aux_sample_size)))
+                       attribute(0, 0, recording.sample_period, fields, 0, recording.aux_sample_size,
+                                 pause if recording.paused else 0)))
     return events
 
 
@@ -254,9 +260,12 @@ class PerfWriter:
         self.record(AUXTRACE, struct.pack("<QQQIii4x", len(data), offset, len(self.index), buffer, tid, cpu))
         self.file.write(data)
 
-    def sample(self, origin: Origin, ip: int, trace: bytes = b"") -> None:
+    def sample(self, origin: Origin, ip: int, trace: bytes = b"", returns: Sequence[int] = ()) -> None:
         body = struct.pack("<QQiiQi4xQ", self._id(CYCLES_EVENT, origin.cpu), ip, origin.pid, origin.tid,
                            origin.time, origin.cpu, self.recording.sample_period)
+        if self.recording.call_chains:
+            user_marker = -512
+            body += struct.pack(f"<Qq{len(returns) + 1}Q", len(returns) + 2, user_marker, ip, *returns)
         size = self.recording.aux_sample_size
         if size:
             body += struct.pack("<Q", size) + trace[-size:].rjust(size, b"\0")

@@ -16,7 +16,7 @@ struct ct_context_counts {
         uint32_t depth;  /* 0 for the root, which has no site */
     } key;
     struct ct_count_list runs;
-    struct ct_count_list edges; /* by the context of their source; returns are left out */
+    struct ct_count_list edges; /* its calls and tail calls */
 };
 
 /* A zeroed one is empty. Once it has any context, the first is the root. */

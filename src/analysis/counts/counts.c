@@ -35,6 +35,7 @@ void ct_counts_clear(struct ct_counts *counts)
         free((*entry)->runs.items);
         free((*entry)->edges.items);
         free((*entry)->code.items);
+        ct_table_clear(&(*entry)->first_runs);
         ct_context_tree_clear(&(*entry)->contexts);
         free(*entry);
     }
@@ -61,8 +62,10 @@ struct ct_binary_counts *ct_counts_entry(struct ct_counts *counts, const char *p
     if (!keyed->entry) {
         if (!CT_RESERVE(counts->binaries, 1) || !(keyed->entry = malloc(sizeof *keyed->entry)))
             return NULL;
-        *keyed->entry =
-            (struct ct_binary_counts){.build_id = *build_id, .path = path, .first_segment = UINT64_MAX};
+        *keyed->entry = (struct ct_binary_counts){.build_id = *build_id,
+                                                  .path = path,
+                                                  .first_runs = CT_TABLE(uint64_t, uint64_t),
+                                                  .first_segment = UINT64_MAX};
         counts->binaries.items[counts->binaries.count++] = keyed->entry;
     }
     /* Taking the least of each makes the result independent of the order of the inputs. */
@@ -120,7 +123,7 @@ bool ct_counts_absorb(struct ct_counts *counts, struct ct_counts *part, uint64_t
                       struct ct_error *error)
 {
     CT_EACH (entry, part->binaries) {
-        bool is_empty = !(*entry)->runs.count && !(*entry)->edges.count;
+        bool is_empty = !(*entry)->runs.count && !(*entry)->edges.count && !(*entry)->contexts.table.count;
         if (!is_empty && !absorb_binary(counts, *entry, weight))
             return ct_fail_memory(error);
     }

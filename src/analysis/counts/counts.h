@@ -23,8 +23,9 @@ struct ct_binary_counts {
     uint64_t first_segment;      /* the virtual address of the first PT_LOAD */
     uint64_t instructions;       /* 0 where instruction lengths are unknown */
     struct ct_count_list runs, edges;
-    ct_code_spans code;              /* in order; empty if unknown, as in counts files of version 1 */
-    struct ct_context_tree contexts; /* the same runs and edges again, if the counts have contexts */
+    ct_code_spans code;         /* in order; empty if unknown, as in counts files of version 1 */
+    struct ct_table first_runs; /* of addresses, in the order they first ran; only for an order by startup */
+    struct ct_context_tree contexts; /* the same instructions and calls again, if the counts have contexts */
 };
 
 /* What went into the counts. Weights do not apply to these. */

@@ -39,6 +39,25 @@ struct ct_placed_function *ct_layout_function_at(const struct ct_code_layout *la
                    sizeof *layout->functions.items, compare_with_function);
 }
 
+/* One that was only ever fallen into has no place, and comes last. */
+static int earliest_first(const void *left, const void *right)
+{
+    const struct ct_placed_function *a = left, *b = right;
+    return a->first_run != b->first_run ? CT_COMPARE(a->first_run - 1, b->first_run - 1)
+                                        : CT_COMPARE(a->symbol, b->symbol);
+}
+
+void ct_layout_by_startup(struct ct_code_layout *layout, const struct ct_binary_counts *counts)
+{
+    for (size_t i = counts->first_runs.count; i > 0; i--) {
+        struct ct_placed_function *function =
+            ct_layout_function_at(layout, *(const uint64_t *)ct_table_at(&counts->first_runs, i - 1));
+        if (function)
+            function->first_run = i;
+    }
+    CT_SORT(layout->functions, earliest_first);
+}
+
 void ct_layout_clear(struct ct_code_layout *layout)
 {
     free(layout->symbols.items);

@@ -9,6 +9,7 @@ struct ct_placed_function {
     const struct ct_function_symbol *symbol; /* the first of its names */
     uint64_t instructions;                   /* executed in it */
     size_t first_block, block_count;         /* those that ran; none if its blocks were not ordered */
+    size_t first_run;                        /* its place in the order by startup, from 1 */
     bool has_cold_blocks;
 };
 
@@ -38,6 +39,9 @@ bool ct_layout_blocks(struct ct_code_layout *layout, const struct ct_binary_coun
 /* A last step: puts each function after its most frequent caller, and the hottest code first. */
 bool ct_layout_by_heat(struct ct_code_layout *layout, const struct ct_binary_counts *counts,
                        struct ct_error *error);
+
+/* Or that: puts them in the order of the counts' `first_runs`. */
+void ct_layout_by_startup(struct ct_code_layout *layout, const struct ct_binary_counts *counts);
 
 void ct_layout_clear(struct ct_code_layout *layout);
 

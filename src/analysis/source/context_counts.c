@@ -375,6 +375,9 @@ static bool count_all(struct context_counter *counter, struct ct_error *error)
     for (uint32_t i = 0; i < counter->callees.count; i++)
         if (!count_callees(counter, i, error))
             return false;
+    if (!result->lines.count)
+        return ct_fail(error, CT_ERROR_EMPTY, "the counts of %s have no contexts; merge all the shards",
+                       counter->counts->path);
     return ((result->has_probes || infer_inlined_calls(result)) &&
             ct_source_counts_link(result, CT_FOR_LLVM)) ||
            ct_fail_memory(error);

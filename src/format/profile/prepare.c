@@ -102,7 +102,11 @@ static bool start_layout(struct ct_profile_job *job, struct ct_draft *draft, str
 
 bool ct_prepare_order(struct ct_profile_job *job, struct ct_draft *draft, struct ct_error *error)
 {
-    return start_layout(job, draft, error) && ct_layout_by_heat(&draft->layout, draft->entry, error);
+    if (!start_layout(job, draft, error))
+        return false;
+    if (job->by_startup)
+        ct_layout_by_startup(&draft->layout, draft->entry);
+    return job->by_startup || ct_layout_by_heat(&draft->layout, draft->entry, error);
 }
 
 bool ct_prepare_propeller(struct ct_profile_job *job, struct ct_draft *draft, struct ct_error *error)

@@ -1,4 +1,7 @@
 /* Adds up a profile's inputs, one at a time, so that memory does not grow with their number. */
+#include "analysis/counts/context_tally.h"
+#include "analysis/counts/execution.h"
+#include "analysis/counts/first_runs.h"
 #include "analysis/counts/shards.h"
 #include "format/profile/counts_file.h"
 #include "format/profile/job.h"
@@ -30,6 +33,11 @@ static bool add_counts_file(struct ct_profile_job *job, const char *path, uint64
 {
     if (job->options->shard_count)
         return ct_fail(error, CT_ERROR_USAGE, "%s is a counts file, and --shard divides only captures", path);
+    if (job->by_startup)
+        return ct_fail(
+            error, CT_ERROR_UNSUPPORTED,
+            "%s is a counts file, which does not know what ran first; give --order=startup the capture",
+            path);
     struct ct_counts part = {0};
     struct stat file;
     bool done = ct_counts_read(&part, path, &file, error) &&
@@ -77,6 +85,20 @@ static bool add_shard(struct ct_profile_job *job, const struct ct_capture *captu
            (ct_count_list_add(&job->counts.shards, ct_shard_item(shard)) || ct_fail_memory(error));
 }
 
+/* What needs the trace in order takes a second pass over it. */
+static bool add_ordered(struct ct_profile_job *job, struct ct_trace *trace,
+                        const struct ct_tally_options *options, uint64_t weight, struct ct_error *error)
+{
+    if (!job->options->contexts && !job->by_startup)
+        return true;
+    if (!ct_has_trace(trace))
+        return ct_fail(error, CT_ERROR_UNSUPPORTED,
+                       "%s needs trace, and %s has only branch stacks; leave it out",
+                       job->by_startup ? "--order=startup" : "--contexts", trace->capture->path);
+    return job->by_startup ? ct_counts_add_first_runs(&job->counts, trace, error)
+                           : ct_counts_add_contexts(&job->counts, trace, options, weight, error);
+}
+
 static bool add_capture(struct ct_profile_job *job, const char *path, uint64_t weight, struct ct_error *error)
 {
     if (!CT_RESERVE(job->traces, 1))
@@ -88,7 +110,8 @@ static bool add_capture(struct ct_profile_job *job, const char *path, uint64_t w
     struct ct_tally_options options = {job->options->shard, job->options->shard_count, .open_edges = true};
     bool done = add_shard(job, trace->capture, error) &&
                 ct_counts_add_trace(&job->counts, trace, &options, weight, error) &&
-                ct_trace_accept_losses(trace, error) && copy_origins(job, trace->capture->origins, error);
+                add_ordered(job, trace, &options, weight, error) && ct_trace_accept_losses(trace, error) &&
+                copy_origins(job, trace->capture->origins, error);
     copy_notices(job, trace, path);
     CT_EACH (entry, job->counts.binaries) {
         done = done && (!(*entry)->binary || ct_counts_find_code(*entry) || ct_fail_memory(error));
