@@ -63,8 +63,9 @@ static bool read_file(struct ct_container_state *self, struct ct_span span, bool
                        "%s is an archive; save it as a file and name that with -i", path);
     if (is_bundle)
         return read_folder(self, path, error);
-    bool in_rounds = options->single_pass && !options->raw && ct_is_perf_pipe(start, size) &&
-                     self->store.parts.items->spool;
+    /* A kernel's file is patched from the whole trace before any is decoded. */
+    bool in_rounds = options->single_pass && !options->vmlinux && !options->guest_vmlinux && !options->raw &&
+                     ct_is_perf_pipe(start, size) && self->store.parts.items->spool;
     if (!in_rounds && (options->raw || ct_is_perf_data(start, size)) &&
         !ct_store_await(&self->store, &span, UINT64_MAX, error))
         return false;

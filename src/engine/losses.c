@@ -46,9 +46,12 @@ bool ct_losses_add(struct ct_losses *losses, struct ct_trace *trace, const struc
         trace->totals.gaps++;
         trace->totals.gaps_by_cause[cause]++;
     }
-    if (cause != CT_GAP_NO_CODE)
+    if (cause != CT_GAP_NO_CODE && cause != CT_GAP_MISMATCH)
         return true;
-    const struct ct_mapping *mapping = ct_space_find(gap->place.space, gap->gap.address);
+    const struct ct_mapping *mapping =
+        gap->place.space ? ct_space_find(gap->place.space, gap->gap.address) : NULL;
+    if (cause == CT_GAP_MISMATCH)
+        return !mapping || ct_suspects_add(&losses->suspects, mapping->binary);
     if (!mapping && gap->place.cpumode == CT_PERF_MISC_GUEST_KERNEL)
         ct_notice(&trace->notices, CT_NOTICE_LOSS,
                   "a guest's kernel was traced; give its code with --guestvmlinux");
@@ -119,7 +122,7 @@ static bool fail_empty(const struct ct_losses *losses, const struct ct_trace *tr
 bool ct_losses_report(const struct ct_losses *losses, struct ct_trace *trace, bool may_be_empty,
                       struct ct_error *error)
 {
-    if (!ct_machine_check_binaries(trace->machine, error))
+    if (!ct_machine_check_binaries(trace->machine, error) || !ct_suspects_judge(&losses->suspects, error))
         return false;
     report_gaps(losses, trace);
     return trace->totals.instructions || may_be_empty || fail_empty(losses, trace, error);

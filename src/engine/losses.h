@@ -2,6 +2,7 @@
 #ifndef CT_ENGINE_LOSSES_H
 #define CT_ENGINE_LOSSES_H
 
+#include "engine/contradictions.h"
 #include "engine/slice.h"
 #include "engine/trace.h"
 
@@ -9,6 +10,7 @@
 struct ct_losses {
     uint64_t unmapped_gaps, first_unmapped_address;
     CT_VEC(bool) named; /* by binary */
+    ct_suspects suspects;
 };
 
 /* Adds GAP to the trace's totals, unless it only continues another, and names any missing binary. False when

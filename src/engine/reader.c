@@ -300,6 +300,8 @@ static void finish_batch(struct ct_reading *reading, struct ct_reader *reader)
     struct ct_totals *totals = &reading->trace->totals;
     if (!batch->is_foreign) {
         totals->instructions += batch->end.instructions - batch->first.instructions;
+        ct_suspects_watch(&reading->losses.suspects, batch->load->log.steps.items, batch->first.steps,
+                          batch->end.steps);
         totals->taken_branches += batch->taken_branches;
         totals->cycles += batch->cycles;
         totals->undecoded_bytes += batch->undecoded_bytes;

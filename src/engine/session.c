@@ -2,6 +2,7 @@
 #include "engine/session.h"
 
 #include "engine/reader.h"
+#include "flow/patches.h"
 
 /* Sources that share a sink reach it slightly out of time order, so their feed is kept ahead of its readers.
  */
@@ -36,8 +37,9 @@ bool ct_session_times_are_moments(const struct ct_session *session)
     return ct_session_is_timed(session) && session->reading.feeds.decoding.settings.times_are_moments;
 }
 
-struct ct_session *ct_session_open(struct ct_trace *trace, const struct ct_session_options *options,
-                                   struct ct_error *error)
+/* With CLUES, it only lists those. */
+static struct ct_session *open_session(struct ct_trace *trace, const struct ct_session_options *options,
+                                       struct ct_clues *clues, struct ct_error *error)
 {
     if (trace->capture->round) {
         ct_fail(error, CT_ERROR_USAGE, "a pipe can be read only once; save it as a file");
@@ -52,10 +54,11 @@ struct ct_session *ct_session_open(struct ct_trace *trace, const struct ct_sessi
     bool is_perf_time = has_timestamps && (!ct_trace_why_timeless(trace) || options->time_from_trace);
     bool timed = (is_perf_time || (has_timestamps && options->any_clock)) && !options->timeless &&
                  !options->shard_count;
-    bool times_are_moments = is_perf_time && trace->capture->moments_are_times;
+    bool times_are_moments = is_perf_time && !clues && trace->capture->moments_are_times;
     struct ct_decoding decoding = {
         .settings = {.capture = trace->capture,
                      .machine = trace->machine,
+                     .clues = clues,
                      .has_clock = timed || times_are_moments,
                      .times_are_moments = times_are_moments,
                      .logs = {[CT_METER_TIME] = timed, [CT_METER_CYCLES] = options->cycles},
@@ -81,6 +84,7 @@ void ct_session_close(struct ct_session *session)
     CT_EACH (reader, session->readers)
         free(*reader);
     free(session->reading.losses.named.items);
+    free(session->reading.losses.suspects.items);
     free(session->readers.items);
     free(session->turns.items);
     free(session);
@@ -367,14 +371,50 @@ static bool visit_samples(struct ct_session *session, struct visitor *visitor, s
     return done && error->status == CT_OK;
 }
 
+static bool visit_round(struct ct_session *session, struct visitor *visitor, struct ct_error *error)
+{
+    return session->reading.trace->capture->has_aux_samples ? visit_samples(session, visitor, error)
+                                                            : visit_slices(session, visitor, error);
+}
+
+static bool pass_over(void *context, const struct ct_slice *slice, struct ct_error *error)
+{
+    (void)context, (void)slice, (void)error;
+    return true;
+}
+
+/* A pass of its own over the present round finds how the kernel had patched its code. Every shard makes the
+ * whole pass, so that all have the same code. */
+static bool patch_kernel(struct ct_trace *trace, struct ct_error *error)
+{
+    struct ct_clues *clues = calloc(1, sizeof *clues);
+    if (!clues)
+        return ct_fail_memory(error);
+    struct ct_session *session =
+        open_session(trace, &(struct ct_session_options){.timeless = true}, clues, error);
+    bool done = session && visit_round(session, &(struct visitor){.visit = pass_over}, error);
+    ct_session_close(session);
+    trace->has_patched_kernel = done && (ct_patch_kernel(trace->machine, clues) || ct_fail_memory(error));
+    ct_clues_clear(clues);
+    free(clues);
+    return trace->has_patched_kernel;
+}
+
+struct ct_session *ct_session_open(struct ct_trace *trace, const struct ct_session_options *options,
+                                   struct ct_error *error)
+{
+    if (!trace->has_patched_kernel && ct_may_need_patching(trace->machine) && !patch_kernel(trace, error))
+        return NULL;
+    return open_session(trace, options, NULL, error);
+}
+
 bool ct_session_run(struct ct_session *session, ct_slice_visitor *visit, void *context,
                     struct ct_error *error)
 {
     struct ct_reduction *reduction = &session->reduction;
     struct visitor visitor = {visit, context, 0};
     for (bool more = true; more;)
-        if (!(session->reading.trace->capture->has_aux_samples ? visit_samples(session, &visitor, error)
-                                                               : visit_slices(session, &visitor, error)) ||
+        if (!visit_round(session, &visitor, error) ||
             (reduction->open && !ct_reduction_submit(reduction, NULL, error)) ||
             !ct_session_advance(session, &more, error))
             return false;

@@ -11,6 +11,7 @@ struct ct_trace {
     struct ct_notices notices;
     struct ct_capture *capture;
     struct ct_machine *machine;
+    bool has_patched_kernel;
     const struct ct_stored_tally *stored; /* if set, ct_tally gives this and decodes nothing */
     struct ct_totals totals;              /* of the latest decode */
     CT_VEC(struct ct_binary *) missing;   /* those that totals.missing_binaries counts */

@@ -3,12 +3,14 @@
 #ifndef CT_FLOW_RECORDER_H
 #define CT_FLOW_RECORDER_H
 
+#include "flow/clues.h"
 #include "flow/log.h"
 
 /* What is the same for a whole decode. */
 struct ct_decode_settings {
     const struct ct_capture *capture;
     const struct ct_machine *machine;
+    struct ct_clues *clues; /* if set, the kernel's are listed there and no code is followed */
     bool has_clock;         /* timestamps are wanted as ticks, or can be compared with the records' times */
     bool times_are_moments; /* the second */
     bool logs[CT_METERS];

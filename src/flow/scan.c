@@ -1,6 +1,7 @@
 #include "flow/scan.h"
 
 #include "base/cursor.h"
+#include "image/patch_sites.h"
 
 static bool decode_at(const struct ct_mapping *mapping, enum ct_isa isa, uint64_t address,
                       struct ct_instruction *instruction)
@@ -43,7 +44,7 @@ static bool may_follow_if_then(const struct ct_mapping *mapping, uint64_t addres
     return false;
 }
 
-static bool is_waypoint(const struct ct_instruction *instruction, unsigned rules)
+bool ct_is_waypoint(const struct ct_instruction *instruction, unsigned rules)
 {
     return instruction->flags & CT_IS_BRANCH ||
            (instruction->class == CT_BARRIER && rules & CT_BARRIERS_ARE_WAYPOINTS) ||
@@ -75,6 +76,20 @@ static size_t count_plain(const uint8_t *code, size_t room)
     return count;
 }
 
+/* As ct_mapping_code, but up to the next patch site, and NULL at one whose form is not known. */
+static const uint8_t *known_code(const struct ct_mapping *mapping, uint64_t address, size_t *available)
+{
+    const uint8_t *code = ct_mapping_code(mapping, address, available);
+    uint64_t distance;
+    const struct ct_patch_site *site =
+        mapping->is_kernel ? ct_next_patch_site(mapping, address, &distance) : NULL;
+    if (site)
+        *available = (size_t)CT_MIN(*available, distance                        ? distance
+                                                : site->form == CT_FORM_UNKNOWN ? 0U
+                                                                                : 4U);
+    return *available ? code : NULL;
+}
+
 void ct_scan(const struct ct_location *from, uint64_t max_size, unsigned max_instructions,
              struct ct_scan *scan)
 {
@@ -86,7 +101,7 @@ void ct_scan(const struct ct_location *from, uint64_t max_size, unsigned max_ins
     max_size = CT_MIN(max_size, from->mapping->end - from->address);
     while (end == CT_AT_LIMIT && size < max_size && count < max_instructions) {
         if (!available)
-            code = ct_mapping_code(from->mapping, from->address + size, &available);
+            code = known_code(from->mapping, from->address + size, &available);
         size_t room = CT_MIN(CT_MIN(available, max_size - size) / 4, max_instructions - count);
         size_t passed = from->isa == CT_ISA_A64 ? count_plain(code, room) : 0, bytes = 4 * passed;
         if (!code || !ct_instruction_decode(from->isa, code + bytes, available - bytes,
@@ -94,7 +109,7 @@ void ct_scan(const struct ct_location *from, uint64_t max_size, unsigned max_ins
             end = CT_AT_NO_CODE;
         else if (instruction.class == CT_UNDEFINED && !if_then_left)
             end = CT_AT_UNDEFINED;
-        else if (is_waypoint(&instruction, from->rules))
+        else if (ct_is_waypoint(&instruction, from->rules))
             end = CT_AT_WAYPOINT;
         else
             if_then_left =

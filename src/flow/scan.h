@@ -33,6 +33,8 @@ struct ct_scan {
 
 enum { CT_SCAN_MAX_INSTRUCTIONS = UINT16_MAX / 4 };
 
+bool ct_is_waypoint(const struct ct_instruction *instruction, unsigned rules);
+
 /* Also stops after MAX_INSTRUCTIONS, and once it has covered MAX_SIZE bytes. */
 void ct_scan(const struct ct_location *from, uint64_t max_size, unsigned max_instructions,
              struct ct_scan *scan);

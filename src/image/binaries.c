@@ -100,6 +100,10 @@ static void destroy_binary(struct ct_binary_state *state)
     ct_module_destroy(state->module);
     ct_file_close(&state->file);
     ct_file_close(&state->debug_file);
+    if (state->patched_file)
+        ct_file_close(state->patched_file);
+    free(state->patched_file);
+    free(state->patch_sites.items);
     free(state->refused_path);
     for (size_t kind = 0; kind < CT_DOWNLOAD_KINDS; kind++)
         free(state->downloads[kind].path);

@@ -106,7 +106,8 @@ const uint8_t *ct_binary_code(struct ct_binary *binary, uint64_t address, size_t
         return ct_jitdump_code(&state->jitdump, address, available);
     if (!ct_file_is_elf(&state->file))
         return file_bytes(&state->file, address, available);
-    return ct_segment_bytes(&state->file, &state->segments, address, available);
+    return ct_segment_bytes(state->patched_file ? state->patched_file : &state->file, &state->segments,
+                            address, available);
 }
 
 uint64_t ct_mapping_offset(const struct ct_mapping *mapping, uint64_t address)

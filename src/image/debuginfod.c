@@ -107,10 +107,9 @@ static void *work_ahead(void *context)
     return NULL;
 }
 
-/* No server has what perf inject --jit made. */
 static bool may_be_served(const struct ct_binary_state *state, enum ct_download_kind kind)
 {
-    return id_of(state, kind)->size && strncmp(state->binary.name, "jitted-", strlen("jitted-")) != 0;
+    return id_of(state, kind)->size && !ct_is_jitted(&state->binary);
 }
 
 /* Any mapped program may turn out to have run. Debug files are larger, so they are only for binaries that are

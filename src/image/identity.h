@@ -38,4 +38,10 @@ static inline bool ct_is_kernel_code(const struct ct_binary *binary)
     return binary->kind == CT_BINARY_KERNEL || binary->kind == CT_BINARY_MODULE;
 }
 
+/* Whether it is a function that perf inject --jit made a file of. */
+static inline bool ct_is_jitted(const struct ct_binary *binary)
+{
+    return strncmp(binary->name, "jitted-", strlen("jitted-")) == 0;
+}
+
 #endif

@@ -62,8 +62,14 @@ void ct_binary_explain_missing(struct ct_binary *binary, char *text, size_t size
     int failure = ct_once_is_done(&download->once) && download->error != ENOENT ? download->error : 0;
     switch (ct_binary_status(binary)) {
     case CT_BINARY_FOUND:
-        snprintf(text, size, "%s: %s lacks some of the code that ran; %s", path, ct_binary_local_path(binary),
-                 advice);
+        if (ct_once_is_done(&state->patch_sites_listed) && state->patch_sites.count && !state->module)
+            snprintf(text, size,
+                     "%s: the trace does not show how the kernel had patched some of the code that ran, or "
+                     "%s lacks it; record with perf record --kcore",
+                     path, ct_binary_local_path(binary));
+        else
+            snprintf(text, size, "%s: %s lacks some of the code that ran; %s", path,
+                     ct_binary_local_path(binary), advice);
         break;
     case CT_BINARY_NOT_FOUND:
         snprintf(text, size, "%s%s%s was not found%s%s; %s", path, *wanted ? " with build ID " : "", wanted,

@@ -8,6 +8,21 @@
 #include "image/identity.h"
 #include "image/jitdump.h"
 
+enum ct_switch_kind { CT_SWITCH_KEY, CT_SWITCH_FEATURE, CT_SWITCH_FTRACE, CT_SWITCH_UNKNOWN };
+
+enum { CT_FORM_UNKNOWN = 2 };
+
+/* An instruction that the kernel may have rewritten. Sites of one kind and number have the same form. */
+struct ct_patch_site {
+    uint64_t address;
+    uint64_t number;   /* for ftrace, its run-time address */
+    uint32_t words[2]; /* while its switch is off, and on */
+    uint8_t kind;
+    uint8_t form; /* which of the words ran, or CT_FORM_UNKNOWN */
+};
+
+typedef CT_VEC(struct ct_patch_site) ct_patch_sites;
+
 enum ct_download_kind { CT_DOWNLOAD_EXECUTABLE, CT_DOWNLOAD_DEBUG_FILE, CT_DOWNLOAD_KINDS };
 
 struct ct_download {
@@ -41,6 +56,10 @@ struct ct_binary_state {
     uint64_t bias;                /* for the kernel and modules: a run-time address less the binary's own */
     struct ct_module *module;     /* for a relocatable file */
     struct ct_jitdump jitdump;
+
+    struct ct_once patch_sites_listed;
+    ct_patch_sites patch_sites;   /* in order */
+    struct ct_file *patched_file; /* the kernel's, with those sites rewritten; or NULL */
 
     struct ct_once debug_located;
     struct ct_file debug_file; /* a separate one */

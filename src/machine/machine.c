@@ -287,18 +287,22 @@ static bool replay_record(struct replay *replay, const struct ct_record *record)
     }
 }
 
-/* Only for a capture that shows the kernel's branches, since it takes the kernel's file. */
+bool ct_machine_shows_kernel(const struct ct_machine *machine)
+{
+    CT_EACH (event, machine->replay.capture->events)
+        if ((event->is_trace || event->attr.sample_type & CT_PERF_SAMPLE_BRANCH_STACK) &&
+            !(event->attr.flags & CT_PERF_ATTR_EXCLUDE_KERNEL))
+            return machine->binaries->machine == EM_AARCH64;
+    return false;
+}
+
+/* It takes the kernel's file, which is not looked for without need. */
 static bool map_trampoline(struct replay *replay)
 {
     struct ct_machine *machine = replay->machine;
-    bool is_needed = false;
-    CT_EACH (event, replay->capture->events)
-        is_needed |= (event->is_trace || event->attr.sample_type & CT_PERF_SAMPLE_BRANCH_STACK) &&
-                     !(event->attr.flags & CT_PERF_ATTR_EXCLUDE_KERNEL);
+    struct ct_binary *kernel = replay->kernels[0].binary;
     struct ct_mapping mappings[CT_MOST_TRAMPOLINES];
-    size_t count = is_needed && replay->kernels[0].binary && machine->binaries->machine == EM_AARCH64
-                       ? ct_trampoline_mappings(replay->kernels[0].binary, mappings)
-                       : 0;
+    size_t count = kernel && ct_machine_shows_kernel(machine) ? ct_trampoline_mappings(kernel, mappings) : 0;
     for (size_t i = 0; i < count; i++)
         if (!ct_space_map(&machine->kernel_spaces, machine->kernels[0], &mappings[i], true))
             return false;

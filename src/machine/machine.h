@@ -31,6 +31,9 @@ int32_t ct_machine_running(const struct ct_machine *machine, int32_t cpu, uint64
 /* The host's kernel with its modules, or a guest's. Never NULL. */
 const struct ct_space *ct_machine_kernel(const struct ct_machine *machine, bool guest);
 
+/* Whether the capture may hold branches of an arm64 kernel. */
+bool ct_machine_shows_kernel(const struct ct_machine *machine);
+
 /* For snapshots and bare buffers: the memory that one unit's core sees from VIEW, a ct_memory_view(). Views
  * that see the same images get the same space. Never NULL. */
 const struct ct_space *ct_machine_memory(const struct ct_machine *machine, int32_t unit, uint16_t view);

@@ -15,7 +15,11 @@ record per-cpu kernel context-ids timestamps sample-period=100
 thread 100 app
 code vmlinux kind=kernel at=0xffff800080000000
     function service
+    site: b service
         ret
+    __start___jump_table: .long site - ., service - .
+        .quad 0
+    __stop___jump_table:
 code driver kind=module at=0xffff800078000000
     function vector
         bl service

@@ -2,47 +2,10 @@
 import struct
 
 import pytest
-from tracegen import perfdata
+from stacks import counted, record_stacks
 from tracegen.code import link
-from tracegen.perffile import PerfFile
 
 START = 0x400000
-FIELDS, ANY, CALLS = 0x10803, 8, 16  # IP, TID, BRANCH_STACK and IDENTIFIER
-
-
-def padded(text):
-    return text.encode().ljust(len(text) // 8 * 8 + 8, b"\0")
-
-
-def record_stacks(path, program, machine, events):
-    """`events` maps each name to its stacks, with offsets into the program and the newest entry first."""
-    def record(kind, body):
-        return struct.pack("<IHH", kind, perfdata.USER, 8 + len(body)) + body
-
-    def string(text):
-        return struct.pack("<I", len(padded(text))) + padded(text)
-    attributes = [struct.pack("<II2QQ40xQ48x", 4, 128, number, 1, FIELDS, CALLS if "calls" in name else ANY)
-                  for number, name in enumerate(events)]
-    ids = [struct.pack("<Q", number + 1) for number in range(len(events))]
-    records = [record(perfdata.MMAP, struct.pack("<iiQQQ", 1, 1, START, 4096, program.code()[0].offset) +
-                      padded(str(program.path)))]
-    for identifier, stacks in zip(ids, events.values()):
-        for stack in stacks:
-            entries = b"".join(struct.pack("<3Q", START + left, START + right, 0) for left, right in stack)
-            head = identifier + struct.pack("<QiiQ", START, 1, 1, len(stack))
-            records.append(record(perfdata.SAMPLE, head + entries))
-    names = struct.pack("<II", len(events), 128) + b"".join(
-        attribute + struct.pack("<I", 1) + string(name) + identifier
-        for attribute, name, identifier in zip(attributes, events, ids))
-    features = {perfdata.FEATURE_ARCH: string(machine), perfdata.FEATURE_EVENT_DESC: names}
-    return PerfFile(list(zip(attributes, ids)), records, features).save(path)
-
-
-def counted(coretrail, data, *options):
-    result = coretrail("profile", "-i", data, "--format=bolt", "--binary=app", "-o", "-", *options)
-    rows = [line.split() for line in result.stdout.splitlines()]
-    return {(row[0], *(int(word.split(":")[-1], 16) - START for word in row[1:3])): int(row[3])
-            for row in rows}
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 #include "analysis/counts/branch_stacks.h"
 
 #include "analysis/counts/stack_event.h"
+#include "image/patch_sites.h"
 #include "isa/instruction.h"
 #include "symbols/symbols.h"
 
@@ -77,12 +78,32 @@ static enum ct_isa isa_at(const struct ct_mapping *mapping, uint64_t address)
     return machine == EM_AARCH64 ? CT_ISA_A64 : machine == EM_RISCV ? CT_ISA_RISCV : CT_ISA_OTHER;
 }
 
-static bool decode_at(const struct ct_mapping *mapping, enum ct_isa isa, uint64_t address,
-                      struct ct_instruction *instruction)
+/* The kernel may have made a branch of this instruction, or a NOP of a branch. The stack shows which: a run
+ * passes it, or a hop leaves from it. */
+static void take_patched_form(const struct ct_mapping *mapping, uint64_t address, bool branches,
+                              struct ct_instruction *instruction)
+{
+    uint64_t distance;
+    const struct ct_patch_site *site =
+        mapping->is_kernel ? ct_next_patch_site(mapping, address, &distance) : NULL;
+    for (size_t form = 0; site && !distance && form < 2; form++) {
+        struct ct_instruction other;
+        ct_instruction_decode(CT_ISA_A64, (const uint8_t *)&site->words[form], sizeof *site->words, address,
+                              &other);
+        if (!!(other.flags & CT_IS_BRANCH) == branches && !!(instruction->flags & CT_IS_BRANCH) != branches)
+            *instruction = other;
+    }
+}
+
+static bool decode_branch(const struct ct_mapping *mapping, enum ct_isa isa, uint64_t address,
+                          struct ct_instruction *instruction)
 {
     size_t available;
     const uint8_t *code = ct_mapping_code(mapping, address, &available);
-    return code && ct_instruction_decode(isa, code, available, address, instruction);
+    if (!code || !ct_instruction_decode(isa, code, available, address, instruction))
+        return false;
+    take_patched_form(mapping, address, true, instruction);
+    return true;
 }
 
 enum verdict { RAN, NOTHING_RAN, IMPOSSIBLE };
@@ -106,6 +127,8 @@ static enum verdict walk_run(const struct ct_mapping *mapping, const struct hop 
             return IMPOSSIBLE;
         if (at == span)
             break;
+        if (instruction.flags & CT_IS_BRANCH)
+            take_patched_form(mapping, hop->start + at, false, &instruction);
         passed_branch = instruction.flags & CT_IS_BRANCH;
         if (passed_branch && !(instruction.flags & CT_IS_CONDITIONAL) && !in_if_then)
             return IMPOSSIBLE;
@@ -128,7 +151,7 @@ static uint8_t branch_flags(const struct ct_mapping *mapping, enum ct_isa isa, c
     if (isa == CT_ISA_OTHER)
         return flags_of_type(hop->type);
     struct ct_instruction branch;
-    if (!decode_at(mapping, isa, hop->from, &branch) || !(branch.flags & CT_IS_BRANCH) ||
+    if (!decode_branch(mapping, isa, hop->from, &branch) || !(branch.flags & CT_IS_BRANCH) ||
         (branch.flags & CT_IS_EXCEPTION_RETURN))
         return 0;
     return (branch.flags & CT_IS_INDIRECT) || branch.target == hop->to ? branch.flags : 0;

@@ -22,6 +22,7 @@ static void empty_returns(struct ct_flow_state *state)
 
 void ct_flow_lose(const struct ct_flow *flow, bool forget_context)
 {
+    ct_clue_end(flow->recorder->settings->clues, &flow->state->clue, CT_CLUE_BREAKS_OFF, 0);
     flow->state->position = CT_POSITION_LOST;
     empty_returns(flow->state);
     if (forget_context)
@@ -150,7 +151,10 @@ static unsigned advance_to(const struct ct_flow *flow, uint64_t question, uint64
 
 unsigned ct_flow_step(const struct ct_flow *flow, uint64_t atoms)
 {
-    if (!settle_position(flow))
+    struct ct_clues *clues = flow->recorder->settings->clues;
+    if (clues)
+        ct_clue_extend(clues, &flow->state->clue, atoms);
+    if (clues || !settle_position(flow))
         return ct_atom_count(atoms);
     const struct ct_path *path = advance(flow, atoms);
     note_trouble(flow, path->outcome);
@@ -249,9 +253,65 @@ static void follow_exception(const struct ct_flow *flow, const struct ct_packet 
     state->position = returns && state->position != CT_POSITION_LOST ? CT_POSITION_LEFT : CT_POSITION_LOST;
 }
 
+/* The state stays as in a sync, which keeps atoms from the fast path. */
+static void begin_clue(const struct ct_flow *flow, uint64_t address)
+{
+    struct ct_flow_state *state = flow->state;
+    struct ct_clue *clue = &state->clue;
+    ct_clue_end(flow->recorder->settings->clues, clue, CT_CLUE_LEADS_TO, address);
+    move_to(flow, address);
+    state->is_syncing = true;
+    if (!(address >> 63) || !flow->recorder->core->has_context || ct_flow_mode(flow).isa != CT_ISA_A64)
+        return;
+    clue->start = address;
+    clue->rules = (uint8_t)flow->rules->scan;
+    clue->is_guest = flow->recorder->core->context.is_guest;
+    clue->has_return_stack = flow->rules->return_stack;
+}
+
+static void list_clues(const struct ct_flow *flow, const struct ct_packet *element)
+{
+    struct ct_clues *clues = flow->recorder->settings->clues;
+    if (element->has_context)
+        note_context(flow, &element->context);
+    switch (element->kind) {
+    case CT_PACKET_ATOMS:
+        follow_atoms(flow, element->atoms);
+        break;
+    case CT_PACKET_ADDRESS:
+    case CT_PACKET_CONTEXT:
+        if (element->has_address)
+            begin_clue(flow, element->value);
+        break;
+    case CT_PACKET_EXCEPTION:
+        if (element->has_address && element->at_target)
+            begin_clue(flow, element->value);
+        ct_clue_end(clues, &flow->state->clue,
+                    element->has_address ? CT_CLUE_INTERRUPTED : CT_CLUE_BREAKS_OFF, element->value);
+        break;
+    case CT_PACKET_SOURCE_ADDRESS: /* which stands for the atoms up to a taken one there */
+        ct_flow_lose(flow, false);
+        begin_clue(flow, element->value);
+        follow_atoms(flow, 0x3);
+        break;
+    case CT_PACKET_Q:
+    case CT_PACKET_RESET:
+    case CT_PACKET_TRANSACTION_FAILURE:
+    case CT_PACKET_TRACE_ON:
+        ct_flow_lose(flow, false);
+        break;
+    default:
+        break;
+    }
+}
+
 void ct_flow_element(const struct ct_flow *flow, const struct ct_packet *element)
 {
     struct ct_recorder *recorder = flow->recorder;
+    if (recorder->settings->clues) {
+        list_clues(flow, element);
+        return;
+    }
     if (element->kind != CT_PACKET_TRACE_ON && element->kind != CT_PACKET_TIMESTAMP)
         release_timestamp(flow);
     switch (element->kind) {
@@ -307,7 +367,8 @@ bool ct_flow_states_agree(const struct ct_flow_state *a, const struct ct_flow_st
 {
     if (memcmp(&a->context, &b->context, sizeof a->context) != 0 || a->address != b->address ||
         a->position != b->position || a->return_count != b->return_count || a->is_syncing != b->is_syncing ||
-        a->missing_code != b->missing_code || a->held_timestamp != b->held_timestamp)
+        a->missing_code != b->missing_code || a->held_timestamp != b->held_timestamp ||
+        memcmp(&a->clue, &b->clue, ct_clue_size(&a->clue)) != 0)
         return false;
     for (unsigned age = 1; age <= a->return_count; age++)
         if (a->returns[(a->next_return - age) % CT_RETURN_STACK_SIZE] !=

@@ -23,7 +23,8 @@ struct ct_flow_state {
     uint64_t missing_code;   /* where the older return addresses were lost for want of code, or 0 */
     uint64_t held_timestamp; /* or 0; see note_timestamp() */
     uint8_t position, next_return, return_count;
-    bool is_syncing; /* from a Trace Info to the next address; calls push no return address */
+    bool is_syncing;     /* from a Trace Info to the next address; calls push no return address */
+    struct ct_clue clue; /* only while clues are listed */
 };
 
 /* What a trace unit's registers say about its elements. */
