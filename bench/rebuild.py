@@ -149,7 +149,8 @@ ROUTES: dict[str, Callable[[Workshop], Path]] = {
 
 def measure(shop: Workshop, routes: Sequence[str]) -> list[str]:
     """Two cells for each route: instructions and taken branches, of the whole process."""
-    cells, first = [], None
+    cells: list[str] = []
+    first = None
     os.chdir(shop.source)
     for route in routes:
         capture, output = shop.record(ROUTES[route](shop), shop.program.trial)
@@ -165,13 +166,13 @@ def measure(shop: Workshop, routes: Sequence[str]) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=os.path.abspath, default="build", help="the build folder")
+    parser.add_argument("--build", type=Path, default="build", help="the build folder")
     parser.add_argument("--clang", default="clang-19", help="another, by its full path, needs --route")
     parser.add_argument("--perf", default="perf", help="perf 7.2 or later")
     parser.add_argument("--program", action="append", choices=PROGRAMS, help="only this one; may repeat")
     parser.add_argument("--route", default="", help="only the rows whose names hold this text")
     options = parser.parse_args()
-    options.build = Path(options.build)
+    options.build = options.build.resolve()
     options.folder = options.build / "rebuild"
     names = options.program or list(PROGRAMS)
     routes = [route for index, route in enumerate(ROUTES) if not index or options.route in route]

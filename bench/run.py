@@ -223,6 +223,16 @@ class Benchmark:
                       goal=f"{floors[name]}x", met=theirs / ours >= floors[name])
         return table
 
+    def contexts(self) -> Table:
+        table = Table("`profile --format=llvm-binary` with and without `--contexts`", "Input", "Flat",
+                      "Contexts", "Ratio", "Ceiling")
+        job = "profile --format=llvm-binary --binary huge"
+        for name, capture in self._each("huge"):
+            flat, deep = (self.watch.seconds(self._ours(capture, job + more)) for more in ("", " --contexts"))
+            table.row(name, duration(flat), duration(deep), f"{deep / flat:.1f}x", goal="3x",
+                      met=deep <= 3 * flat)
+        return table
+
     def ctr(self) -> Table:
         return cost_table(self.build)
 
@@ -236,7 +246,7 @@ class Benchmark:
         print(f"- The best wall time of up to {self.watch.runs} whole runs; text goes to /dev/null")
 
 
-OTHER_JOBS = ["stat", "llvm", "scaling", "serial", "memory", "growth", "ctr"]
+OTHER_JOBS = ["stat", "llvm", "contexts", "scaling", "serial", "memory", "growth", "ctr"]
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -28,6 +28,10 @@ board: configure-aarch64
 	@cmake --build $(BUILD)/aarch64 -j $(JOBS) --target coretrail -- --no-print-directory
 	PYTHONPATH=tools $(PYTHON) -m board --build $(BUILD) --jobs $(JOBS) $(BOARD_FLAGS)
 
+.PHONY: bench-rebuild
+bench-rebuild: test-build
+	PYTHONPATH=tools $(PYTHON) bench/rebuild.py --build $(BUILD) --perf '$(PERF)' $(BENCH_FLAGS)
+
 bench: test-build $(PEER)
 	@tools/install-packages bench
 	PYTHONPATH=tools $(PYTHON) bench/run.py --build $(BUILD) --perf '$(PERF)' $(BENCH_FLAGS)

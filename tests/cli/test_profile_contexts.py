@@ -113,6 +113,17 @@ def test_clang_inlines_by_context(built, profile, compiler_named, run_emulated, 
     assert "warning" not in remarks and run_emulated(tmp_path / "rebuilt").output == b""
 
 
+def test_no_chain_repeats_a_call_of_the_source(built, profile, tmp_path):
+    """clang crashes on some chains that do. Here one line has two calls, which only addresses tell apart."""
+    source = tmp_path / "tree.c"
+    source.write_text("volatile int depth = 5, sink;\n"
+                      "void tree(int n) { if (n) { tree(n - 1); tree(n - 1); } sink = n; }\n"
+                      "int main(void) { tree(depth); return 0; }\n")
+    path = profile(built("clang", source, "-fno-debug-info-for-profiling"), "llvm", options=["--contexts"])
+    assert entries_by_context(path) == {"main": 1, "main:0 @ tree": 1, "main:0 @ tree:0 @ tree": 62}
+    assert re.search(r"tree:0 @ tree]:\d+:62\n 0: 62 tree:60\n", path.read_text())
+
+
 def test_cold_contexts_count_without_their_callers(coretrail, built, profile):
     build = built("clang", "contexts.c")
 

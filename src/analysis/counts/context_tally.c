@@ -9,6 +9,8 @@
 /* Longer trace is no short window, and is counted with the frames that its returns have shown. */
 enum { LONGEST_WINDOW = 1 << 18, RECENT_TARGETS = 4096 };
 
+#define IS_KNOWN (UINT64_C(1) << 32)
+
 struct thread_contexts {
     size_t depth; /* of the engine's stack */
     struct ct_context_stack stack;
@@ -33,6 +35,7 @@ struct context_tally {
     struct ct_stack stack; /* within a slice */
     struct ct_landings landings;
     struct recent_target targets[RECENT_TARGETS];
+    CT_VEC(uint64_t) inner_calls; /* by the number of a path, with IS_KNOWN */
     CT_VEC(struct thread_contexts) threads;
     struct ct_move_counts moves;
     uint64_t slices;
@@ -168,19 +171,22 @@ static bool take_branch(void *context, const struct ct_branch *branch, size_t de
 /* A bit for each range of PATH but the last that ends in a call or enters a function. */
 static uint32_t inner_calls(struct context_tally *tally, const struct ct_path *path)
 {
-    _Atomic(const void *) *note = (_Atomic(const void *) *)&path->note;
-    uintptr_t calls = (uintptr_t)atomic_load_explicit(note, memory_order_relaxed);
-    if (calls || !path->inner_branches)
-        return (uint32_t)(calls >> 1);
-    for (uint32_t left = path->inner_branches; left; left &= left - 1) {
+    if (!path->inner_branches)
+        return 0;
+    if (!CT_REACH(tally->inner_calls, path->number)) {
+        tally->failed = true;
+        return 0;
+    }
+    uint64_t *calls = &tally->inner_calls.items[path->number];
+    for (uint32_t left = *calls ? 0 : path->inner_branches; left; left &= left - 1) {
         const struct ct_path_range *range = &path->ranges[__builtin_ctz(left)];
+        *calls |= IS_KNOWN;
         if (range->flags & CT_IS_CALL ||
             kind_of_jump(tally, (struct ct_code_point){path->region, ct_path_range_last(range)},
                          (struct ct_code_point){path->region, range[1].start}) != CT_MOVE_RUN)
-            calls |= left & -left;
+            *calls |= left & -left;
     }
-    atomic_store_explicit(note, (const void *)(calls << 1 | 1), memory_order_relaxed);
-    return (uint32_t)calls;
+    return (uint32_t)*calls;
 }
 
 static inline void add_run(struct context_tally *tally, struct thread_contexts *thread,
@@ -330,6 +336,7 @@ bool ct_counts_add_contexts(struct ct_counts *counts, struct ct_trace *trace,
         free(thread->window.places.items);
     }
     free(tally->threads.items);
+    free(tally->inner_calls.items);
     free(tally->stack.calls.items);
     ct_move_counts_clear(&tally->moves);
     free(tally);

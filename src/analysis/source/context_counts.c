@@ -153,6 +153,20 @@ static uint32_t add_function(struct context_counter *counter, struct ct_position
     return index;
 }
 
+/* As among addresses, a call that is on the chain already leads back. One call of the source may have several
+ * addresses, and clang crashes on a chain that repeats itself. */
+static struct ct_position fold_recursion(const struct ct_source_counts *result, struct ct_position call)
+{
+    for (uint32_t index = call.function; index != CT_NO_FUNCTION;) {
+        struct ct_position at = ct_source_function(result, index)->at;
+        index = at.function;
+        if (index != CT_NO_FUNCTION && at.offset == call.offset && at.discriminator == call.discriminator &&
+            ct_source_function(result, index)->name == ct_source_function(result, call.function)->name)
+            return (struct ct_position){index, at.offset, at.discriminator, 0};
+    }
+    return call;
+}
+
 /* Moves a position of the flat profile into the context of some callees. */
 static struct ct_position place(struct context_counter *counter, uint32_t callees, struct ct_position at)
 {
@@ -160,8 +174,9 @@ static struct ct_position place(struct context_counter *counter, uint32_t callee
     if (mapped->callees != callees + 1) {
         const struct ct_function_count *flat = ct_source_function(&counter->flat, at.function);
         bool is_inlined = flat->at.function != CT_NO_FUNCTION;
-        struct ct_position call =
-            is_inlined ? place(counter, callees, flat->at) : callees_at(counter, callees)->call;
+        struct ct_position call = is_inlined
+                                      ? fold_recursion(counter->result, place(counter, callees, flat->at))
+                                      : callees_at(counter, callees)->call;
         bool failed = is_inlined && call.function == CT_NO_FUNCTION;
         *mapped = (struct mapped_function){
             callees + 1, failed ? CT_NO_FUNCTION : add_function(counter, call, flat), false};
@@ -200,7 +215,8 @@ static bool group_contexts(struct context_counter *counter)
             i && counter->is_kept[i] ? call_at(counter, context->key.site) : NULL;
         struct callees *callees = callees_at(counter, 0);
         if (mark) {
-            struct ct_position call = place(counter, groups[context->key.parent], mark->at);
+            struct ct_position call =
+                fold_recursion(counter->result, place(counter, groups[context->key.parent], mark->at));
             callees = call.function == CT_NO_FUNCTION ? NULL : ct_table_add(&counter->callees, &call, NULL);
         }
         done =
