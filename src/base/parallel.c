@@ -6,6 +6,18 @@
 
 enum { MAX_JOBS = 256 };
 
+bool ct_start_thread(pthread_t *thread, void *(*run)(void *context), void *context)
+{
+    enum { STACK_SIZE = 8 << 20 };
+    pthread_attr_t attributes;
+    if (pthread_attr_init(&attributes) != 0)
+        return false;
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    bool started = pthread_create(thread, &attributes, run, context) == 0;
+    pthread_attr_destroy(&attributes);
+    return started;
+}
+
 unsigned ct_choose_jobs(unsigned wanted)
 {
     cpu_set_t cpus;
@@ -25,8 +37,7 @@ static void *help(void *context)
 void ct_helpers_start(struct ct_helpers *helpers, unsigned jobs)
 {
     size_t wanted = CT_MIN(ct_choose_jobs(jobs) - 1, CT_MIN(helpers->task_count, CT_MOST_HELPERS));
-    while (helpers->count < wanted &&
-           pthread_create(&helpers->threads[helpers->count], NULL, help, helpers) == 0)
+    while (helpers->count < wanted && ct_start_thread(&helpers->threads[helpers->count], help, helpers))
         helpers->count++;
 }
 

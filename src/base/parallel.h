@@ -4,9 +4,13 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 enum { CT_MOST_HELPERS = 15 };
+
+/* False if the system refuses. The stack is as large with any C library, which demangling needs. */
+bool ct_start_thread(pthread_t *thread, void *(*run)(void *context), void *context);
 
 /* How many threads to use, where 0 asks for one on each CPU. */
 unsigned ct_choose_jobs(unsigned wanted);

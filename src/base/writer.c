@@ -1,5 +1,6 @@
 #include "base/writer.h"
 
+#include "base/parallel.h"
 #include "base/vec.h"
 
 #include <fcntl.h>
@@ -151,7 +152,7 @@ void ct_writer_turn(struct ct_writer *writer)
     struct buffered_writer *self = inside(writer);
     widen_pipe(self);
     if (!self->threaded && !self->is_device)
-        self->threaded = pthread_create(&self->thread, NULL, write_pending, self) == 0;
+        self->threaded = ct_start_thread(&self->thread, write_pending, self);
     hand_over(self, self->threaded);
 }
 

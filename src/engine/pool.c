@@ -1,5 +1,7 @@
 #include "engine/pool.h"
 
+#include "base/parallel.h"
+
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -77,7 +79,7 @@ static void start_thread(struct ct_pool *pool)
 {
     struct thread *thread = &pool->threads[pool->started];
     thread->pool = pool;
-    if (pthread_create(&thread->handle, NULL, work, thread) == 0)
+    if (ct_start_thread(&thread->handle, work, thread))
         pool->started++;
     else
         pool->jobs = pool->started;

@@ -5,7 +5,7 @@
 #include "image/kallsyms.h"
 #include "image/patch_sites.h"
 
-enum { WORD = 4, OPEN = CT_FORM_UNKNOWN, VARIES };
+enum { WORD = 4, MOST_ASSUMED = 256, OPEN = CT_FORM_UNKNOWN, VARIES };
 
 struct switch_key {
     uint64_t number;
@@ -139,6 +139,8 @@ static void note_fit(struct solver *solver)
         if (switch_at(solver, setting->patch_switch)->assumed == setting->value)
             solver->proved.items[kept++] = *setting;
     solver->proved.count = kept;
+    if (!kept)
+        solver->steps_left = 0; /* no other way can change that */
 }
 
 struct progress {
@@ -223,7 +225,10 @@ static void explore(struct solver *solver, struct progress at)
             continue;
         }
         uint32_t number = leg->patch_switch;
-        for (form = 0; form < 2 && !(solver->failed |= !CT_PUSH(solver->way, (struct setting){number, form}));
+        if (solver->way.count == MOST_ASSUMED)
+            solver->steps_left = 0;
+        for (form = 0; form < 2 && solver->steps_left &&
+                       !(solver->failed |= !CT_PUSH(solver->way, (struct setting){number, form}));
              form++) {
             switch_at(solver, number)->assumed = form;
             explore(solver, at);
@@ -236,7 +241,7 @@ static void explore(struct solver *solver, struct progress at)
         note_fit(solver);
 }
 
-/* False if it ran out of steps. */
+/* False if it gave up. */
 static bool try_all_ways(struct solver *solver, bool doubts_keys)
 {
     solver->doubts_keys = doubts_keys;

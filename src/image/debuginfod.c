@@ -1,6 +1,7 @@
 #include "image/debuginfod.h"
 
 #include "base/dynamic.h"
+#include "base/parallel.h"
 
 #include <elfutils/debuginfod.h>
 #include <errno.h>
@@ -134,7 +135,7 @@ static void queue_others(struct request request)
             *is_queued = CT_PUSH(self->queue, request);
     }
     while (self->thread_count < CT_MIN(self->queue.count - self->taken, MOST_THREADS) &&
-           pthread_create(&self->threads[self->thread_count], NULL, work_ahead, self) == 0)
+           ct_start_thread(&self->threads[self->thread_count], work_ahead, self))
         self->thread_count++;
     pthread_cond_broadcast(&self->changed);
     pthread_mutex_unlock(&self->lock);

@@ -8,6 +8,7 @@ from recording import THREAD, add_trace, recording
 from stacks import counted, record_stacks
 from tracegen.capture import branch_counts
 from tracegen.code import link
+from tracegen.elf import Elf
 from tracegen.perfdata import KERNEL
 
 LINKED, LOADED, MODULE = 0xffff800080000000, 0xffffc12345600000, 0xffffc12340000000
@@ -198,6 +199,22 @@ def test_only_what_ran_is_counted_in_random_kernels(coretrail, tmp_path):
         assert not edges - truth and (gaps or edges == truth), seed
         whole += not gaps
     assert 5 < whole < 20
+
+
+def test_damaged_tables_do_no_harm(coretrail, tmp_path):
+    generator = random.Random(1)
+    code, traces, _ = random_kernel(generator)
+    decode(coretrail, tmp_path, code, *traces)
+    kernel = Elf(tmp_path / "vmlinux")
+    start, end = (kernel.symbols()[name] - LINKED + kernel.code()[0].offset
+                  for name in ("__start___jump_table", "__stop_mcount_loc"))
+    for _ in range(60):
+        data = bytearray(kernel.data)
+        for _ in range(4):
+            data[generator.randrange(start, end)] = generator.choice([0, 255, generator.randrange(256)])
+        kernel.path.write_bytes(data)
+        result = coretrail("stat", "--vmlinux", kernel.path, cwd=tmp_path, status=None)
+        assert result.returncode == 0 or "no instruction could be decoded" in result.stderr
 
 
 @pytest.mark.parametrize("contradictions, rounds, has_id, status", [
