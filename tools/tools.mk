@@ -1,5 +1,5 @@
 # The demo, the board and the benchmark.
-.PHONY: demo demo-capture board bench
+.PHONY: demo demo-capture board bench test-builds
 
 DEMO = examples/demo
 ON_DEMO = -i $(DEMO)/perf.data --symfs $(DEMO)
@@ -35,3 +35,14 @@ bench-rebuild: test-build
 bench: test-build $(PEER)
 	@tools/install-packages bench
 	PYTHONPATH=tools $(PYTHON) bench/run.py --build $(BUILD) --perf '$(PERF)' $(BENCH_FLAGS)
+
+# Every style of build, and each GCC. It takes some minutes.
+conda = test -d $(BUILD)/$(1) || micromamba create -q -y -p $(abspath $(BUILD))/$(1) -c conda-forge $(2)
+
+test-builds: test-build
+	tools/fetch-gcc $(BUILD)/gcc-16
+	$(call conda,gcc-15,gcc_impl_linux-aarch64=15)
+	$(call conda,rust,rust=1.94.0 rust-std-aarch64-unknown-linux-gnu=1.94.0)
+	CORETRAIL_ALL_BUILDS=1 CORETRAIL_BUILD=$(abspath $(BUILD)) CORETRAIL_RUSTC=$(abspath $(BUILD))/rust/bin/rustc \
+		CORETRAIL_GCC_15=$(BUILD)/gcc-15/bin/aarch64-conda-linux-gnu-gcc \
+		$(PYTHON) -m pytest -n $(JOBS) tests/cli/test_profile_builds.py tests/cli/test_profile_gcc.py $(PYTEST_FLAGS)

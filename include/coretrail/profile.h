@@ -13,6 +13,15 @@ struct ct_profile_input {
     uint64_t weight;  /* multiplies its counts; 0 means 1 */
 };
 
+/* How much of what ran in one binary has source lines or probes. Its strings are printable. */
+struct ct_profile_share {
+    const char *path;
+    uint64_t instructions, attributed; /* bytes on machines whose code we do not decode, such as x86 */
+    /* The hottest code that has none, if it ran any instructions. Its symbol is NULL if there is none. */
+    const char *bare_symbol;
+    uint64_t bare_address, bare_instructions;
+};
+
 struct ct_profile_options {
     const struct ct_profile_input *inputs;
     size_t input_count;
@@ -33,6 +42,11 @@ struct ct_profile_options {
     bool contexts;             /* for "llvm", "llvm-binary" and "counts": count by calling context */
     unsigned max_contexts;     /* how many of the hottest a profile keeps; 0 means 10,000 */
     bool allow_missing_shards; /* counts files may hold only some of a capture's shards */
+    unsigned gcc_version; /* for "gcc": the major version that will read it; 0 means the one that built the
+                             binary */
+    /* Gets each binary of a profile for a compiler, with `notice_context`, once that is written. May be NULL.
+     */
+    void (*share)(void *context, const struct ct_profile_share *share);
 };
 
 struct ct_profile_summary {

@@ -5,14 +5,14 @@
 #include "base/writer.h"
 #include "engine/trace.h"
 
-static inline struct ct_writer *ct_output_open(const struct ct_trace *trace, const char *path,
+static inline struct ct_writer *ct_output_open(struct ct_trace *trace, const char *path,
                                                struct ct_error *error)
 {
     return ct_writer_open(path, trace->capture->origins, error);
 }
 
 /* The file appears if the work is DONE, and what it lost is acceptable. */
-static inline bool ct_output_close(struct ct_writer *writer, const struct ct_trace *trace, bool done,
+static inline bool ct_output_close(struct ct_writer *writer, struct ct_trace *trace, bool done,
                                    struct ct_error *error)
 {
     /* A failing system is the cause of whatever else went wrong. */
@@ -21,7 +21,7 @@ static inline bool ct_output_close(struct ct_writer *writer, const struct ct_tra
 }
 
 /* For work that cannot go through a capture round by round. */
-static inline bool ct_require_whole(const struct ct_trace *trace, struct ct_error *error)
+static inline bool ct_require_whole(struct ct_trace *trace, struct ct_error *error)
 {
     return (trace->capture->round == 0 && trace->capture->layout.horizon == UINT64_MAX) ||
            ct_fail(error, CT_ERROR_USAGE,

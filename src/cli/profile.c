@@ -57,15 +57,34 @@ static const char *plural(uint64_t count, const char *one, const char *many)
     return count == 1 ? one : many;
 }
 
+/* Rounded down, so that 100% means all. */
+static const char *percentage(uint64_t part, uint64_t whole, char text[16])
+{
+    unsigned share = whole ? (unsigned)((unsigned __int128)part * 1000 / whole) : 0;
+    snprintf(text, 16, "%u.%u%%", share / 10, share % 10);
+    return text;
+}
+
+static void say_share(void *context, const struct ct_profile_share *share)
+{
+    (void)context;
+    char text[16], address[32], bare[256] = "";
+    snprintf(address, sizeof address, "at 0x%" PRIx64, share->bare_address);
+    if (share->bare_instructions)
+        snprintf(bare, sizeof bare, "; the hottest code without is %.160s (%s)",
+                 share->bare_symbol ? share->bare_symbol : address,
+                 percentage(share->bare_instructions, share->instructions, text));
+    cli_say("%s: %s of its own instructions have source lines%s", share->path,
+            percentage(share->attributed, share->instructions, text), bare);
+}
+
 static void say_summary(const struct ct_profile_summary *summary)
 {
     char attributed[96] = "", trace[128] = "", stacks[128] = "", unplaced[64] = "";
-    if (summary->instructions) {
-        /* Rounded down, so that 100% means all. */
-        unsigned share = (unsigned)((unsigned __int128)summary->attributed * 1000 / summary->instructions);
-        snprintf(attributed, sizeof attributed, "%" PRIu64 " of %" PRIu64 " instructions (%u.%u%%) and ",
-                 summary->attributed, summary->instructions, share / 10, share % 10);
-    }
+    if (summary->instructions)
+        snprintf(attributed, sizeof attributed, "%" PRIu64 " of %" PRIu64 " instructions (%s) and ",
+                 summary->attributed, summary->instructions,
+                 percentage(summary->attributed, summary->instructions, (char[16]){0}));
     cli_say("attributed %s%" PRIu64 " taken branches to %" PRIu64 " %s", attributed, summary->branches,
             summary->binaries, plural(summary->binaries, "binary", "binaries"));
     if (summary->trace_bytes || !summary->stacks)
@@ -98,6 +117,7 @@ static int run(__typeof__(ct_profile) *command, const char *default_input)
         struct ct_profile_summary summary;
         struct ct_error error = {0};
         options.notice = cli_say_line;
+        options.share = quiet ? NULL : say_share;
         options.binaries = binaries.items;
         options.binary_count = binaries.count;
         bool done = command(&options, &cli.open, &summary, &error);
@@ -158,6 +178,9 @@ static struct cli_command profile_command = {
             {"quiet", 'q', NULL, quiet_help, .flag = &quiet},
             {"event", 'e', "NAME", "Of several events with branch stacks, count this one",
              .text = &cli.open.stack_event},
+            {"gcc-version", 0, "N",
+             "For gcc: the major version that will read it (default: the one that built the binary)",
+             .number = &options.gcc_version, .positive = true},
             {"shard", 0, "I/N", "Count only part I of N of each capture", .text = &shard},
             {"contexts", 0, NULL, "Count each function apart for each chain of callers",
              .flag = &options.contexts},

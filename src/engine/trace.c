@@ -2,6 +2,7 @@
 
 #include "base/parallel.h"
 #include "protocol/protocols.h"
+#include "symbols/source.h"
 
 static struct ct_trace *open_trace(const char *path, const void *bytes, size_t size,
                                    const struct ct_open_options *options, struct ct_error *error)
@@ -88,12 +89,14 @@ const char *ct_trace_notice(const struct ct_trace *trace, size_t index)
     return index < lines->table.count ? ct_names_at(lines, index) : NULL;
 }
 
-bool ct_trace_accept_losses(const struct ct_trace *trace, struct ct_error *error)
+bool ct_trace_accept_losses(struct ct_trace *trace, struct ct_error *error)
 {
     if (!ct_machine_check_binaries(trace->machine, error))
         return false;
     if (trace->notices.out_of_memory)
         return ct_fail_memory(error);
+    for (size_t i = 0; i < ct_machine_binary_count(trace->machine); i++)
+        ct_source_report_lack(ct_machine_binary(trace->machine, i), &trace->notices);
     return !trace->options.strict || !trace->notices.first_loss ||
            ct_fail(error, CT_ERROR_FORMAT, "the result is incomplete, which --strict does not allow: %s",
                    trace->notices.first_loss);

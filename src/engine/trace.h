@@ -19,7 +19,7 @@ struct ct_trace {
 
 /* Call it when a command's work is done and before its output is committed: under `strict`, any loss fails
  * it. */
-bool ct_trace_accept_losses(const struct ct_trace *trace, struct ct_error *error);
+bool ct_trace_accept_losses(struct ct_trace *trace, struct ct_error *error);
 
 /* Why slices cannot be in time order; NULL if they can. It ends a sentence, as in "L needs timestamps, but
  * ...". */

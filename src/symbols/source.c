@@ -95,15 +95,18 @@ bool ct_source_failed(const struct ct_source *source)
     return source->reader.binary->owner->out_of_memory;
 }
 
-const char *ct_source_lack(const struct ct_source *source)
+void ct_source_report_lack(struct ct_binary *binary, struct ct_notices *notices)
 {
-    return source->reader.lack;
+    const struct ct_binary_state *state = ct_state_of(binary);
+    const char *lack = state->source_opened.done && state->source ? state->source->reader.lack : NULL;
+    if (lack)
+        ct_notice(notices, CT_NOTICE_LOSS, "%s", lack);
 }
 
 bool ct_source_check(const struct ct_source *source, struct ct_error *error)
 {
     return ct_binaries_check(source->reader.binary->owner, error) &&
-           (!ct_source_lack(source) || ct_fail(error, CT_ERROR_FORMAT, "%s", ct_source_lack(source)));
+           (!source->reader.lack || ct_fail(error, CT_ERROR_FORMAT, "%s", source->reader.lack));
 }
 
 static struct ct_holding code_of(const struct ct_source *source, size_t unit)

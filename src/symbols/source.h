@@ -4,6 +4,7 @@
 #ifndef CT_SYMBOLS_SOURCE_H
 #define CT_SYMBOLS_SOURCE_H
 
+#include "base/notices.h"
 #include "base/parallel.h"
 #include "image/binary.h"
 
@@ -14,9 +15,9 @@ struct ct_source *ct_binary_source(struct ct_binary *binary);
 /* Whether memory ran out, so that some answers were empty that should not have been. */
 bool ct_source_failed(const struct ct_source *source);
 
-/* Why some answer so far was empty that should not have been, and what to do: a .dwo file is missing, say. It
- * is printable, or NULL if nothing was lacking. */
-const char *ct_source_lack(const struct ct_source *source);
+/* Says why some answer so far was empty that should not have been, and what to do: a .dwo file is missing,
+ * say. It is added as a loss. A source that has not been opened lacks nothing. */
+void ct_source_report_lack(struct ct_binary *binary, struct ct_notices *notices);
 
 /* Fails with the reason if either of those two has one. */
 bool ct_source_check(const struct ct_source *source, struct ct_error *error);

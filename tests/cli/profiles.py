@@ -107,9 +107,10 @@ def read_llvm(text):
     return entries, counts, calls
 
 
-def read_gcc(data):
+def read_gcc(data, version=2):
     """As read_llvm."""
     entries, counts, calls, at = {}, Counter(), Counter(), 0
+    unit = 4 if version == 1 else 1
 
     def take(layout):
         nonlocal at
@@ -132,14 +133,26 @@ def read_gcc(data):
     def section(tag):
         found, size, count = take("III")
         assert found == tag
-        end = at + size - 4
+        end = at + size * unit - 4
+        if version == 3 and tag == 0xaa000000:
+            assert count == 0  # of files
+            count, = take("I")
         yield from range(count)
         assert at == end
 
-    assert take("III") == (0x67636461, 2, 0)
-    names = [take(f"{take('I')[0]}s")[0][:-1].decode() for _ in section(0xaa000000)]
+    def name():
+        text = take(f"{take('I')[0] * unit}s")[0]
+        assert text[-1] == 0 and (version < 3 or take("i") == (-1,))
+        return text.rstrip(b"\0").decode()
+
+    assert take("III") == (0x67636461, version, 0)
+    if version == 3:
+        assert take("I") == (0xa8000000,)
+        take("5Q")
+        take("IQQ" * take("Q")[0])
+    names = [name() for _ in section(0xaa000000)]
     for _ in section(0xac000000):
-        entered, = take("Q")
+        entered, *_ = take("QQ" if version == 3 else "Q")
         entries[body(())] = entered
     assert not list(section(0xae000000)) and at == len(data)
     return entries, counts, calls

@@ -88,6 +88,26 @@ def container_seeds(capture, text):
                                           trace * copies)
 
 
+def dwarf_seeds(folder):
+    def run(*command):
+        subprocess.run(command, cwd=folder, check=True)
+
+    folder.mkdir(parents=True)
+    clang, gcc = "clang-19 --target=aarch64-linux-gnu", "aarch64-linux-gnu-gcc"
+    for command in (gcc, f"{gcc} -gdwarf-4 -gsplit-dwarf", f"{clang} -gsplit-dwarf",
+                    f"{clang} -gdwarf-3 -gz"):
+        run(*command.split(), "-O2", "-g", "-ffunction-sections", f"-fdebug-prefix-map={folder}=.", "-c",
+            "-o", "fuzzed.o", TRACES.parent / "programs/bare.c")
+        run("ld.lld-19", "--gc-sections", "-N", "-e", "start", "-o", "fuzzed", "fuzzed.o")
+        binary = (folder / "fuzzed").read_bytes()
+        if "split" in command:
+            run("llvm-dwp-19", "-o", "fuzzed.dwp", "fuzzed.dwo")
+            yield from (binary + b"\f\fsplit\n" + (folder / name).read_bytes()
+                        for name in ("fuzzed.dwo", "fuzzed.dwp"))
+        else:
+            yield from (binary, (folder / "fuzzed.o").read_bytes())
+
+
 def all_seeds(coretrail, folder):
     def output(capture, *arguments):
         """Empty for a capture that is meant to be refused."""
@@ -128,6 +148,7 @@ def all_seeds(coretrail, folder):
     for feature, entry in ((128, described), (132, b"\x0a\x08/opt/app\x10\x02\x22\x05\x10\x08\x1a\x01f")):
         described_file = PerfFile.read(sampled.data).as_simpleperf()
         yield "perf_data", bytes(described_file.with_feature(feature, struct.pack("<I", len(entry)) + entry))
+    yield from (("dwarf", seed) for seed in dwarf_seeds(folder.resolve() / "made" / "dwarf"))
     yield from (("itrace", text.encode()) for text in ITRACE)
     for protocol, (registers, trace) in LEGACY.items():
         yield "packets", packets_seed(0x8000, registers, protocol, 0, A32_CODE, bytes.fromhex(trace))

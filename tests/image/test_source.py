@@ -53,7 +53,10 @@ def without_outer_name(chain):
     (f"{GCC} -gdwarf-5 -gz", "workload.c"),
     (f"{GCC} -g -flto", "workload.c"),
     (f"{GCC} -g -gsplit-dwarf", "workload.c"),
-    (f"{CLANG} -gdwarf-4", "workload.c"),
+    (f"{GCC} -gdwarf-4 -gsplit-dwarf", "workload.c"),
+    (f"{GXX} -g -gdwarf64 -gsplit-dwarf -fdebug-types-section", "inlined.cc"),
+    (f"{CLANG} -gdwarf-2", "workload.c"),
+    (f"{CLANG} -g -gz=zstd -mllvm -enable-fs-discriminator -mllvm -minimize-addr-in-v5=Form", "workload.c"),
     (f"{CLANG} -gdwarf-5 -gsplit-dwarf", "workload.c"),
     (f"{GXX} -g -ffunction-sections -Wl,--gc-sections", "inlined.cc"),
     (f"{CLANG} --driver-mode=g++ -gdwarf-5 -ffunction-sections -Wl,--gc-sections", "inlined.cc"),
@@ -67,6 +70,32 @@ def test_inline_chains_equal_llvm_symbolizer(probe, tmp_path, command, source):
     assert len(pairs) > len(addresses) / 2
     assert max(len(ours) for ours, _ in pairs) > 1
     assert [pair for pair in pairs if pair[0] != pair[1]] == []
+
+
+@pytest.mark.parametrize("command", [f"{GCC} -g", f"{GCC} -gdwarf-4", f"{CLANG} -g"])
+@pytest.mark.parametrize("start", [0, 0x40])
+def test_discarded_functions_get_no_code(probe, tmp_path, command, start):
+    """Linkers leave their DWARF at address 0, where firmware has real code."""
+    linking = f"-nostdlib -static -Wl,--gc-sections,-e,start,-N,-Ttext={start:#x},--build-id=none"
+    program = compile_program(tmp_path, f"{command} -ffunction-sections {linking}", "bare.c")
+    symbols, addresses = Elf(program).symbols(), text_addresses(program)
+    chains = dict(zip(addresses, our_chains(probe, program, addresses)))
+    assert symbols["first"] == start and chains[start] and chains[symbols["start"]]
+    for address, chain in chains.items():
+        name, lines = ("first", range(19, 23)) if address < symbols["start"] else ("start", range(24, 29))
+        assert not chain or chain[-1][0] == name and chain[-1][2] in [0, *lines]
+
+
+@pytest.mark.parametrize("form", [[], ["--dwarf-5"]])
+def test_what_dwz_moves_out_is_read(probe, tmp_path, form):
+    program = compile_program(tmp_path, f"{GCC} -g")
+    addresses = text_addresses(program)
+    expected = probe("source", program, addresses)
+    shutil.copy(program, tmp_path / "twin")
+    subprocess.run(["dwz", *form, "-m", "common", "program", "twin"], cwd=tmp_path, check=True)
+    assert probe("source", program, addresses) == expected
+    (tmp_path / "common").unlink()
+    assert probe("source", program, addresses) != expected
 
 
 @pytest.mark.parametrize("place, build_id", [("program.debug", "sha1"), (".debug/program.debug", "none")])
@@ -86,9 +115,10 @@ def test_debug_link(probe, tmp_path, place, build_id):
     assert not any(probe("source", program, addresses))
 
 
-@pytest.mark.parametrize("compressor", ["", "xz", "zstd"])
-def test_module_is_relocated(probe, tmp_path, compressor):
-    module = compile_program(tmp_path, f"{GCC} -g -r -fno-reorder-functions").rename(tmp_path / "module.ko")
+@pytest.mark.parametrize("compiler, compressor", [(GCC, ""), (f"{GCC} -gz", "xz"), (GCC, "zstd")])
+def test_module_is_relocated(probe, tmp_path, compiler, compressor):
+    module = compile_program(tmp_path, f"{compiler} -g -r -fno-reorder-functions")
+    module = module.rename(tmp_path / "module.ko")
     addresses = range(0, len(text_addresses(module)) * 4, 4)
     expected = llvm_chains(module, addresses)
     main = Elf(module).symbols()["main"]
@@ -99,3 +129,24 @@ def test_module_is_relocated(probe, tmp_path, compressor):
     assert chains[main // 4][-1][0] == "main"
     assert all(without_outer_name(ours) == without_outer_name(theirs)
                for ours, theirs in zip(chains, expected) if ours)
+
+
+@pytest.mark.parametrize("compiler", ["riscv64-linux-gnu-gcc", "clang-19 --target=riscv64-linux-gnu",
+                                      "clang-19 --target=armv7a-linux-gnueabihf"])
+def test_modules_of_other_machines_are_relocated(probe, tmp_path, compiler):
+    module = compile_program(tmp_path, f"{compiler} -g -c", "bare.c").rename(tmp_path / "module.ko")
+    linked = tmp_path / "linked"
+    subprocess.run(["ld.lld-19", "--no-relax", "-Ttext=0x100000", "-e", "start", "-o", linked, module],
+                   check=True)
+    addresses = text_addresses(linked)
+    offsets = [address - addresses[0] for address in addresses]
+    assert ([*map(without_outer_name, our_chains(probe, module, offsets))] ==
+            [*map(without_outer_name, llvm_chains(linked, addresses))])
+
+
+def test_sections_compressed_in_the_old_way(probe, tmp_path):
+    program = compile_program(tmp_path, f"{GCC} -g")
+    addresses = text_addresses(program)
+    expected = probe("source", program, addresses)
+    objcopy("--compress-debug-sections=zlib-gnu", program)
+    assert b".zdebug_info" in program.read_bytes() and probe("source", program, addresses) == expected

@@ -9,10 +9,26 @@
 
 enum { DEEPEST_INLINING = 1024 }; /* bounds the recursion here and in the writers */
 
+enum {
+    FIRST_GCC_WITH_DISCRIMINATORS = 13, /* earlier ones write some, and read none */
+    FIRST_GCC_WITH_COPIES = 16,
+    GCC_VERSIONS = 100,
+};
+
 struct known_function {
     const struct ct_source_function *function;
-    size_t first; /* of its scopes' indices */
+    size_t first;         /* of its scopes' indices */
+    unsigned gcc_version; /* that built it, or 0 */
     bool is_counted;
+};
+
+/* GCC's copies of one line add up. */
+struct line_copy {
+    struct copy_of_line {
+        const struct ct_scope *scope;
+        uint32_t line, discriminator;
+    } key;
+    uint64_t count;
 };
 
 struct known_name {
@@ -30,6 +46,9 @@ struct builder {
     CT_VEC(uint32_t) indices; /* for each scope of those, its index in the result plus one, or 0 */
     struct ct_table names;    /* of known_name */
     CT_VEC(char) text;
+    unsigned wanted_gcc;
+    uint64_t by_gcc[GCC_VERSIONS]; /* instructions that ran, by the version that built them */
+    struct ct_table copies;        /* of line_copy, in the current function */
 };
 
 static const char *add_name(struct builder *builder, const char *name)
@@ -75,18 +94,34 @@ static uint32_t unpack(uint32_t *packed)
     return (bits >> 1 & 0x1f) | (is_long ? bits >> 2 & 0xfe0 : 0);
 }
 
+/* From version 16 it has 8 bits for the statement, 7 for COPIES, and then a number for each copy of the code.
+ */
+static uint32_t gcc_discriminator(const struct builder *builder, const struct known_function *known,
+                                  uint32_t packed, uint32_t *copies)
+{
+    if (known->gcc_version >= FIRST_GCC_WITH_COPIES) {
+        *copies = CT_MAX(packed >> 8 & 0x7f, 1);
+        packed &= 0xff;
+    }
+    unsigned oldest =
+        builder->wanted_gcc ? CT_MIN(builder->wanted_gcc, known->gcc_version) : known->gcc_version;
+    return oldest >= FIRST_GCC_WITH_DISCRIMINATORS ? packed & 0xffff : 0;
+}
+
 /* Where LOCATION is in SCOPE, whose function is FUNCTION. COPIES gets how many passes of a loop the compiler
  * made one pass of this code stand for. */
-static struct ct_position position_of(const struct builder *builder, uint32_t function,
-                                      const struct ct_scope *scope, struct ct_source_location location,
-                                      uint32_t *copies)
+static struct ct_position position_of(const struct builder *builder, const struct known_function *known,
+                                      uint32_t function, const struct ct_scope *scope,
+                                      struct ct_source_location location, uint32_t *copies)
 {
     bool for_gcc = builder->compiler == CT_FOR_GCC;
     uint32_t declared = for_gcc && !scope->declared.line ? scope->class_line : scope->declared.line;
     struct ct_position at = {function, (location.line - declared) & 0xffff, 0, 0};
     *copies = 1;
-    if (for_gcc)
+    if (for_gcc) {
+        at.discriminator = gcc_discriminator(builder, known, location.discriminator, copies);
         return at;
+    }
     at.discriminator = location.discriminator;
     if (builder->result->is_flow_sensitive)
         return at;
@@ -94,6 +129,16 @@ static struct ct_position position_of(const struct builder *builder, uint32_t fu
     uint32_t factor = unpack(&location.discriminator);
     *copies = CT_MAX(factor, 1);
     return at;
+}
+
+/* From a producer such as "GNU C17 12.2.0 -O2". */
+static unsigned gcc_version_of(const char *producer)
+{
+    const char *space = strncmp(producer, "GNU ", 4) == 0 && strncmp(producer, "GNU AS ", 7) != 0
+                            ? strchr(producer + 4, ' ')
+                            : NULL;
+    unsigned long version = space ? strtoul(space, NULL, 10) : 0;
+    return version < GCC_VERSIONS ? (unsigned)version : 0;
 }
 
 /* Adding one may move the others. NULL when memory runs out. */
@@ -104,6 +149,7 @@ static struct known_function *know(struct builder *builder, const struct ct_sour
     if (!known || !is_new)
         return known;
     known->first = builder->indices.count;
+    known->gcc_version = gcc_version_of(function->producer);
     return CT_REACH(builder->indices, known->first + function->scope_count - 1) ? known : NULL;
 }
 
@@ -121,7 +167,7 @@ static uint32_t function_of(struct builder *builder, const struct known_function
         uint32_t caller = function_of(builder, known, scope->caller), copies;
         if (caller == CT_NO_FUNCTION)
             return CT_NO_FUNCTION;
-        at = position_of(builder, caller, scope->caller, scope->call, &copies);
+        at = position_of(builder, known, caller, scope->caller, scope->call, &copies);
     }
     const char *name = name_of(builder, scope);
     *index = name ? ct_source_counts_function(builder->result, at, name) + 1 : 0;
@@ -156,6 +202,27 @@ struct progress {
     size_t instruction;
 };
 
+/* A line has the count of its most frequent instruction. For GCC that goes for each copy, and the copies add
+ * up. */
+static bool raise_line(struct builder *builder, const struct progress *progress, struct ct_line_count *line,
+                       struct copy_of_line key, uint64_t count)
+{
+    if (builder->compiler == CT_FOR_LLVM) {
+        line->count = CT_MAX(line->count, count);
+        return true;
+    }
+    /* Two statements of a line are not copies, even where they count as one. */
+    key.discriminator =
+        line->at.discriminator |
+        (progress->known->gcc_version >= FIRST_GCC_WITH_COPIES ? key.discriminator >> 15 << 16 : 0);
+    struct line_copy *copy = ct_table_add(&builder->copies, &key, NULL);
+    if (copy && count > copy->count) {
+        line->count = ct_saturating_add(line->count, count - copy->count);
+        copy->count = count;
+    }
+    return copy != NULL;
+}
+
 static bool count_span(struct builder *builder, const struct ct_scope_span *span, struct progress *progress)
 {
     struct ct_source_counts *result = builder->result;
@@ -175,20 +242,25 @@ static bool count_span(struct builder *builder, const struct ct_scope_span *span
         else /* Code without a row counts as line 0, an instruction at a time. */
             address = next < count ? CT_MIN(ran[next].address + 1, span->end) : span->end;
         struct ct_source_location location = row ? row->location : (struct ct_source_location){0};
-        struct ct_position at = position_of(builder, index, span->scope, location, &copies);
+        struct ct_position at = position_of(builder, progress->known, index, span->scope, location, &copies);
         struct ct_line_count *line = ct_table_add(&result->lines, &at, NULL);
         if (!line)
             return false;
+        uint64_t most = 0;
         for (; next < count && ran[next].address < address; next++) {
             uint64_t times = ran[next].count;
             if (!ct_source_mark(builder->marks,
                                 (struct ct_source_mark){ran[next].address, at, copies, false}))
                 return false;
-            line->count = CT_MAX(line->count, ct_saturating_multiply(times, copies));
+            most = CT_MAX(most, ct_saturating_multiply(times, copies));
             function->total =
                 ct_saturating_add(function->total, ct_saturating_multiply(times, ran[next].size));
             result->attributed = ct_saturating_add(result->attributed, times);
         }
+        if (most > 0 &&
+            !raise_line(builder, progress, line,
+                        (struct copy_of_line){span->scope, location.line, location.discriminator}, most))
+            return false;
     }
     progress->instruction = next;
     progress->address = span->end;
@@ -202,11 +274,14 @@ static bool count_function(struct builder *builder, const struct ct_source_funct
     if (!known || known->is_counted)
         return known;
     known->is_counted = true;
+    uint64_t before = builder->result->attributed;
     struct progress progress = {.known = known};
     for (const struct ct_scope_span *span = function->spans; span < function->spans + function->span_count;
          span++)
         if (span->scope->depth <= DEEPEST_INLINING && !count_span(builder, span, &progress))
             return false;
+    builder->by_gcc[known->gcc_version] += builder->result->attributed - before;
+    ct_table_clear(&builder->copies);
     return true;
 }
 
@@ -271,7 +346,10 @@ static bool count_call(struct builder *builder, const struct ct_count *edge)
         return true;
 
     const struct ct_line *row = ct_source_line(builder->source, edge->from);
-    struct ct_position at = position_of(builder, function_of(builder, know(builder, caller), from), from,
+    const struct known_function *known = know(builder, caller);
+    if (!known)
+        return false;
+    struct ct_position at = position_of(builder, known, function_of(builder, known, from), from,
                                         row ? row->location : (struct ct_source_location){0}, &copies);
     return at.function != CT_NO_FUNCTION && ct_source_counts_add_call(result, at, name, edge->count);
 }
@@ -284,6 +362,11 @@ static bool count_all(struct builder *builder)
         if (builder->result->attributed && !count_call(builder, edge))
             return false;
     }
+    unsigned busiest = 0;
+    for (unsigned version = 1; version < GCC_VERSIONS; version++)
+        if (builder->by_gcc[version] > (busiest ? builder->by_gcc[busiest] : 0))
+            busiest = version;
+    builder->result->gcc_version = builder->wanted_gcc ? builder->wanted_gcc : busiest;
     return ct_source_counts_link(builder->result, builder->compiler);
 }
 
@@ -307,8 +390,9 @@ static bool is_flow_sensitive(struct ct_binary *binary)
            defines_flow_marker(&state->file, SHT_DYNSYM);
 }
 
-bool ct_source_counts_build(struct ct_source_counts *result, const struct ct_binary_counts *counts,
-                            enum ct_compiler compiler, struct ct_source_marks *marks, struct ct_error *error)
+static bool build(struct ct_source_counts *result, const struct ct_binary_counts *counts,
+                  enum ct_compiler compiler, unsigned gcc_version, struct ct_source_marks *marks,
+                  struct ct_error *error)
 {
     if (!ct_source_counts_start(result))
         return ct_fail_memory(error);
@@ -317,6 +401,8 @@ bool ct_source_counts_build(struct ct_source_counts *result, const struct ct_bin
                               ct_binary_source(counts->binary),
                               compiler,
                               marks,
+                              .wanted_gcc = gcc_version,
+                              .copies = CT_TABLE(struct copy_of_line, struct line_copy),
                               .known = CT_TABLE(void *, struct known_function),
                               .names = CT_TABLE(void *, struct known_name)};
     if (!builder.source)
@@ -335,6 +421,7 @@ bool ct_source_counts_build(struct ct_source_counts *result, const struct ct_bin
     done = done && ct_source_check(builder.source, error);
     free(builder.instructions.items);
     free(builder.text.items);
+    ct_table_clear(&builder.copies);
     free(builder.indices.items);
     ct_table_clear(&builder.known);
     ct_table_clear(&builder.names);
@@ -343,4 +430,16 @@ bool ct_source_counts_build(struct ct_source_counts *result, const struct ct_bin
                        "none of the code that ran in %s has debug information; build all of it with -g",
                        counts->path);
     return done;
+}
+
+bool ct_source_counts_build(struct ct_source_counts *result, const struct ct_binary_counts *counts,
+                            enum ct_compiler compiler, struct ct_source_marks *marks, struct ct_error *error)
+{
+    return build(result, counts, compiler, 0, marks, error);
+}
+
+bool ct_gcc_counts_build(struct ct_source_counts *result, const struct ct_binary_counts *counts,
+                         unsigned version, struct ct_error *error)
+{
+    return build(result, counts, CT_FOR_GCC, version, NULL, error);
 }

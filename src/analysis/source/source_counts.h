@@ -53,6 +53,7 @@ struct ct_source_counts {
         uint64_t address, count;
     } hottest_bare;         /* the symbol, or stretch without one, that ran the most of the others */
     bool is_flow_sensitive; /* its discriminators are whole, and not only their base */
+    unsigned gcc_version;   /* the major version that it is for; 0 if it is not known */
     bool has_probes, has_contexts;
     struct ct_table functions, lines, calls; /* private */
     const struct ct_function_count **order;
@@ -82,6 +83,9 @@ struct ct_source_marks {
  * give a profile. Clear the result either way. MARKS may be NULL. */
 bool ct_source_counts_build(struct ct_source_counts *result, const struct ct_binary_counts *counts,
                             enum ct_compiler compiler, struct ct_source_marks *marks, struct ct_error *error);
+/* The same for that major version of GCC, or with 0 for the one that built most of what ran. */
+bool ct_gcc_counts_build(struct ct_source_counts *result, const struct ct_binary_counts *counts,
+                         unsigned version, struct ct_error *error);
 void ct_source_counts_clear(struct ct_source_counts *counts);
 
 static inline struct ct_function_count *ct_source_function(const struct ct_source_counts *counts,

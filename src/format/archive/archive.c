@@ -145,11 +145,7 @@ static bool add_companion(void *context, const char *path, const char *cache_nam
 static bool add_companions(struct archive *self, struct ct_binary *binary)
 {
     struct ct_source *source = ct_binary_source(binary);
-    if (source && !ct_source_visit(source, &(struct ct_source_visitor){self, .companion = add_companion}))
-        return false;
-    if (source && ct_source_lack(source))
-        ct_notice(&self->trace->notices, CT_NOTICE_LOSS, "%s", ct_source_lack(source));
-    return true;
+    return !source || ct_source_visit(source, &(struct ct_source_visitor){self, .companion = add_companion});
 }
 
 static bool add_binary(struct archive *self, struct ct_binary *binary)

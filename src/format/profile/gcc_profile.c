@@ -1,7 +1,10 @@
+/* GCC's .afdo, in the version that each release of GCC reads. */
 #include "format/profile/formats.h"
+#include "format/profile/hotness.h"
 
-enum { MAGIC = 0x67636461, VERSION = 2, INDIRECT_CALL_HISTOGRAM = 7 };
+enum { MAGIC = 0x67636461, INDIRECT_CALL_HISTOGRAM = 7 };
 
+#define SUMMARY_TAG 0xa8000000
 #define NAMES_TAG 0xaa000000
 #define FUNCTIONS_TAG 0xac000000
 #define MODULES_TAG 0xae000000
@@ -51,44 +54,90 @@ static void write_body(struct ct_writer *writer, const struct ct_function_count 
     }
 }
 
-static void write_names(struct ct_writer *writer, const struct ct_names *names)
+static bool write_summary(struct ct_writer *writer, const struct ct_source_counts *counts)
 {
-    size_t size = 4;
+    struct ct_hotness hotness = {0};
+    uint64_t most_entries = 0;
+    for (size_t i = 0; i < counts->lines.count; i++)
+        ct_hotness_add_line(
+            &hotness,
+            CT_MIN(((const struct ct_line_count *)ct_table_at(&counts->lines, i))->count, LARGEST_COUNT));
+    for (size_t i = 0; i < counts->root_count; i++)
+        most_entries = CT_MAX(most_entries, counts->roots[i]->entries);
+    if (!ct_hotness_finish(&hotness))
+        return false;
+    write_u32(writer, SUMMARY_TAG);
+    write_u64(writer, hotness.total);
+    write_u64(writer, hotness.most);
+    write_count(writer, most_entries);
+    write_u64(writer, counts->lines.count);
+    write_u64(writer, counts->root_count);
+    write_u64(writer, CT_PERCENTILES);
+    for (size_t i = 0; i < CT_PERCENTILES; i++) {
+        write_u32(writer, hotness.percentiles[i].parts_per_million);
+        write_u64(writer, hotness.percentiles[i].least);
+        write_u64(writer, hotness.percentiles[i].lines);
+    }
+    return true;
+}
+
+/* With its NUL. Version 1 pads it to whole words, and counts those. */
+static size_t size_of_name(const char *name, unsigned version)
+{
+    return version == 1 ? (strlen(name) + 4) / 4 * 4 : strlen(name) + 1;
+}
+
+/* Version 3 can give each name a source file, so that GCC takes a profile only for the function of that file.
+ * Functions of one name are summed here, so none gets one. */
+static void write_names(struct ct_writer *writer, const struct ct_names *names, unsigned version)
+{
+    size_t size = version >= 3 ? 8 : 4, unit = version == 1 ? 4 : 1;
     for (size_t i = 0; i < names->table.count; i++)
-        size += 4 + strlen(ct_names_at(names, i)) + 1;
+        size += (version >= 3 ? 8 : 4) + size_of_name(ct_names_at(names, i), version);
     write_u32(writer, NAMES_TAG);
-    write_u32(writer, size);
+    write_u32(writer, size / unit);
+    if (version >= 3)
+        write_u32(writer, 0);
     write_u32(writer, names->table.count);
     for (size_t i = 0; i < names->table.count; i++) {
         const char *name = ct_names_at(names, i);
-        write_u32(writer, strlen(name) + 1);
-        ct_write(writer, name, strlen(name) + 1);
+        write_u32(writer, size_of_name(name, version) / unit);
+        ct_write(writer, name, strlen(name));
+        ct_write(writer, "\0\0\0", size_of_name(name, version) - strlen(name));
+        if (version >= 3)
+            write_u32(writer, UINT32_MAX);
     }
 }
 
-/* The bytes that write_body and its callers write for each thing. */
-static size_t size_of_functions(const struct ct_source_counts *counts)
+static void write_functions(struct ct_writer *writer, const struct ct_source_counts *counts, unsigned version)
 {
     size_t inlinees = counts->functions.count - counts->root_count;
-    return 4 + 20 * counts->root_count + 16 * inlinees + 16 * counts->lines.count + 20 * counts->calls.count;
+    size_t size = 4 + (version >= 3 ? 28 : 20) * counts->root_count + 16 * inlinees +
+                  16 * counts->lines.count + 20 * counts->calls.count;
+    write_u32(writer, FUNCTIONS_TAG);
+    write_u32(writer, version == 1 ? size / 4 : size);
+    write_u32(writer, counts->root_count);
+    for (size_t i = 0; i < counts->root_count; i++) {
+        write_count(writer, counts->roots[i]->entries);
+        if (version >= 3)
+            write_u64(writer, 0); /* when it first ran, which is not known */
+        write_body(writer, counts->roots[i]);
+    }
 }
 
 bool ct_write_gcc_profile(struct ct_writer *writer, const struct ct_draft *draft)
 {
     const struct ct_source_counts *counts = &draft->source;
+    unsigned gcc = counts->gcc_version, version = gcc >= 16 ? 3 : gcc >= 12 || !gcc ? 2 : 1;
     write_u32(writer, MAGIC);
-    write_u32(writer, VERSION);
+    write_u32(writer, version);
     write_u32(writer, 0);
-    write_names(writer, &counts->names);
-    write_u32(writer, FUNCTIONS_TAG);
-    write_u32(writer, size_of_functions(counts));
-    write_u32(writer, counts->root_count);
-    for (size_t i = 0; i < counts->root_count; i++) {
-        write_count(writer, counts->roots[i]->entries);
-        write_body(writer, counts->roots[i]);
-    }
+    if (version >= 3 && !write_summary(writer, counts))
+        return false;
+    write_names(writer, &counts->names, version);
+    write_functions(writer, counts, version);
     write_u32(writer, MODULES_TAG);
-    write_u32(writer, 4);
+    write_u32(writer, version == 1 ? 1 : 4);
     write_u32(writer, 0);
     return true;
 }

@@ -53,6 +53,7 @@ struct ct_profile_job {
     ct_chosen_binaries chosen;
     struct ct_notices notices;
     struct ct_profile_summary summary;
+    CT_VEC(struct ct_profile_share) shares;
     CT_VEC(struct stat) origins;
     CT_VEC(struct ct_trace *) traces; /* kept open for their binaries */
     struct ct_binaries *binaries;     /* finds those that only counts files name */

@@ -1,11 +1,12 @@
 /* LLVM's extended binary sample profile: a table of sections, whose contents are LEB128 numbers. */
 #include "format/profile/bytes.h"
 #include "format/profile/formats.h"
+#include "format/profile/hotness.h"
 #include "format/profile/llvm_records.h"
 
 #define MAGIC UINT64_C(0x5350524f46343204) /* "SPROF42", and the extended format */
 
-enum { VERSION = 103, PARTS_PER_MILLION = 1000000 };
+enum { VERSION = 103 };
 
 /* In the order that they must be read in. */
 enum section { SUMMARY, NAMES, CONTEXTS, OFFSETS, BODIES, SYMBOLS, METADATA, SECTIONS };
@@ -168,27 +169,6 @@ static void sum_up_lines(struct encoder *encoder, struct ct_table *lines,
         sum_up_lines(encoder, lines, function->inlinees[i]);
 }
 
-/* For each share of the total, the least count that it takes to reach it, and how many lines have as much.
- * HISTOGRAM counts the lines by their own count. */
-static void put_percentiles(struct encoder *encoder, const struct ct_count_list *histogram, uint64_t total)
-{
-    static const uint32_t shares[] = {10000,  100000, 200000, 300000, 400000, 500000, 600000, 700000,
-                                      800000, 900000, 950000, 990000, 999000, 999900, 999990, 999999};
-    put(encoder, SUMMARY, CT_LENGTH(shares));
-    uint64_t sum = 0, least = 0, lines = 0;
-    for (size_t i = 0, next = histogram->count; i < CT_LENGTH(shares); i++) {
-        while (next && sum < (unsigned __int128)total * shares[i] / PARTS_PER_MILLION) {
-            const struct ct_count *bar = &histogram->items[--next];
-            least = bar->from;
-            lines += bar->count;
-            sum = ct_saturating_add(sum, ct_saturating_multiply(least, bar->count));
-        }
-        put(encoder, SUMMARY, shares[i]);
-        put(encoder, SUMMARY, least);
-        put(encoder, SUMMARY, lines);
-    }
-}
-
 static void put_summary(struct encoder *encoder)
 {
     struct ct_table lines = CT_TABLE(uint64_t[2], struct summed), entries = lines;
@@ -196,22 +176,22 @@ static void put_summary(struct encoder *encoder)
         sum_up(encoder, &entries, summary_key(encoder->counts, *record), 0, (*record)->entries);
         sum_up_lines(encoder, &lines, *record);
     }
-    struct ct_count_list histogram = {0};
-    uint64_t total = 0, most_entries = 0;
-    for (size_t i = 0; i < lines.count; i++) {
-        uint64_t count = ((const struct summed *)ct_table_at(&lines, i))->count;
-        total = ct_saturating_add(total, count);
-        encoder->failed |= !ct_count_list_add(&histogram, (struct ct_count){.from = count, .count = 1});
-    }
+    struct ct_hotness hotness = {0};
+    uint64_t most_entries = 0;
+    for (size_t i = 0; i < lines.count; i++)
+        ct_hotness_add_line(&hotness, ((const struct summed *)ct_table_at(&lines, i))->count);
     for (size_t i = 0; i < entries.count; i++)
         most_entries = CT_MAX(most_entries, ((const struct summed *)ct_table_at(&entries, i))->count);
-    encoder->failed |= !ct_count_list_settle(&histogram);
-    const uint64_t figures[] = {total, histogram.count ? histogram.items[histogram.count - 1].from : 0,
-                                most_entries, lines.count, entries.count};
+    encoder->failed |= !ct_hotness_finish(&hotness);
+    const uint64_t figures[] = {hotness.total, hotness.most,  most_entries,
+                                lines.count,   entries.count, CT_PERCENTILES};
     for (size_t i = 0; i < CT_LENGTH(figures); i++)
         put(encoder, SUMMARY, figures[i]);
-    put_percentiles(encoder, &histogram, total);
-    free(histogram.items);
+    for (size_t i = 0; i < CT_PERCENTILES; i++) {
+        put(encoder, SUMMARY, hotness.percentiles[i].parts_per_million);
+        put(encoder, SUMMARY, hotness.percentiles[i].least);
+        put(encoder, SUMMARY, hotness.percentiles[i].lines);
+    }
     ct_table_clear(&lines);
     ct_table_clear(&entries);
 }

@@ -57,7 +57,9 @@ bool ct_prepare_source(struct ct_profile_job *job, struct ct_draft *draft, struc
     if (!find_binary(job, entry, error))
         return false;
     bool done = job->options->contexts ? count_contexts(job, draft, error)
-                : compiler == CT_FOR_LLVM && ct_has_probes(entry->binary)
+                : compiler == CT_FOR_GCC
+                    ? ct_gcc_counts_build(&draft->source, entry, job->options->gcc_version, error)
+                : ct_has_probes(entry->binary)
                     ? ct_probe_counts_build(&draft->source, entry, NULL, error)
                     : ct_source_counts_build(&draft->source, entry, compiler, NULL, error);
     draft->attributed = draft->source.attributed;

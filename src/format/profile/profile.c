@@ -7,6 +7,8 @@
 #include <errno.h>
 #include <inttypes.h>
 
+enum { OLDEST_GCC = 9 };
+
 static const struct ct_profile_format formats[] = {
     {"llvm", ".prof", CT_PROFILE_OF_SOURCE, ct_prepare_source, ct_write_llvm_profile,
      .compiler = CT_FOR_LLVM},
@@ -40,6 +42,10 @@ static bool check_format(struct ct_profile_job *job, struct ct_error *error)
     if (options->max_contexts && !(options->contexts && is_llvm))
         return ct_fail(error, CT_ERROR_USAGE,
                        "--max-contexts is for --contexts with llvm or llvm-binary; a counts file keeps all");
+    if (options->gcc_version && (format->compiler != CT_FOR_GCC || options->gcc_version < OLDEST_GCC))
+        return ct_fail(error, CT_ERROR_USAGE,
+                       "--gcc-version is for --format=gcc, and takes the major version of GCC, from %d up",
+                       OLDEST_GCC);
     job->by_startup = options->order && strcmp(options->order, "startup") == 0;
     if (options->order &&
         (format->prepare != ct_prepare_order || (!job->by_startup && strcmp(options->order, "hot") != 0)))
@@ -186,6 +192,7 @@ static void finish(struct ct_profile_job *job)
     free(job->local_files.items);
     free(job->choices.items);
     free(job->chosen.items);
+    free(job->shares.items);
 }
 
 bool ct_make_profile(const struct ct_profile_options *options, bool is_merge,
@@ -204,6 +211,8 @@ bool ct_make_profile(const struct ct_profile_options *options, bool is_merge,
     }
     if (!done)
         ct_profile_check(&job, error); /* which knows the true cause, if it fails */
+    for (size_t i = 0; done && job.options->share && i < job.shares.count; i++)
+        job.options->share(job.options->notice_context, &job.shares.items[i]);
     if (summary)
         *summary = job.summary;
     finish(&job);

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "format/profile/counts_file.h"
 #include "format/profile/job.h"
-#include "image/binary.h"
+#include "symbols/symbols.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -65,6 +65,18 @@ bool ct_profile_write_counts(struct ct_profile_job *job, struct ct_error *error)
     return writer && ct_writer_close(writer, ct_profile_check(job, error), error);
 }
 
+static bool add_share(struct ct_profile_job *job, const struct ct_draft *draft)
+{
+    const struct ct_source_counts *source = &draft->source;
+    struct ct_binary *binary = draft->entry->binary;
+    const struct ct_symbol *symbol =
+        source->hottest_bare.count ? ct_binary_symbol(binary, source->hottest_bare.address) : NULL;
+    return CT_PUSH(job->shares,
+                   (struct ct_profile_share){binary->path, source->instructions, source->attributed,
+                                             symbol ? ct_symbol_name(binary, symbol) : NULL,
+                                             source->hottest_bare.address, source->hottest_bare.count});
+}
+
 /* Adds it to the summary too. Clear DRAFT either way. */
 static bool prepare(struct ct_profile_job *job, struct ct_binary_counts *entry, struct ct_draft *draft,
                     struct ct_error *error)
@@ -76,7 +88,7 @@ static bool prepare(struct ct_profile_job *job, struct ct_binary_counts *entry, 
     if (job->format->prepare && !job->format->prepare(job, draft, error))
         return false;
     add_to_summary(&job->summary, entry, draft->attributed);
-    return true;
+    return job->format->kind != CT_PROFILE_OF_SOURCE || add_share(job, draft) || ct_fail_memory(error);
 }
 
 static bool write_draft(struct ct_profile_job *job, ct_draft_writer *write, const struct ct_draft *draft,
@@ -99,6 +111,7 @@ static bool add_draft(struct ct_profile_job *job, struct ct_draft *sum, const st
         source->has_contexts = part->source.has_contexts;
         source->is_flow_sensitive = part->source.is_flow_sensitive;
     }
+    source->gcc_version = CT_MAX(source->gcc_version, part->source.gcc_version);
     char text[CT_BUILD_ID_TEXT];
     ct_build_id_text(&part->entry->build_id, text);
     if (source->has_probes != part->source.has_probes ||

@@ -261,6 +261,16 @@ static bool find_split_file(struct companion_search *search, const struct ct_dwa
            try_near(search, binary->binary.recorded_path, folder, name);
 }
 
+void ct_dwarf_stale(const struct ct_dwarf_unit *skeleton, const char *path)
+{
+    struct ct_dwarf_reader *reader = ct_dwarf_reader_of(skeleton);
+    ct_dwarf_lacks(
+        reader,
+        "%s has debug information in %s, but %s is from another build; give the right .dwo or .dwp "
+        "file to --with-binary, or rebuild and record again",
+        reader->binary->binary.path, skeleton->split_name, path);
+}
+
 struct ct_dwarf_unit *ct_open_split_unit(struct ct_companion *split, struct ct_dwarf_unit *skeleton,
                                          struct ct_packages *packages)
 {
@@ -282,11 +292,7 @@ struct ct_dwarf_unit *ct_open_split_unit(struct ct_companion *split, struct ct_d
                                                : NULL;
     const char *binary = reader->binary->binary.path;
     if (stale)
-        ct_dwarf_lacks(
-            reader,
-            "%s has debug information in %s, but %s is from another build; give the right .dwo or .dwp "
-            "file to --with-binary, or rebuild and record again",
-            binary, skeleton->split_name, stale);
+        ct_dwarf_stale(skeleton, stale);
     else
         ct_dwarf_lacks(
             reader,

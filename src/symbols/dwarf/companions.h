@@ -28,6 +28,9 @@ void ct_packages_close(struct ct_packages *packages);
 struct ct_dwarf_unit *ct_open_split_unit(struct ct_companion *split, struct ct_dwarf_unit *skeleton,
                                          struct ct_packages *packages);
 
+/* Tells the reader that the file at PATH is not the one that was built with SKELETON. */
+void ct_dwarf_stale(const struct ct_dwarf_unit *skeleton, const char *path);
+
 /* False if FILE has no supplement, or if that is not found, which it tells the reader. */
 bool ct_open_supplement(struct ct_companion *supplement, struct ct_dwarf_reader *reader,
                         const struct ct_file *file);

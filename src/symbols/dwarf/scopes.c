@@ -1,5 +1,6 @@
 #include "symbols/dwarf/scopes.h"
 
+#include "symbols/dwarf/companions.h"
 #include "symbols/dwarf/lines.h"
 #include "symbols/function_symbols.h"
 #include "symbols/symbols.h"
@@ -17,6 +18,20 @@ static bool keep_held(ct_claims *claims, size_t first, struct ct_holding *holdin
             claims->items[kept++] = claims->items[i];
     claims->count = kept;
     return kept > first;
+}
+
+/* clang's ID for a split unit leaves out sizes and lines, so a later build's file can have the same. Such a
+ * file disagrees with the symbols. BOLT gives those sizes of its own. */
+static void check_sizes(const struct ct_dwarf_unit *unit, const ct_claims *claims, size_t first)
+{
+    struct ct_binary_state *binary = ct_dwarf_reader_of(unit)->binary;
+    for (size_t i = first; i < claims->count; i++) {
+        const struct ct_claim *claim = &claims->items[i];
+        const struct ct_symbol *symbol = ct_binary_symbol(&binary->binary, claim->start);
+        if (symbol && symbol->is_function && symbol->start == claim->start && symbol->end != claim->end &&
+            !ct_file_section(&binary->file, ".note.bolt_info", &(struct ct_section){0}))
+            ct_dwarf_stale(unit->skeleton, unit->file->sections.path);
+    }
 }
 
 void ct_function_table_open(struct ct_function_table *table, struct ct_dwarf_unit *unit,
@@ -38,6 +53,8 @@ void ct_function_table_open(struct ct_function_table *table, struct ct_dwarf_uni
                 break;
             size_t first = table->claims.count;
             ct_claim_entry(&table->claims, &entry, table->functions.count);
+            if (unit->skeleton)
+                check_sizes(unit, &table->claims, first);
             if (keep_held(&table->claims, first, &code))
                 table->functions.items[table->functions.count++] =
                     (struct ct_listed_function){.offset = offset};
