@@ -2,6 +2,7 @@
 import json
 import os
 import re
+import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -85,6 +86,17 @@ def test_edges(board, coretrail):
     assert board.found_edges(coretrail) == board.edges()
 
 
+@on("default")
+def test_perf_finds_the_true_edges(board, perf, tmp_path):
+    """This checks the board's model. perf would take the host's vdso, so the guest's is named as a file."""
+    shutil.unpack_archive(board.folder / "capture.tar", tmp_path)
+    (tmp_path / "[vdso]").rename(tmp_path / "vdso")
+    (tmp_path / "data").write_bytes(board.data.read_bytes().replace(b"[vdso]", b"./vdso"))
+    output = perf("--buildid-dir", tmp_path, "script", "-i", "data", "--itrace=b", "-F", "tid,flags,ip,addr",
+                  cwd=tmp_path).stdout
+    assert taken_branches(output) == board.edges()
+
+
 @on("default", "per-thread", "system-wide", "kernel")
 def test_main_recordings_are_not_trivial(board):
     assert sum(board.instructions().values()) > 100_000
@@ -122,6 +134,13 @@ def test_changing_code_is_right_or_a_gap(board, coretrail):
     found = board.found_edges(coretrail)
     assert not found - board.edges()
     assert found == board.edges() or board.totals(coretrail)["gaps"]
+
+
+@on("jit")
+def test_code_that_perf_injected_is_right_or_a_gap(board, coretrail):
+    output = coretrail("script", "--itrace=b", "-F", "tid,flags,ip,addr", "-i",
+                       board.folder / "injected.tar").stdout
+    assert not taken_branches(output) - board.edges()
 
 
 @on("inside-namespace")

@@ -86,13 +86,13 @@ def test_a_report_of_counts_says_what_they_lack(coretrail, parts):
 
 
 def test_version_1_still_opens(coretrail, tmp_path):
-    """The stored file is of the demo, as the first release counted it."""
+    """The stored file is of the capture beside it, as the first release counted it."""
     old, demo = Path(__file__).with_name("version-1.counts"), ROOT / "examples" / "demo"
     assert old.read_bytes()[8] == 1
     coretrail("merge", "-o", tmp_path / "new", old)
     for format in ("bolt", "autofdo", "llvm"):
         command = ["profile", "--symfs", demo, f"--format={format}", "--binary=huffman", "-o", "-"]
-        sources = (old, tmp_path / "new", demo / "perf.data")
+        sources = (old, tmp_path / "new", old.with_suffix(".data"))
         assert len({coretrail(*command, "-i", source).stdout for source in sources}) == 1
 
 

@@ -168,6 +168,17 @@ def test_trace_ids_are_found_in_the_buffers(coretrail, small, tmp_path, ids):
     assert found == expected
 
 
+@pytest.mark.parametrize("unreported", range(4))
+def test_a_shared_sink_with_some_trace_ids(coretrail, captured, tmp_path, unreported):
+    """After --switch-output, only the CPUs that start tracing in this file report theirs."""
+    capture = captured("shared-sink", record_bytes=20_000)
+    file = PerfFile.read(capture.data)
+    absent = file.of_kind(perfdata.HW_ID)[unreported]
+    data = file.with_records([record for record in file.records if record != absent]).save(tmp_path / "data")
+    output = coretrail("--buildid-dir", capture.cache, *BRANCHES, "--strict", "-i", data).stdout
+    assert branch_counts(output) == capture.edges()
+
+
 def test_a_shared_sink_without_trace_ids(coretrail, captured, tmp_path):
     capture = captured("system-wide", protocol="etmv4", framed=True, shared_sink=True)
     data = as_later_file(PerfFile.read(capture.data), [1, 2, 3, 4]).save(tmp_path / "data")

@@ -32,6 +32,8 @@ class Recording:
 # A buffer is read only when no CPU writes to the sink, so some recordings need room for all their trace.
 _ROOM = "-m,32M"
 _ALONE = "./app compute signals libraries vdso module exec"
+# Opening a file of the host's puts the thread to sleep, which ends its buffer.
+_LOCALLY = "rm app; cp /opt/board/app /opt/board/*.so .;"
 _BOTH = [
     Recording("default", "perf record -e cs_etm//u -- ./app", quick=True),
     Recording("per-thread", "perf record -e cs_etm//u --per-thread -- ./app", quick=True),
@@ -63,8 +65,8 @@ RECORDINGS = [
     Recording("jit", "perf record -e cs_etm//u -- ./jit counter",
               afterwards="perf inject --jit -i perf.data -o injected.data"),
     Recording("jit-monotonic", "perf record -e cs_etm//u -- ./jit monotonic"),
-    Recording("replaced", "perf record -e cs_etm//u -- ./app replace"),
-    Recording("replaced-per-thread", "perf record -e cs_etm//u --per-thread -- ./app replace"),
+    Recording("replaced", f"{_LOCALLY} perf record -e cs_etm//u -- ./app replace"),
+    Recording("replaced-per-thread", f"{_LOCALLY} perf record -e cs_etm//u --per-thread -- ./app replace"),
     Recording("crash", "perf record -e cs_etm//u -- ./app compute crash"),
     Recording("no-timestamps", "perf record -e cs_etm/timestamp=0/u -- ./app"),
     Recording("rare-timestamps", "perf record -e cs_etm/timestamp=12/u -- ./app"),

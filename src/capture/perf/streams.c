@@ -170,7 +170,10 @@ static void map_trace_ids(const struct ct_perf_streams *streams, const struct li
         stream->unit_by_id[id] = streams->strays[id] ? streams->strays[id] : CT_NO_UNIT;
     for (size_t i = 0; i < streams->described_units; i++) {
         const struct link *link = ct_table_find(&streams->links, &units[i].cpu);
-        bool shares_sink = !link->has_sink || (own->has_sink ? link->sink == own->sink : own->cpu < 0);
+        /* Where the sink is not known but the CPU's own ID is, any other ID in its buffers is a neighbour's.
+         */
+        bool shares_sink =
+            !link->has_sink || (own->has_sink ? link->sink == own->sink : own->cpu < 0 || own->trace_id);
         enum certainty certainty = certainty_of(streams, link, own);
         uint8_t id = units[i].trace_id;
         if (id && shares_sink && certainty > best[id]) {
