@@ -88,13 +88,13 @@ def test_edges(board, coretrail):
 
 @on("default")
 def test_perf_finds_the_true_edges(board, perf, tmp_path):
-    """This checks the board's model. perf would take the host's vdso, so the guest's is named as a file."""
+    """This checks the board's model. For a vdso without a build ID, perf would take the host's."""
     shutil.unpack_archive(board.folder / "capture.tar", tmp_path)
-    for without_build_id in tmp_path.glob("?vdso?"):
-        without_build_id.rename(tmp_path / "vdso")
-    (tmp_path / "data").write_bytes(board.data.read_bytes().replace(b"[vdso]", b"./vdso"))
-    output = perf("--buildid-dir", tmp_path, "script", "-i", "data", "--itrace=b", "-F", "tid,flags,ip,addr",
-                  cwd=tmp_path).stdout
+    if (tmp_path / "[vdso]").exists():
+        (tmp_path / "[vdso]").rename(tmp_path / "vdso")
+        (tmp_path / "perf.data").write_bytes(board.data.read_bytes().replace(b"[vdso]", b"./vdso"))
+    output = perf("--buildid-dir", tmp_path, "script", "--itrace=b", "-F", "tid,flags,ip,addr",
+                  "-i", "perf.data", cwd=tmp_path).stdout
     found, truth = taken_branches(output), board.edges()
     # perf loses a branch that is taken just before an exception.
     assert not found - truth and (truth - found).total() < truth.total() / 1000
@@ -162,7 +162,7 @@ def test_a_vmlinux_alone_gives_most_of_the_kernel_and_reports_the_rest(board, co
     found, truth = board.found_edges(coretrail, *options), board.edges()
     in_kernel = [sum(count for (_, source, _), count in edges.items() if source >> 63)
                  for edges in (found & truth, truth)]
-    assert in_kernel[0] > in_kernel[1] / 2
+    assert in_kernel[0] > in_kernel[1] * 0.95 and not found - truth
     assert found == truth or board.totals(coretrail, *options)["gaps"]
 
 
