@@ -47,7 +47,7 @@ struct ct_log_position {
 struct ct_event {
     struct ct_log_position at;
     uint64_t value;
-    uint16_t number; /* of an exception, as its protocol has it */
+    uint16_t number; /* of an exception; see flow/exception.h */
     uint8_t kind, detail;
     uint8_t isa;
     bool has_return_address;

@@ -2,6 +2,7 @@
  * starts. */
 #include "base/text.h"
 #include "format/describe/packets.h"
+#include "protocol/async.h"
 #include "protocol/etm3/legacy.h"
 #include "protocol/frames/frames.h"
 
@@ -64,7 +65,7 @@ static size_t list_next(struct source *source, size_t at, bool last)
     const uint8_t *bytes = source->bytes + at;
     size_t left = source->count - at;
     if (!source->is_synced) {
-        size_t start = ct_find_async(bytes, left);
+        size_t start = ct_find_async(bytes, left, CT_ASYNC_SIZE);
         if (start > 0)
             return skip(source, at, start < left || last ? start : left - CT_MIN(left, CT_ASYNC_SIZE - 1));
         end_skipping(source);

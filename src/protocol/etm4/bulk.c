@@ -55,6 +55,13 @@ static const struct ct_hop *first_needing_care(const struct ct_flow *flow,
     return NULL;
 }
 
+static inline enum ct_reading_kind reading_kind(const struct ct_packet *packet)
+{
+    return packet->kind == CT_PACKET_TIMESTAMP          ? CT_READING_TIMESTAMP
+           : packet->kind == CT_PACKET_TIMESTAMP_MARKER ? CT_READING_MARKER
+                                                        : CT_READING_CYCLES;
+}
+
 /* Lists the asides that the log needs, and returns how many there are. */
 static size_t list_readings(const struct ct_flow *flow, struct ct_bulk *bulk,
                             struct ct_packet_history *history)
@@ -70,14 +77,14 @@ static size_t list_readings(const struct ct_flow *flow, struct ct_bulk *bulk,
         if (__builtin_expect(is_timestamp(bytes), true)) {
             uint64_t before = timestamp;
             timestamp = timestamp_at(bytes, before);
-            *reading = (struct ct_reading){timestamp, aside->atoms, CT_PACKET_TIMESTAMP};
+            *reading = (struct ct_reading){timestamp, aside->atoms, CT_READING_TIMESTAMP};
             reading += logs_time & ((timestamp != before) | is_marked);
             is_marked = false;
             continue;
         }
         struct ct_packet packet;
         ct_packet_read(parser->format, history, bytes, CT_PACKET_MAX_SIZE, &packet);
-        *reading = (struct ct_reading){packet.value, aside->atoms, packet.kind};
+        *reading = (struct ct_reading){packet.value, aside->atoms, reading_kind(&packet)};
         if (packet.kind == CT_PACKET_TIMESTAMP_MARKER)
             reading += is_marked = logs_time;
         else if (recorder->settings->logs[CT_METER_CYCLES])
@@ -150,7 +157,7 @@ static bool follow_plain_elements(const struct ct_flow *flow, struct ct_bulk *bu
             bulk->ends[targets].atoms = atoms;
             bulk->targets[targets++] = element->value;
         } else if (element->kind == CT_PACKET_CYCLE_COUNT || flow->recorder->settings->has_clock) {
-            bulk->readings[readings++] = (struct ct_reading){element->value, atoms, element->kind};
+            bulk->readings[readings++] = (struct ct_reading){element->value, atoms, reading_kind(element)};
             timestamp = element->kind == CT_PACKET_TIMESTAMP ? element->value : timestamp;
         }
     }

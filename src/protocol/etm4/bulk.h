@@ -3,7 +3,8 @@
 #define CT_PROTOCOL_ETM4_BULK_H
 
 #include "protocol/etm4/backlog.h"
-#include "protocol/etm4/phrases.h"
+#include "protocol/etm4/elements.h"
+#include "protocol/etm4/phrase_parser.h"
 
 /* A thread's room to work in. */
 struct ct_bulk {

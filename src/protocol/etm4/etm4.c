@@ -1,5 +1,6 @@
 #include "protocol/etm4/etm4.h"
 
+#include "protocol/async.h"
 #include "protocol/etm4/bulk.h"
 #include "protocol/frames/frames.h"
 
@@ -42,6 +43,12 @@ static struct etm4 typed(const struct ct_decoder *decoder)
                          decoder->size};
 }
 
+static void take_target(const struct ct_flow *flow, uint64_t address)
+{
+    ct_flow_element(flow,
+                    &(struct ct_packet){.kind = CT_PACKET_ADDRESS, .value = address, .has_address = true});
+}
+
 static bool configure(void *memory, const struct ct_trace_unit *unit, struct ct_error *error)
 {
     struct config *config = memory;
@@ -54,6 +61,7 @@ static bool configure(void *memory, const struct ct_trace_unit *unit, struct ct_
     ct_packet_format_init(&config->format, unit);
     bool marks_waits = unit->trcidr2 >> 31 && config->format.version >= 0x43;
     config->rules = (struct ct_flow_rules){
+        .take_target = take_target,
         .scan = CT_BARRIERS_ARE_WAYPOINTS | (marks_waits ? CT_WAITS_ARE_WAYPOINTS : 0),
         .return_stack = unit->trcconfigr & CT_CONFIG_RETURN_STACK,
         .branch_broadcast = unit->trcconfigr & CT_CONFIG_BROADCAST,
@@ -241,7 +249,7 @@ static bool take_early_packet(const struct etm4 *decoder, const struct ct_packet
 static size_t seek_async(const struct etm4 *decoder, size_t at, size_t stop)
 {
     size_t span = CT_MIN(decoder->size, stop + CT_ASYNC_SIZE - 1) - at;
-    size_t found = CT_MIN(at + ct_find_async(decoder->bytes + at, span), stop);
+    size_t found = CT_MIN(at + ct_find_async(decoder->bytes + at, span, CT_ASYNC_SIZE), stop);
     decoder->recorder->undecoded_bytes += ct_count_unpadded(decoder->bytes + at, found - at);
     if (found < stop)
         decoder->state->sync = SEEKING_TRACE_INFO;

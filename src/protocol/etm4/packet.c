@@ -318,18 +318,3 @@ bool ct_packets_agree(const struct ct_packet *a, const struct ct_packet *b)
 {
     return !memcmp(a, b, offsetof(struct ct_packet, at_target) + sizeof a->at_target);
 }
-
-size_t ct_find_async(const uint8_t *bytes, size_t size)
-{
-    /* By its last byte, for memmem() crawls through the zeros that pad a buffer. */
-    static const uint8_t zeros[CT_ASYNC_SIZE - 1];
-    for (size_t start = 0; start + sizeof zeros < size; start++) {
-        const uint8_t *last = memchr(bytes + start + sizeof zeros, 0x80, size - start - sizeof zeros);
-        if (!last)
-            break;
-        start = (size_t)(last - bytes) - sizeof zeros;
-        if (memcmp(bytes + start, zeros, sizeof zeros) == 0)
-            return start;
-    }
-    return size;
-}

@@ -4,7 +4,7 @@
 
 #include "base/cursor.h"
 #include "capture/trace_layout.h"
-#include "flow/path.h"
+#include "protocol/flow.h"
 
 enum ct_packet_kind {
     CT_PACKET_BAD,        /* reserved or malformed; its size is 1 */
@@ -41,20 +41,6 @@ enum { CT_PACKET_MAX_SIZE = 32, CT_ASYNC_SIZE = 12, CT_COMMIT_HEADER = 0x2d, CT_
 
 /* The most elements that may wait to be committed. Real cores have a few dozen. */
 enum { CT_MAX_WAITING = 1 << 16 };
-
-/* The bits of a context's information byte. */
-enum {
-    CT_CONTEXT_EL = 0x03,
-    CT_CONTEXT_NSE = 0x08,
-    CT_CONTEXT_AARCH64 = 0x10,
-    CT_CONTEXT_NS = 0x20,
-    CT_CONTEXT_HAS_VMID = 0x40,
-    CT_CONTEXT_HAS_ID = 0x80,
-};
-
-struct ct_packet_context {
-    uint32_t information, vmid, id;
-};
 
 /* By header. 0 stands for no packet. */
 extern const struct ct_atom_bits {
@@ -99,9 +85,6 @@ struct ct_packet_history {
 /* Reads the packet at BYTES, of which SIZE are trace, at least one. CT_PACKET_MAX_SIZE must be readable. */
 void ct_packet_read(const struct ct_packet_format *format, struct ct_packet_history *history,
                     const uint8_t *bytes, size_t size, struct ct_packet *packet);
-
-/* The offset of the first whole A-sync in BYTES, or SIZE. */
-size_t ct_find_async(const uint8_t *bytes, size_t size);
 
 /* How an address is packed, as masks and factors, so that all forms unpack without a jump. */
 struct ct_address_form {

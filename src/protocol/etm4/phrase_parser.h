@@ -5,18 +5,11 @@
 #define CT_PROTOCOL_ETM4_PHRASE_PARSER_H
 
 #include "protocol/etm4/packet.h"
+#include "protocol/phrases.h"
 
 enum {
-    CT_PHRASE_WINDOW = 2048, /* bytes */
-    CT_WINDOW_ATOMS = 24 * CT_PHRASE_WINDOW,
     CT_LONGEST_HOP = 16,
     CT_ASIDE_TIME_BITS = 14, /* the most that a timestamp among asides can change */
-};
-
-/* A point in a window. */
-struct ct_hop {
-    uint16_t offset; /* in bytes */
-    uint16_t atoms;  /* before any aside or address there */
 };
 
 /* It goes by hops: an atom packet, an aside and an address, of which any two may be missing. Finding the size

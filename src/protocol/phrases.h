@@ -1,16 +1,28 @@
 /* The fast path. Atoms that have been seen before from the same position, in any process, cost one lookup.
  * A phrase starts where the trace says, so lookups do not wait for one another. */
-#ifndef CT_PROTOCOL_ETM4_PHRASES_H
-#define CT_PROTOCOL_ETM4_PHRASES_H
+#ifndef CT_PROTOCOL_PHRASES_H
+#define CT_PROTOCOL_PHRASES_H
 
-#include "protocol/etm4/flow.h"
-#include "protocol/etm4/phrase_parser.h"
+#include "protocol/flow.h"
+
+enum {
+    CT_PHRASE_WINDOW = 2048, /* bytes */
+    CT_WINDOW_ATOMS = 24 * CT_PHRASE_WINDOW,
+};
+
+/* A point in a window. */
+struct ct_hop {
+    uint16_t offset; /* in bytes */
+    uint16_t atoms;  /* before any aside or address there */
+};
+
+enum ct_reading_kind { CT_READING_TIMESTAMP, CT_READING_MARKER, CT_READING_CYCLES };
 
 /* A plain timestamp, a time marker or a cycle count. */
 struct ct_reading {
     uint64_t value;
     uint32_t atoms; /* before it */
-    uint32_t kind;  /* enum ct_packet_kind */
+    uint32_t kind;  /* enum ct_reading_kind */
 };
 
 /* The atoms from `first_atom` up to `end_atom` of a string, with the addresses and readings among them. */

@@ -1,4 +1,4 @@
-#include "protocol/etm4/phrases.h"
+#include "protocol/phrases.h"
 
 #include "protocol/bits.h"
 
@@ -106,9 +106,9 @@ run(const struct ct_flow *flow, const struct ct_phrases *phrases, struct progres
 static inline void log_reading(struct ct_recorder *recorder, const struct ct_reading *reading,
                                uint64_t instructions)
 {
-    if (reading->kind == CT_PACKET_TIMESTAMP)
+    if (reading->kind == CT_READING_TIMESTAMP)
         ct_log_timestamp(recorder, instructions, reading->value);
-    else if (reading->kind == CT_PACKET_CYCLE_COUNT)
+    else if (reading->kind == CT_READING_CYCLES)
         ct_log_cycles(recorder, instructions, reading->value);
     else
         recorder->marker = instructions + 1;
@@ -177,9 +177,7 @@ static void follow_carefully(const struct ct_flow *flow, const struct ct_phrases
         progress->atom += ct_flow_step(
             flow, next_atoms(phrases->bits, progress->atom, end - progress->atom, CT_PATH_ATOMS));
     else
-        ct_flow_element(flow, &(struct ct_packet){.kind = CT_PACKET_ADDRESS,
-                                                  .value = phrases->targets[progress->target++],
-                                                  .has_address = true});
+        flow->rules->take_target(flow, phrases->targets[progress->target++]);
 }
 
 static void catch_up(const struct ct_flow *flow, const struct ct_phrases *phrases, struct progress *progress)

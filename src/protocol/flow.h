@@ -1,9 +1,22 @@
-/* Follows execution through the elements that ETMv4 and ETE packets stand for, once they are committed. */
-#ifndef CT_PROTOCOL_ETM4_FLOW_H
-#define CT_PROTOCOL_ETM4_FLOW_H
+/* Follows execution through atoms, addresses and exceptions, for all of Arm's protocols. */
+#ifndef CT_PROTOCOL_FLOW_H
+#define CT_PROTOCOL_FLOW_H
 
 #include "flow/recorder.h"
-#include "protocol/etm4/packet.h"
+
+/* The bits of a context's information, as in ETMv4's byte. */
+enum {
+    CT_CONTEXT_EL = 0x03,
+    CT_CONTEXT_NSE = 0x08,
+    CT_CONTEXT_AARCH64 = 0x10,
+    CT_CONTEXT_NS = 0x20,
+    CT_CONTEXT_HAS_VMID = 0x40,
+    CT_CONTEXT_HAS_ID = 0x80,
+};
+
+struct ct_packet_context {
+    uint32_t information, vmid, id;
+};
 
 enum ct_position {
     CT_POSITION_LOST,
@@ -21,15 +34,18 @@ struct ct_flow_state {
     uint64_t address;
     uint64_t returns[CT_RETURN_STACK_SIZE];
     uint64_t missing_code;   /* where the older return addresses were lost for want of code, or 0 */
-    uint64_t held_timestamp; /* or 0; see note_timestamp() */
+    uint64_t held_timestamp; /* or 0; see etm4/elements.c */
     uint8_t position, next_return, return_count;
     bool is_syncing;     /* from a Trace Info to the next address; calls push no return address */
     struct ct_clue clue; /* only while clues are listed */
 };
 
+struct ct_flow;
+
 /* What a trace unit's registers say about its elements. */
 struct ct_flow_rules {
-    unsigned scan; /* ct_scan_rules */
+    void (*take_target)(const struct ct_flow *flow, uint64_t address); /* one that the fast path leaves */
+    unsigned scan;                                                     /* ct_scan_rules */
     bool return_stack, branch_broadcast, m_profile;
     bool marks_exception_returns;
     bool host_is_at_el2; /* such a kernel puts the thread ID where the trace unit takes it for a VMID */
@@ -44,8 +60,33 @@ struct ct_flow {
 /* Follows atoms up to the first that needs more than the code, and returns how many it took. */
 unsigned ct_flow_step(const struct ct_flow *flow, uint64_t atoms);
 
-/* An element is a packet, with any address and context that follow an exception or a Q added to it. */
-void ct_flow_element(const struct ct_flow *flow, const struct ct_packet *element);
+void ct_flow_atoms(const struct ct_flow *flow, uint64_t atoms);
+
+/* The trace says where execution is. */
+void ct_flow_address(const struct ct_flow *flow, uint64_t address);
+
+/* More execution has been traced, so no address is coming. False if the position is not known. */
+bool ct_flow_settle(const struct ct_flow *flow);
+
+/* Asks about the code where execution is, and goes where the answer leads. */
+const struct ct_path *ct_flow_advance(const struct ct_flow *flow, uint64_t question);
+
+/* Asks QUESTION about the way straight on to ADDRESS, which may lead through several regions. */
+unsigned ct_flow_advance_to(const struct ct_flow *flow, uint64_t question, uint64_t address);
+
+/* Notes the gap or the exception return that a path's outcome stands for. */
+void ct_flow_note_trouble(const struct ct_flow *flow, unsigned outcome);
+
+/* The instructions up to ADDRESS ran, though no atom covers them. */
+void ct_flow_run_up_to(const struct ct_flow *flow, uint64_t address);
+
+/* RETURN_ADDRESS is NULL if it is not known. The position stays as it is. */
+void ct_flow_note_exception(const struct ct_flow *flow, uint16_t number, enum ct_exception_kind kind,
+                            const uint64_t *return_address);
+
+void ct_flow_gap(const struct ct_flow *flow, enum ct_gap_cause cause);
+void ct_flow_empty_returns(struct ct_flow_state *state);
+void ct_flow_release_timestamp(const struct ct_flow *flow);
 
 /* Forgets where execution is, and with FORGET_CONTEXT who is running. */
 void ct_flow_lose(const struct ct_flow *flow, bool forget_context);
@@ -63,6 +104,17 @@ static inline struct ct_mode ct_flow_mode(const struct ct_flow *flow)
 static inline uint64_t ct_flow_address_mask(const struct ct_flow *flow)
 {
     return ct_flow_mode(flow).isa == CT_ISA_A64 ? ~1ULL : UINT32_MAX;
+}
+
+static inline uint64_t ct_flow_plain_address(const struct ct_flow *flow, uint64_t address)
+{
+    return address & ct_flow_address_mask(flow) & ~1ULL;
+}
+
+static inline void ct_flow_move_to(const struct ct_flow *flow, uint64_t address)
+{
+    flow->state->address = address;
+    flow->state->position = CT_POSITION_KNOWN;
 }
 
 /* Whether atoms can be followed with nothing but the code. */
