@@ -95,15 +95,20 @@ static bool take_sample(void *context, const struct ct_sample *sample, struct ct
     return (++self->count < BATCH && !has_stacks) || flush(self, error);
 }
 
-static bool take_batch(void *context, const struct ct_sample *common, const struct ct_branch_sample *branches,
-                       size_t count, struct ct_error *error)
+static bool take_batch(void *context, const struct ct_branch_sample *branches, size_t count,
+                       struct ct_error *error)
 {
     struct batcher *self = context;
     struct ct_trace_sample model;
-    if (!describe(self, common, &model))
-        return true;
-    model.kind = common->event == self->branch_event ? CT_SAMPLE_BRANCH : CT_SAMPLE_INSTRUCTION;
+    const struct ct_sample *common = NULL;
+    bool passes = false;
     for (const struct ct_branch_sample *branch = branches; branch < branches + count; branch++) {
+        if (!common || branch->common != common) {
+            passes = describe(self, common = branch->common, &model);
+            model.kind = common->event == self->branch_event ? CT_SAMPLE_BRANCH : CT_SAMPLE_INSTRUCTION;
+        }
+        if (!passes)
+            continue;
         if (self->filter && !(ct_filter_time(self->filter, branch->time) &&
                               ct_filter_code(self->filter, common->space, branch->ip)))
             continue;

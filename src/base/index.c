@@ -61,10 +61,10 @@ void ct_index_clear(struct ct_index *index)
 
 static void place(const struct ct_index_slots *slots, struct ct_key *record)
 {
-    _Atomic(struct ct_key *) *slot = &slots->items[ct_key_hash(*record) >> slots->shift];
+    _Atomic(struct ct_key *) *slot = ct_home_slot(slots, *record);
     for (unsigned probes = 1; probes < CT_INDEX_PROBES; probes++, slot++) {
         const struct ct_key *known = atomic_load_explicit(slot, memory_order_acquire);
-        if (!known || (known->first == record->first && known->second == record->second))
+        if (!known || ct_same_key(*known, *record))
             break;
     }
     atomic_store_explicit(slot, record, memory_order_release);

@@ -44,12 +44,23 @@ static inline uint64_t ct_key_hash(struct ct_key key)
     return key.first * 0x9e3779b97f4a7c15ULL + key.second * 0xc2b2ae3d27d4eb4fULL;
 }
 
+/* Where a record most likely is. */
+static inline _Atomic(struct ct_key *) *ct_home_slot(const struct ct_index_slots *slots, struct ct_key key)
+{
+    return &slots->items[ct_key_hash(key) >> slots->shift];
+}
+
+static inline bool ct_same_key(struct ct_key a, struct ct_key b)
+{
+    return !((a.first ^ b.first) | (a.second ^ b.second));
+}
+
 static inline void *ct_slots_find(const struct ct_index_slots *slots, struct ct_key key)
 {
-    _Atomic(struct ct_key *) *slot = &slots->items[ct_key_hash(key) >> slots->shift];
+    _Atomic(struct ct_key *) *slot = ct_home_slot(slots, key);
     for (unsigned probes = 0; probes < CT_INDEX_PROBES; probes++) {
         struct ct_key *record = atomic_load_explicit(slot + probes, memory_order_acquire);
-        if (__builtin_expect(!record || !((record->first ^ key.first) | (record->second ^ key.second)), true))
+        if (__builtin_expect(!record || ct_same_key(*record, key), true))
             return record;
     }
     return NULL;

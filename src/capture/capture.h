@@ -57,6 +57,11 @@ static inline uint16_t ct_memory_view(enum ct_security security, unsigned except
     return (uint16_t)(1U << (security * 4 + exception_level));
 }
 
+/* From a TIME_CONV record. */
+struct ct_time_conversion {
+    uint64_t shift, multiplier, zero, cycles, mask;
+};
+
 struct ct_capture {
     enum ct_container container;
     const char *path;
@@ -65,6 +70,7 @@ struct ct_capture {
     const char *host, *release, *architecture; /* as uname gave them; NULL or empty if unknown */
     bool moments_are_times;                    /* see ct_record */
     bool has_time_conversion;
+    struct ct_time_conversion time_conversion;
     bool has_samples;
     bool has_aux_samples;
     const char *other_trace; /* the name of a kind of trace that it holds and that is not decoded, or NULL */
@@ -103,7 +109,15 @@ int32_t ct_capture_sample_stream(const struct ct_capture *capture, const struct 
                                  size_t *skip);
 
 /* A trace timestamp as perf time, by TIME_CONV; unchanged if the capture has none. Any thread may call it. */
-uint64_t ct_capture_time(const struct ct_capture *capture, uint64_t timestamp);
+static inline uint64_t ct_capture_time(const struct ct_capture *capture, uint64_t timestamp)
+{
+    const struct ct_time_conversion *clock = &capture->time_conversion;
+    if (!capture->has_time_conversion)
+        return timestamp;
+    uint64_t cycles = clock->cycles + ((timestamp - clock->cycles) & clock->mask);
+    uint64_t whole = cycles >> clock->shift, rest = cycles - (whole << clock->shift);
+    return clock->zero + whole * clock->multiplier + (rest * clock->multiplier >> clock->shift);
+}
 
 struct ct_record {
     uint32_t type;

@@ -4,16 +4,15 @@ struct ct_dial ct_dial_at(const struct ct_clock *clock, uint64_t instructions)
 {
     /* Most readings are at one end, and ticks that another core wrote are slow to search. */
     size_t low = 0, high = clock->count;
-    if (high && ct_tick_has_passed(&clock->ticks[high - 1], instructions))
+    if (high && clock->ticks[high - 1].instructions <= instructions)
         low = high;
     for (size_t middle = 0; low < high; middle = low + CT_MIN(low, (high - low) / 2)) {
-        if (ct_tick_has_passed(&clock->ticks[middle], instructions))
+        if (clock->ticks[middle].instructions <= instructions)
             low = middle + 1;
         else
             high = middle;
     }
-    return (struct ct_dial){clock, low, low ? ct_clock_tick(clock, low - 1) : clock->before,
-                            ct_clock_tick(clock, low)};
+    return (struct ct_dial){clock, low};
 }
 
 uint64_t ct_clock_reach(const struct ct_clock *clock, uint64_t value, uint64_t first, uint64_t end)

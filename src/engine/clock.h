@@ -17,8 +17,7 @@ struct ct_clock {
 /* Reads a clock at instructions that never go backwards. */
 struct ct_dial {
     const struct ct_clock *clock;
-    size_t next;
-    struct ct_tick from, until;
+    size_t next; /* the first tick that has not been passed */
 };
 
 struct ct_dial ct_dial_at(const struct ct_clock *clock, uint64_t instructions);
@@ -28,11 +27,6 @@ static inline struct ct_tick ct_clock_tick(const struct ct_clock *clock, size_t 
     struct ct_tick tick = index < clock->count ? clock->ticks[index] : clock->after;
     tick.value = CT_MAX(tick.value + (index < clock->count ? clock->lift : 0), clock->before.value);
     return tick;
-}
-
-static inline bool ct_tick_has_passed(const struct ct_tick *tick, uint64_t instructions)
-{
-    return (int64_t)(instructions - tick->instructions) >= 0;
 }
 
 static inline uint64_t ct_between_ticks(struct ct_tick from, struct ct_tick until, uint64_t instructions)
@@ -46,19 +40,30 @@ static inline uint64_t ct_between_ticks(struct ct_tick from, struct ct_tick unti
     return from.value + (uint64_t)((unsigned __int128)span * done / length);
 }
 
+/* Where ticks are dense, how many have passed cannot be predicted, so the first few are counted. */
 static inline uint64_t ct_dial_read(struct ct_dial *dial, uint64_t instructions)
 {
-    while (dial->next < dial->clock->count && ct_tick_has_passed(&dial->until, instructions)) {
-        dial->from = dial->until;
-        dial->until = ct_clock_tick(dial->clock, ++dial->next);
-    }
-    return ct_between_ticks(dial->from, dial->until, instructions);
+    const struct ct_clock *clock = dial->clock;
+    const struct ct_tick *ticks = clock->ticks;
+    size_t next = dial->next;
+    if (next + 2 < clock->count)
+        next += (size_t)(ticks[next].instructions <= instructions) +
+                (ticks[next + 1].instructions <= instructions) +
+                (ticks[next + 2].instructions <= instructions);
+    while (next < clock->count && ticks[next].instructions <= instructions)
+        next++;
+    dial->next = next;
+    if (__builtin_expect(
+            next && next < clock->count && ticks[next - 1].value + clock->lift >= clock->before.value, true))
+        return clock->lift + ct_between_ticks(ticks[next - 1], ticks[next], instructions);
+    return ct_between_ticks(next ? ct_clock_tick(clock, next - 1) : clock->before, ct_clock_tick(clock, next),
+                            instructions);
 }
 
 static inline uint64_t ct_clock_read(const struct ct_clock *clock, uint64_t instructions)
 {
     struct ct_dial dial = ct_dial_at(clock, instructions);
-    return ct_between_ticks(dial.from, dial.until, instructions);
+    return ct_dial_read(&dial, instructions);
 }
 
 /* The first instruction from FIRST up to END at which the clock reads VALUE or more, or else END. */

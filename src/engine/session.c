@@ -62,6 +62,8 @@ static struct ct_session *open_session(struct ct_trace *trace, const struct ct_s
                      .has_clock = timed || times_are_moments,
                      .times_are_moments = times_are_moments,
                      .logs = {[CT_METER_TIME] = timed, [CT_METER_CYCLES] = options->cycles},
+                     .logs_every_timestamp = timed && !options->only_order,
+                     .tells_targets = options->tells_targets,
                      .cuts_at_syncs = options->in_small_slices}};
     session->options = *options;
     session->reading.trace = trace;

@@ -10,6 +10,8 @@ struct ct_session_options {
     bool timeless; /* whole buffers in the order of their AUX records, even if the trace has timestamps */
     bool time_from_trace; /* order by timestamps even if they are not perf's clock, as --itrace=T asks */
     bool any_clock;       /* the same for durations, without taking them for perf's clock */
+    bool only_order;      /* times need be no finer than it takes to put lanes in order */
+    bool tells_targets;   /* see CT_ASK_TOWARDS */
     bool cycles;          /* keep the clock of cycles */
     bool in_small_slices; /* for a caller whose work on them is large */
     /* Decode only that share of the trace, in timeless order, if the count is not 0. */

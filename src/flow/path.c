@@ -211,9 +211,10 @@ static const struct ct_path *publish(const struct walk *walk, struct ct_key key)
         path->ranges[i] = walker->ranges.items[i];
         if (path->last_flags & CT_IS_TAKEN)
             path->inner_branches |= 1U << (i - 1);
+        if (ct_is_taken_call(path->last_flags))
+            path->inner_calls |= 1U << (i - 1);
         path->last_flags = path->ranges[i].flags;
         path->taken = (uint8_t)(path->taken + !!(path->last_flags & CT_IS_TAKEN));
-        path->calls = (uint8_t)(path->calls + ct_is_taken_call(path->last_flags));
     }
     ct_index_publish(&walker->code->paths, &path->key);
     return path;
@@ -232,9 +233,10 @@ const struct ct_path *ct_walk_path(struct ct_walker *walker, const struct ct_reg
                                    struct ct_key key)
 {
     struct walk walk = {walker, region, .next = (int32_t)(key.first - region->position)};
-    uint64_t argument = key.second & ARGUMENT_MASK, end = ct_position_offset(key.first) + argument;
+    uint64_t question = key.second & CT_ASK_TOWARDS ? key.second % (2U << CT_PATH_ATOMS) : key.second;
+    uint64_t argument = question & ARGUMENT_MASK, end = ct_position_offset(key.first) + argument;
     walker->ranges.count = 0;
-    switch (key.second - argument) {
+    switch (question - argument) {
     case CT_ASK_UNTIL:
         walk_until(&walk, end);
         break;

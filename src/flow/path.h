@@ -27,6 +27,24 @@ static inline unsigned ct_atom_count(uint64_t atoms)
     return 63U - (unsigned)__builtin_clzll(atoms);
 }
 
+/* With at most CT_PATH_ATOMS atoms, it says where the indirect branch that they end in went. That changes no
+ * answer, but makes each target a path of its own, so that counting paths counts edges too. */
+enum { CT_PATH_ATOMS = 16 };
+#define CT_ASK_TOWARDS (1ULL << 62)
+
+/* What to add to the atoms; 0 in the rare case that the position does not fit. */
+static inline uint64_t ct_ask_towards(uint64_t position)
+{
+    uint64_t packed = position >> 32 << 30 | ct_position_offset(position);
+    return packed >> (61 - CT_PATH_ATOMS) ? 0 : CT_ASK_TOWARDS | packed << (CT_PATH_ATOMS + 1);
+}
+
+/* The offset of that position. */
+static inline uint32_t ct_asked_target(uint64_t question)
+{
+    return question >> (CT_PATH_ATOMS + 1) & ((1U << 30) - 1);
+}
+
 /* INSTRUCTIONS ran by a way that is not known, and the next is DISTANCE bytes on. */
 static inline uint64_t ct_ask_counted(uint16_t instructions, uint64_t distance)
 {
@@ -54,8 +72,8 @@ struct ct_path {
     const struct ct_region *region;
     _Atomic(const void *) note; /* what the job that reads the trace has worked out about it, or NULL */
     uint16_t range_count;
-    uint8_t calls;           /* how many of its ranges end in a taken call */
     uint32_t inner_branches; /* a bit for each range but the last that ends in a taken branch */
+    uint32_t inner_calls;    /* those of them that are calls */
     struct ct_path_range ranges[];
 };
 

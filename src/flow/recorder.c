@@ -176,6 +176,19 @@ void ct_log_timestamp(struct ct_recorder *recorder, uint64_t instructions, uint6
     recorder->marker = 0;
 }
 
+void ct_log_timestamps(struct ct_recorder *recorder, size_t count)
+{
+    struct ct_log *log = recorder->log;
+    struct ct_tick *tick = log->ticks[CT_METER_TIME].items + log->ticks[CT_METER_TIME].count;
+    const struct ct_capture *capture = recorder->settings->capture;
+    uint64_t latest = recorder->latest_tick;
+    recorder->core->timestamp = count ? tick[count - 1].value : recorder->core->timestamp;
+    for (const struct ct_tick *end = tick + count; tick < end; tick++)
+        tick->value = latest = CT_MAX(latest, ct_capture_time(capture, tick->value));
+    recorder->latest_tick = latest;
+    log->ticks[CT_METER_TIME].count += count;
+}
+
 void ct_pass_timestamps(struct ct_recorder *recorder, uint64_t last)
 {
     recorder->core->timestamp = recorder->settings->has_clock ? last : 0;

@@ -14,7 +14,9 @@ struct ct_decode_settings {
     bool has_clock;         /* timestamps are wanted as ticks, or can be compared with the records' times */
     bool times_are_moments; /* the second */
     bool logs[CT_METERS];
-    bool cuts_at_syncs; /* so that steps can be shared out in small, even amounts */
+    bool logs_every_timestamp; /* and not just enough of them to put lanes in order */
+    bool tells_targets;        /* see CT_ASK_TOWARDS */
+    bool cuts_at_syncs;        /* so that steps can be shared out in small, even amounts */
 };
 
 /* Who is running, as far as the trace says. It has no padding. */
@@ -102,6 +104,8 @@ void ct_recorder_leave(struct ct_recorder *recorder, const struct ct_step *last)
  * before them, and pass on to the last. */
 bool ct_timestamps_are_plain(const struct ct_recorder *recorder, uint64_t first, uint64_t last);
 void ct_log_timestamp(struct ct_recorder *recorder, uint64_t instructions, uint64_t timestamp);
+/* The same for COUNT that differ, and that the caller has put past the end of the log's ticks. */
+void ct_log_timestamps(struct ct_recorder *recorder, size_t count);
 void ct_pass_timestamps(struct ct_recorder *recorder, uint64_t last);
 
 void ct_log_cycles(struct ct_recorder *recorder, uint64_t instructions, uint64_t cycles);

@@ -134,14 +134,14 @@ static inline void ct_flow_moved(const struct ct_flow *flow)
 
 static inline void ct_flow_push_returns(struct ct_flow_state *state, const struct ct_step *step)
 {
-    const struct ct_path_range *range = step->path->ranges;
-    for (unsigned left = step->path->calls; left; range++) {
-        if (!ct_is_taken_call(range->flags))
-            continue;
+    const struct ct_path *path = step->path;
+    uint64_t last = ct_is_taken_call(path->last_flags) ? 1ULL << 32 : 0;
+    for (uint64_t left = path->inner_calls | last; left; left &= left - 1) {
+        const struct ct_path_range *range =
+            left == last ? ct_last_range(path) : &path->ranges[__builtin_ctzll(left)];
         state->returns[state->next_return++ % CT_RETURN_STACK_SIZE] =
             (step->bias + ct_path_range_end(range)) | (range->isa == CT_ISA_T32);
         state->return_count = (uint8_t)CT_MIN(state->return_count + 1, CT_RETURN_STACK_SIZE);
-        left--;
     }
 }
 

@@ -9,6 +9,7 @@ enum { RETURN_STACK_ATOMS = 6 };
 struct progress {
     uint32_t atom;
     size_t target, reading;
+    bool has_starts;
 };
 
 static inline uint32_t phrase_end(const struct ct_phrases *phrases, size_t target)
@@ -19,88 +20,178 @@ static inline uint32_t phrase_end(const struct ct_phrases *phrases, size_t targe
 /* A long phrase is cut after a taken branch, where a run starts, so that paths meet again. */
 static inline uint64_t next_atoms(const uint8_t *bits, uint32_t at, uint32_t left, unsigned most)
 {
-    if (__builtin_expect(left <= most, true))
-        return ct_bits_at(bits, at, left) | 1ULL << left;
-    uint64_t atoms = ct_bits_at(bits, at, most);
-    return atoms | (atoms ? 2ULL << ct_atom_count(atoms) : 1ULL << most);
+    unsigned count = CT_MIN(left, most);
+    uint64_t atoms = ct_bits_at(bits, at, count), all = 1ULL << count;
+    uint64_t cut = 2ULL << ct_atom_count(atoms | (all / 2 & -(uint64_t)!atoms) | 1);
+    return atoms | (all ^ ((all ^ cut) & -(uint64_t)(left > most)));
 }
 
-/* What the fast path keeps in registers. */
-struct runner {
-    uint64_t start, size, to_position; /* of the window */
-    const struct ct_region *region;
-    uint64_t position;
+/* What differs between the loops that the compiler makes. */
+struct variant {
+    bool has_return_stack, tells_targets;
 };
 
-static inline void move_into(struct runner *runner, const struct ct_code_window *window, uint64_t address)
+/* Of the next atoms, of which LEFT lead to NEXT. */
+static inline uint64_t question_of(const uint8_t *bits, uint32_t at, uint32_t left,
+                                   const struct ct_phrase_start *next, struct variant variant)
 {
-    *runner = (struct runner){window->start, window->size, window->to_position, window->region,
-                              address + window->to_position};
+    unsigned most = variant.has_return_stack ? RETURN_STACK_ATOMS : CT_PATH_ATOMS;
+    uint64_t towards = variant.tells_targets ? ct_ask_towards(next->key.first) : 0;
+    return next_atoms(bits, at, left, most) |
+           (towards & -(uint64_t)((left <= most) & (next->region != NULL)));
 }
 
-/* False if the code there is not available. */
-static inline bool jump(struct runner *runner, const struct ct_recorder *recorder, uint64_t address)
+/* With no region if the code there is not available. */
+static struct ct_phrase_start start_in(const struct ct_code_window *window, uint64_t address)
 {
-    runner->position = address + runner->to_position;
-    if (__builtin_expect(address - runner->start < runner->size, true))
-        return true;
-    const struct ct_code_window *window =
-        ct_walker_window(recorder->walker, recorder->place.space, address, runner->region->mode);
-    if (window)
-        move_into(runner, window, address);
-    return window;
+    return window ? (struct ct_phrase_start){{address + window->to_position, 0},
+                                             window->start,
+                                             window->region,
+                                             {NULL}}
+                  : (struct ct_phrase_start){.region = NULL};
 }
 
-/* Adds steps from STEP on until something needs care, and returns their end. Sets *JUMPED to where the last
- * one's indirect branch went, if it has gone on that far. */
-static inline __attribute__((always_inline)) struct ct_step *
-run(const struct ct_flow *flow, const struct ct_phrases *phrases, struct progress *progress,
-    struct runner runner, struct ct_step *step, uint64_t *jumped, bool has_return_stack)
+static const struct ct_code_window *window_of(const struct ct_flow *flow, uint64_t address)
 {
-    struct ct_recorder *recorder = flow->recorder;
-    const struct ct_index_slots *slots = ct_index_slots(&recorder->walker->code->paths);
-    uint64_t mask = ct_flow_address_mask(flow), instructions = recorder->log->instructions, taken = 0;
+    return ct_walker_window(flow->recorder->walker, flow->recorder->place.space, address, ct_flow_mode(flow));
+}
+
+/* A lookup takes two cache misses, one after the other. Each is asked for a whole window before it is needed.
+ */
+static inline __attribute__((always_inline)) void
+find_starts(const struct ct_flow *flow, const struct ct_phrases *phrases, size_t first,
+            struct ct_code_window window, struct ct_phrase_start *starts, struct variant variant)
+{
+    static const struct ct_path blank;
+    const struct ct_index_slots slots = *ct_index_slots(&flow->recorder->walker->code->paths);
+    uint64_t mask = ct_flow_address_mask(flow);
+    size_t count = phrases->target_count;
+    for (size_t i = first; i < count; i++) {
+        uint64_t address = phrases->targets[i] & mask;
+        if (__builtin_expect(address - window.start >= window.size, false)) {
+            const struct ct_code_window *other = window_of(flow, address);
+            window = other ? *other : (struct ct_code_window){0};
+        }
+        starts[i + 1].key.first = address + window.to_position;
+        starts[i + 1].bias = window.start;
+        starts[i + 1].region = window.region;
+    }
+    starts[count + 1] = (struct ct_phrase_start){.region = NULL};
+    for (size_t i = first + 1; i <= count; i++) {
+        uint32_t at = phrases->ends[i - 1].atoms;
+        starts[i].key.second =
+            question_of(phrases->bits, at, phrase_end(phrases, i) - at, &starts[i + 1], variant);
+        __builtin_prefetch(starts[i].slot = ct_home_slot(&slots, starts[i].key));
+    }
+    for (size_t i = first + 1; i <= count; i++) {
+        const struct ct_path *guess =
+            (const void *)atomic_load_explicit(starts[i].slot, memory_order_acquire);
+        __builtin_prefetch(starts[i].guess = guess ? guess : &blank);
+        if (phrases->reading_count)
+            __builtin_prefetch(starts[i].guess->ranges + 1);
+    }
+}
+
+/* Where phrases are followed to. */
+struct output {
+    struct ct_step *step;
+    uint64_t instructions, taken;
+};
+
+static inline void add_step(struct output *output, const struct ct_path *path, uint64_t bias)
+{
+    *output->step++ = (struct ct_step){path, bias, output->instructions};
+    output->instructions += path->instructions;
+    output->taken += path->taken;
+}
+
+/* Follows whole phrases for as long as each is the path that was guessed. */
+static inline __attribute__((always_inline)) void run_guesses(const struct ct_phrases *phrases,
+                                                              struct progress *progress,
+                                                              const struct ct_phrase_start *starts,
+                                                              struct output *output)
+{
     size_t target = progress->target;
     uint32_t at = progress->atom;
-    for (uint32_t end = phrase_end(phrases, target); at < end;) {
-        struct ct_key key = {
-            runner.position,
-            next_atoms(phrases->bits, at, end - at, has_return_stack ? RETURN_STACK_ATOMS : CT_PATH_ATOMS)};
-        const struct ct_path *path = ct_slots_find(slots, key);
-        if (__builtin_expect(!path, false))
-            path = ct_walk_path(recorder->walker, runner.region, key);
-        if (__builtin_expect(path->outcome > CT_NEEDS_TARGET, false)) {
-            *jumped = runner.position - runner.to_position;
+    for (; target < phrases->target_count; at = phrases->ends[target++].atoms) {
+        const struct ct_path *path = starts[target].guess;
+        if (__builtin_expect(
+                !ct_same_key(path->key, starts[target].key) | (path->outcome != CT_NEEDS_TARGET) |
+                    (path->atoms_used != phrases->ends[target].atoms - at) | !starts[target + 1].region,
+                false))
             break;
-        }
-        *step++ = (struct ct_step){path, runner.start, instructions};
-        instructions += path->instructions;
-        taken += path->taken;
-        if (has_return_stack)
-            ct_flow_push_returns(flow->state, step - 1);
-        if (__builtin_expect(path->outcome == CT_NEEDS_TARGET && path->atoms_used == end - at, true)) {
-            /* The same as adding the path's atoms, but the next lookup need not wait for this one. */
-            __asm__("" : "+r"(end));
-            at = end;
-            if (target == phrases->target_count || (end = phrase_end(phrases, target + 1)) == at ||
-                !jump(&runner, recorder, phrases->targets[target] & mask))
-                break;
-            target++;
-            continue;
-        }
-        at += path->atoms_used;
-        if (path->outcome == CT_GOES_ON)
-            runner.position = runner.start + runner.to_position + (uint32_t)path->next;
-        else if (has_return_stack && flow->state->return_count &&
-                 jump(&runner, recorder, ct_flow_newest_return(flow->state) & mask))
-            ct_flow_pop_return(flow->state);
-        else
-            break;
+        add_step(output, path, starts[target].bias);
     }
-    progress->atom = at;
     progress->target = target;
-    recorder->taken_branches += taken;
-    return step;
+    progress->atom = at;
+}
+
+/* Adds steps until something needs care. Returns true if execution is then AT, and false if it has yet to be
+ * learnt where the last step's indirect branch went. */
+static inline __attribute__((always_inline)) bool
+run(const struct ct_flow *flow, const struct ct_phrases *phrases, struct progress *progress,
+    const struct ct_phrase_start *starts, struct ct_phrase_start *at, struct output *output,
+    struct variant variant)
+{
+    for (uint32_t left; (left = phrase_end(phrases, progress->target) - progress->atom);) {
+        const struct ct_phrase_start *next = &starts[progress->target + 1];
+        const struct ct_path *path = ct_ask(flow->recorder->walker, at->region, at->key.first,
+                                            question_of(phrases->bits, progress->atom, left, next, variant));
+        if (path->outcome > CT_NEEDS_TARGET)
+            break;
+        add_step(output, path, at->bias);
+        progress->atom += path->atoms_used;
+        if (variant.has_return_stack)
+            ct_flow_push_returns(flow->state, output->step - 1);
+        if (path->outcome == CT_GOES_ON) {
+            at->key.first = at->key.first >> 32 << 32 | (uint32_t)path->next;
+        } else if (path->atoms_used == left && next->region) {
+            progress->target++;
+            if (!variant.has_return_stack)
+                run_guesses(phrases, progress, starts, output);
+            *at = starts[progress->target];
+        } else if (variant.has_return_stack && path->atoms_used < left && flow->state->return_count) {
+            uint64_t address = ct_flow_newest_return(flow->state) & ct_flow_address_mask(flow);
+            if (address - at->bias < ct_region_size(at->region))
+                at->key.first = at->region->position + (address - at->bias);
+            else if (!(*at = start_in(window_of(flow, address), address)).region)
+                return false;
+            ct_flow_pop_return(flow->state);
+        } else {
+            return false;
+        }
+    }
+    return true;
+}
+
+static inline __attribute__((always_inline)) void
+follow_plainly(const struct ct_flow *flow, const struct ct_phrases *phrases, struct progress *progress,
+               struct ct_phrase_room *room, struct variant variant)
+{
+    struct ct_recorder *recorder = flow->recorder;
+    struct ct_log *log = recorder->log;
+    uint64_t address = flow->state->address & ct_flow_address_mask(flow);
+    const struct ct_code_window *window = ct_recorder_enter(recorder, address, ct_flow_mode(flow));
+    recorder->walker->failed |= !CT_RESERVE(log->steps, phrases->end_atom - progress->atom);
+    if (!window || ct_recorder_failed(recorder))
+        return;
+    struct ct_phrase_start at = start_in(window, address);
+    if (!progress->has_starts)
+        find_starts(flow, phrases, progress->target, *window, room->starts, variant);
+    progress->has_starts = true;
+    struct output output = {log->steps.items + log->steps.count, log->instructions, 0};
+    struct progress reached = *progress;
+    bool is_known = run(flow, phrases, &reached, room->starts, &at, &output, variant);
+    *progress = reached;
+    if (output.step == log->steps.items + log->steps.count)
+        return;
+    recorder->taken_branches += output.taken;
+    ct_recorder_leave(recorder, output.step - 1);
+    ct_flow_moved(flow);
+    if (is_known) {
+        flow->state->position = CT_POSITION_KNOWN;
+        flow->state->address = at.bias + (uint32_t)at.key.first;
+    }
 }
 
 static inline void log_reading(struct ct_recorder *recorder, const struct ct_reading *reading,
@@ -117,7 +208,7 @@ static inline void log_reading(struct ct_recorder *recorder, const struct ct_rea
 /* Logs the readings among the atoms of some steps, which start at the atom FIRST. Each has a range. */
 static void log_readings(struct ct_recorder *recorder, const struct ct_phrases *phrases,
                          struct progress *progress, uint32_t first, const struct ct_step *steps,
-                         struct ct_atom_steps *room)
+                         struct ct_phrase_room *room)
 {
     typedef uint16_t eight __attribute__((vector_size(16), aligned(2), may_alias));
     _Static_assert(CT_PATH_ATOMS <= 16, "two vectors cover a step");
@@ -128,42 +219,41 @@ static void log_readings(struct ct_recorder *recorder, const struct ct_phrases *
     }
     const struct ct_reading *reading = phrases->readings + progress->reading,
                             *end = phrases->readings + phrases->reading_count;
-    for (; reading < end && reading->atoms < progress->atom; reading++) {
+    struct ct_log *log = recorder->log;
+    bool is_plain = phrases->has_only_timestamps && !recorder->marker;
+    if (is_plain && !CT_RESERVE(log->ticks[CT_METER_TIME], (size_t)(end - reading)))
+        is_plain = false;
+    struct ct_tick *ticks =
+        is_plain ? log->ticks[CT_METER_TIME].items + log->ticks[CT_METER_TIME].count : NULL;
+    size_t count = 0;
+    for (uint32_t last = progress->atom; reading < end && reading->atoms < last; reading++) {
         unsigned step = room->step_of_atom[reading->atoms];
         unsigned range = reading->atoms - room->first_atom_of_step[step];
-        log_reading(recorder, reading, steps[step].before + steps[step].path->ranges[range].before);
+        uint64_t instructions = steps[step].before + steps[step].path->ranges[range].before;
+        if (ticks)
+            ticks[count++] = (struct ct_tick){instructions, reading->value};
+        else
+            log_reading(recorder, reading, instructions);
     }
+    if (count)
+        ct_log_timestamps(recorder, count);
     progress->reading = (size_t)(reading - phrases->readings);
 }
 
 static void follow_quickly(const struct ct_flow *flow, const struct ct_phrases *phrases,
-                           struct progress *progress, struct ct_atom_steps *room)
+                           struct progress *progress, struct ct_phrase_room *room)
 {
-    struct ct_recorder *recorder = flow->recorder;
-    struct ct_log *log = recorder->log;
-    uint64_t address = flow->state->address & ct_flow_address_mask(flow);
+    const struct ct_log *log = flow->recorder->log;
+    size_t first_step = log->steps.count;
     uint32_t first_atom = progress->atom;
-    const struct ct_code_window *window = ct_recorder_enter(recorder, address, ct_flow_mode(flow));
-    recorder->walker->failed |= !CT_RESERVE(log->steps, phrases->end_atom - first_atom);
-    if (!window || ct_recorder_failed(recorder))
-        return;
-    struct runner runner;
-    move_into(&runner, window, address);
-    struct ct_step *first = log->steps.items + log->steps.count;
-    uint64_t jumped = UINT64_MAX;
-    const struct ct_step *end = flow->rules->return_stack
-                                    ? run(flow, phrases, progress, runner, first, &jumped, true)
-                                    : run(flow, phrases, progress, runner, first, &jumped, false);
-    if (end == first)
-        return;
-    ct_recorder_leave(recorder, end - 1);
-    ct_flow_moved(flow);
-    if (jumped != UINT64_MAX) {
-        flow->state->position = CT_POSITION_KNOWN;
-        flow->state->address = jumped;
-    }
-    if (progress->reading < phrases->reading_count)
-        log_readings(recorder, phrases, progress, first_atom, first, room);
+    if (flow->rules->return_stack)
+        follow_plainly(flow, phrases, progress, room, (struct variant){true, false});
+    else if (flow->recorder->settings->tells_targets)
+        follow_plainly(flow, phrases, progress, room, (struct variant){false, true});
+    else
+        follow_plainly(flow, phrases, progress, room, (struct variant){false, false});
+    if (first_step < log->steps.count && progress->reading < phrases->reading_count)
+        log_readings(flow->recorder, phrases, progress, first_atom, log->steps.items + first_step, room);
 }
 
 /* Takes one address, or the atoms of one step. */
@@ -190,7 +280,7 @@ static void catch_up(const struct ct_flow *flow, const struct ct_phrases *phrase
 }
 
 void ct_follow_phrases(const struct ct_flow *flow, const struct ct_phrases *phrases,
-                       struct ct_atom_steps *room)
+                       struct ct_phrase_room *room)
 {
     for (struct progress progress = {.atom = phrases->first_atom}; !ct_recorder_failed(flow->recorder);) {
         catch_up(flow, phrases, &progress);

@@ -34,16 +34,27 @@ struct ct_phrases {
     size_t target_count;
     const struct ct_reading *readings;
     size_t reading_count;
+    bool has_only_timestamps; /* each other than the one before */
 };
 
-enum { CT_PATH_ATOMS = 12 };
+/* Where a phrase starts, and its first path. */
+struct ct_phrase_start {
+    struct ct_key key;
+    uint64_t bias;
+    const struct ct_region *region; /* NULL if the code is not available */
+    union {
+        _Atomic(struct ct_key *) *slot;
+        const struct ct_path *guess; /* what was in the slot */
+    };
+};
 
 /* Room to work in. */
-struct ct_atom_steps {
+struct ct_phrase_room {
+    struct ct_phrase_start starts[CT_PHRASE_WINDOW + 2]; /* by phrase; the first is not used */
     uint16_t step_of_atom[CT_WINDOW_ATOMS + 16], first_atom_of_step[CT_WINDOW_ATOMS];
 };
 
 void ct_follow_phrases(const struct ct_flow *flow, const struct ct_phrases *phrases,
-                       struct ct_atom_steps *room);
+                       struct ct_phrase_room *room);
 
 #endif

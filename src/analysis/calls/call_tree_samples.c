@@ -123,25 +123,23 @@ static bool take_sample(void *context, const struct ct_sample *sample, struct ct
     return ok || ct_fail_memory(error);
 }
 
-static bool take_branches(void *context, const struct ct_sample *common,
-                          const struct ct_branch_sample *branches, size_t count, struct ct_error *error)
+static bool take_branches(void *context, const struct ct_branch_sample *branch, size_t count,
+                          struct ct_error *error)
 {
     struct builder *builder = context;
-    if (!ct_filter_cpu(builder->tree->filter, common->cpu))
-        return true;
+    struct ct_call_tree *tree = builder->tree;
     bool ok = true;
-    for (size_t i = 0; ok && i < count; i++) {
-        if (!ct_filter_time(builder->tree->filter, branches[i].time))
+    for (const struct ct_branch_sample *end = branch + count; ok && branch < end; branch++) {
+        if (!ct_filter_cpu(tree->filter, branch->common->cpu) || !ct_filter_time(tree->filter, branch->time))
             continue;
-        if (root_of(builder, common) == CT_NONE)
-            return ct_fail_memory(error);
-        if (builder->tree->options.shape != CT_TREE_BRANCHES) {
-            ok = add_path(builder, common, branches[i].ip);
-            continue;
+        ok = root_of(builder, branch->common) != CT_NONE;
+        if (ok && tree->options.shape == CT_TREE_BRANCHES) {
+            ct_call_node(tree, builder->root)->count++;
+            ok = add_branch(tree, (struct ct_branch_key){.root = builder->root}, branch->common->space,
+                            branch->ip, branch->addr);
+        } else if (ok) {
+            ok = add_path(builder, branch->common, branch->ip);
         }
-        ct_call_node(builder->tree, builder->root)->count++;
-        ok = add_branch(builder->tree, (struct ct_branch_key){.root = builder->root}, common->space,
-                        branches[i].ip, branches[i].addr);
     }
     return ok || ct_fail_memory(error);
 }

@@ -1,12 +1,12 @@
-/* A thread counts each path, and each pair of an indirect branch and its target. A path that has been counted
- * is turned into runs and edges once. The caller only keeps track of the run that each slice leaves open. */
+/* A thread counts each path, which here also tells where its indirect branch went. A path that has been
+ * counted is turned into runs and edges once. The caller only keeps track of the run that each slice leaves
+ * open. */
 #include "analysis/counts/tally.h"
 
 /* A run, an edge, or a run with the direct branch that ends it. */
 struct hop {
     struct ct_key key;
     _Atomic uint64_t count;
-    uint32_t number; /* if threads count it themselves */
     uint32_t group;
     const struct ct_region *region, *target_region; /* the second is NULL if the target is unknown */
     uint32_t first, last, target;                   /* offsets */
@@ -53,7 +53,6 @@ struct group_counts {
     uint32_t group;
     CT_VEC(uint16_t) by_number;
     CT_VEC(const struct ct_path *) paths;
-    CT_VEC(struct hop *) jumps;
 };
 
 enum { GROUPS_AT_ONCE = 32 };
@@ -65,11 +64,6 @@ struct counter {
     struct group_counts groups[GROUPS_AT_ONCE];
 };
 
-static struct ct_key edge_key(uint64_t source_end, uint64_t target, uint32_t group)
-{
-    return (struct ct_key){source_end | 1ULL << 63, target + group * 0x9e3779b97f4a7c15ULL};
-}
-
 /* NULL when memory runs out. */
 static struct hop *add_hop(struct counter *counter, const struct hop *model)
 {
@@ -78,23 +72,24 @@ static struct hop *add_hop(struct counter *counter, const struct hop *model)
     if (!hop)
         return NULL;
     memcpy(hop, model, sizeof *hop);
-    hop->number = hop->is_run ? 0 : ct_walker_number(counter->walker);
     ct_index_publish(&counter->tally->hops, &hop->key);
     return counter->made.items[counter->made.count++] = hop;
 }
 
-static struct hop *find_edge(struct counter *counter, const struct ct_region *region,
-                             const struct ct_path_range *branch, struct target target, uint32_t group)
+static void count_edge(struct counter *counter, const struct ct_region *region,
+                       const struct ct_path_range *branch, struct target target, uint32_t group,
+                       uint64_t count)
 {
-    uint64_t position = target.region ? target.region->position + target.offset : target.is_known;
-    struct ct_key key = edge_key(region->position + ct_path_range_end(branch), position, group);
+    uint32_t offset = target.region ? target.offset : target.is_known, last = ct_path_range_last(branch);
+    struct ct_key key = {(region->position + last) | 1ULL << 63,
+                         (target.region ? target.region->position : 0) + offset +
+                             group * 0x9e3779b97f4a7c15ULL};
     struct hop *hop = ct_index_find(&counter->tally->hops, key);
-    if (hop && hop->group == group)
-        return hop;
-    return add_hop(counter, &(struct hop){key, .group = group, region, target.region,
-                                          .last = ct_path_range_last(branch),
-                                          position > 1 ? target.offset : (uint32_t)position,
-                                          .flags = branch->flags, .is_edge = true});
+    if (!hop || hop->group != group)
+        hop = add_hop(counter, &(struct hop){key, .group = group, region, target.region, .last = last, offset,
+                                             .flags = branch->flags, .is_edge = true});
+    if (hop)
+        atomic_fetch_add_explicit(&hop->count, count, memory_order_relaxed);
 }
 
 /* The run from FIRST to the end of LAST. A TARGET is that of the direct branch there. */
@@ -121,11 +116,8 @@ static void end_trail(struct counter *counter, struct trail *trail, struct targe
         return;
     count_run(counter, trail->region, trail->first, &trail->latest, NULL, trail->group, 1);
     if (flags & CT_IS_TAKEN &&
-        (target.is_known || (counter->tally->options->open_edges && flags & CT_IS_INDIRECT))) {
-        struct hop *edge = find_edge(counter, trail->region, &trail->latest, target, trail->group);
-        if (edge)
-            atomic_fetch_add_explicit(&edge->count, 1, memory_order_relaxed);
-    }
+        (target.is_known || (counter->tally->options->open_edges && flags & CT_IS_INDIRECT)))
+        count_edge(counter, trail->region, &trail->latest, target, trail->group, 1);
     trail->region = NULL;
 }
 
@@ -152,7 +144,7 @@ static void walk_path(struct counter *counter, struct trail *trail, const struct
     }
 }
 
-/* Counts all that a path which starts a run and ends in a taken branch stands for, less any indirect edge. */
+/* Counts all that a path stands for, if it starts a run and is closed. */
 static void expand(struct counter *counter, const struct ct_path *path, uint32_t group, uint64_t count)
 {
     uint32_t first = path->ranges[0].start, next = ct_position_offset((uint32_t)path->next);
@@ -162,6 +154,11 @@ static void expand(struct counter *counter, const struct ct_path *path, uint32_t
         first = branch[1].start;
     }
     count_run(counter, path->region, first, ct_last_range(path), path->outcome ? NULL : &next, group, count);
+    if (path->outcome)
+        count_edge(counter, path->region, ct_last_range(path),
+                   (struct target){atomic_load_explicit(&path->note, memory_order_relaxed),
+                                   ct_asked_target(path->key.second), true},
+                   group, count);
 }
 
 static void empty_counts(struct counter *counter, struct group_counts *counts)
@@ -175,18 +172,16 @@ static void empty_counts(struct counter *counter, struct group_counts *counts)
         expand(counter, path, counts->group, counts->by_number.items[path->number]);
         counts->by_number.items[path->number] = 0;
     }
-    CT_EACH (jump, counts->jumps) {
-        uint16_t *count = &counts->by_number.items[(*jump)->number];
-        atomic_fetch_add_explicit(&(*jump)->count, *count, memory_order_relaxed);
-        *count = 0;
-    }
-    counts->paths.count = counts->jumps.count = 0;
+    counts->paths.count = 0;
 }
 
-/* These two are for a count that has just been started, or has overflowed. */
-static void note_path(struct counter *counter, struct group_counts *counts, const struct ct_path *path)
+/* For a count that has just been started, or has overflowed. A path's note is its target's region. */
+static void note_path(struct counter *counter, struct group_counts *counts, const struct ct_step *step)
 {
+    struct ct_path *path = (struct ct_path *)step->path;
     uint16_t *count = &counts->by_number.items[path->number];
+    if (!atomic_load_explicit(&path->note, memory_order_relaxed))
+        atomic_store_explicit(&path->note, step[1].path->region, memory_order_relaxed);
     if (*count)
         counter->walker->failed |= !CT_PUSH(counts->paths, path);
     else
@@ -194,45 +189,20 @@ static void note_path(struct counter *counter, struct group_counts *counts, cons
     *count = 1;
 }
 
-static void note_jump(struct counter *counter, struct group_counts *counts, struct hop *jump)
+/* Whether it ends in a taken branch, and tells where that went. */
+static inline bool is_closed(const struct ct_path *path)
 {
-    uint16_t *count = &counts->by_number.items[jump->number];
-    if (*count)
-        counter->walker->failed |= !CT_PUSH(counts->jumps, jump);
-    else
-        atomic_fetch_add_explicit(&jump->count, UINT16_MAX, memory_order_relaxed);
-    *count = 1;
+    return (path->last_flags & CT_IS_TAKEN) &&
+           path->outcome <= (path->key.second & CT_ASK_TOWARDS ? CT_NEEDS_TARGET : 0);
 }
 
 /* Counts steps that start a run, up to LAST or the first that needs walking, which it returns. */
 static const struct ct_step *count_paths(struct counter *counter, struct group_counts *counts,
                                          const struct ct_step *step, const struct ct_step *last)
 {
-    enum { AHEAD = 8 };
-    const struct ct_index_slots *slots = ct_index_slots(&counter->tally->hops);
-    uint32_t group = counts->group;
-    for (; step < last; step++) {
-        const struct ct_path *path = step->path;
-        __builtin_prefetch(CT_MIN(step + AHEAD, last)->path);
-        if (__builtin_expect(!(path->last_flags & CT_IS_TAKEN) || path->outcome > CT_NEEDS_TARGET, false))
-            break;
-        if (__builtin_expect(++counts->by_number.items[path->number] <= 1, false))
-            note_path(counter, counts, path);
-        if (!path->outcome)
-            continue;
-        uint64_t end = path->key.first >> 32 << 32 | ct_position_offset((uint32_t)path->next);
-        struct hop *jump = ct_slots_find(slots, edge_key(end, step[1].path->key.first & ~1ULL, group));
-        if (__builtin_expect(!jump || jump->group != group || jump->number >= counts->by_number.count,
-                             false)) {
-            jump = find_edge(counter, path->region, ct_last_range(path), start_of(step[1].path), group);
-            if (!jump || !CT_REACH(counts->by_number, jump->number)) {
-                counter->walker->failed = true;
-                return last;
-            }
-        }
-        if (__builtin_expect(++counts->by_number.items[jump->number] <= 1, false))
-            note_jump(counter, counts, jump);
-    }
+    for (uint16_t *by_number = counts->by_number.items; step < last && is_closed(step->path); step++)
+        if (__builtin_expect(++by_number[step->path->number] <= 1, false))
+            note_path(counter, counts, step);
     return step;
 }
 
@@ -292,7 +262,6 @@ static void destroy(void *local)
     for (size_t i = 0; i < GROUPS_AT_ONCE; i++) {
         free(counter->groups[i].by_number.items);
         free(counter->groups[i].paths.items);
-        free(counter->groups[i].jumps.items);
     }
     free(counter->made.items);
     free(counter);
@@ -322,7 +291,7 @@ static void pass_steps(struct trail *trail, const struct ct_steps *steps)
 static bool add_item(struct tally *tally, const struct ct_slice *slice, const struct item *item,
                      struct ct_error *error)
 {
-    enum { STEP_COST = 8, ITEM_COST = 200 };
+    enum { STEP_COST = 4, ITEM_COST = 200 };
     if (slice->is_foreign || item->trail.group == CT_NO_GROUP)
         return true;
     struct item *added =
@@ -396,13 +365,14 @@ static bool pass_on(const struct hop *hop, const struct ct_tally_sink *sink, str
 bool ct_tally(struct ct_trace *trace, const struct ct_tally_options *options,
               const struct ct_tally_sink *sink, struct ct_error *error)
 {
-    enum { BYTES_PER_HOP = 64, MOST_EXPECTED = 160000 };
+    enum { BYTES_PER_HOP = 64, MOST_EXPECTED = 80000 };
     if (trace->stored)
         return trace->stored->replay(trace->stored->context, options, sink, error);
     struct tally tally = {.options = options};
     struct ct_reducer reducer = {&tally, .create = create, .consume = consume, .finish = finish,
                                  .destroy = destroy};
     struct ct_session_options session = {.timeless = !options->needs_time,
+                                         .tells_targets = true,
                                          .shard = options->shard,
                                          .shard_count = options->shard_count,
                                          .may_be_empty = options->shard_count > 0};

@@ -3,7 +3,7 @@
 #include "analysis/samples/attach.h"
 
 /* As ct_work counts them. A branch costs more, but few instructions are branches. */
-enum { ENTRY_COST = 150, BRANCH_COST = 3, STACK_STEP_COST = 12, MOST_PASSAGE_COST = 2 * CT_WORK_COST };
+enum { ENTRY_COST = 150, BRANCH_COST = 5, STACK_STEP_COST = 12, MOST_PASSAGE_COST = 2 * CT_WORK_COST };
 
 static struct ct_entry entry_here(const struct ct_sample_plan *plan, enum ct_entry_kind kind)
 {

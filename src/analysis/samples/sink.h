@@ -6,6 +6,7 @@
 
 /* A synthesized sample without what it shares with its neighbours. */
 struct ct_branch_sample {
+    const struct ct_sample *common; /* all else: event, thread, CPU, space and mode */
     uint64_t ip, addr;
     /* The positions of those two, which are the same in every process that has the code. FROM is 0 if either
      * is not known. */
@@ -18,9 +19,9 @@ struct ct_branch_sample {
 
 enum { CT_BATCH = 256 };
 
-/* COMMON holds all else of the COUNT samples, at most CT_BATCH: event, thread, CPU, space and mode. */
-typedef bool ct_batch_taker(void *local, const struct ct_sample *common,
-                            const struct ct_branch_sample *samples, size_t count, struct ct_error *error);
+/* At most CT_BATCH, all of one event. */
+typedef bool ct_batch_taker(void *local, const struct ct_branch_sample *samples, size_t count,
+                            struct ct_error *error);
 
 /* A thread gets a stretch of the output at a time, in output order, and the caller's thread then merges the
  * stretches in order. Any callback may be NULL. One that returns false has filled in the error. */

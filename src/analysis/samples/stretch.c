@@ -67,9 +67,14 @@ void *ct_stretch_add(struct ct_stretches *stretches, struct ct_entry entry, size
 
 /* A passage that has samples ready. */
 struct source {
-    struct ct_turn turn; /* of the first */
-    const struct ct_entry *entry;
+    uint64_t rank;
     struct ct_synthesis *synthesis;
+};
+
+/* A sample on its way into order. */
+struct pick {
+    uint64_t time;
+    const struct ct_branch_sample *sample;
 };
 
 /* One thread's. */
@@ -77,7 +82,8 @@ struct maker {
     struct ct_stretches *stretches;
     void *local; /* the sink's */
     struct ct_landings *landings;
-    CT_VEC(struct source) heap;
+    CT_VEC(struct source) sources; /* by rank, and then in the order that they were listed */
+    CT_VEC(struct pick) picks;
     CT_VEC(struct ct_synthesis *) spare;
     size_t syntheses;
 };
@@ -93,7 +99,8 @@ static void destroy(void *local)
     if (sink->destroy && maker->local)
         sink->destroy(maker->local);
     free(maker->landings);
-    free(maker->heap.items);
+    free(maker->sources.items);
+    free(maker->picks.items);
     free(maker->spare.items);
     free(maker);
 }
@@ -124,14 +131,13 @@ static size_t skip(const struct maker *maker, size_t count)
     return count;
 }
 
-static bool give_batch(const struct maker *maker, const struct ct_sample *common,
-                       const struct ct_branch_sample *samples, size_t count, struct ct_error *error)
+static bool give_batch(const struct maker *maker, const struct ct_branch_sample *samples, size_t count,
+                       struct ct_error *error)
 {
     const struct ct_sample_sink *sink = maker->stretches->sink;
     size_t first = skip(maker, count);
-    ct_batch_taker *take =
-        common->event == maker->stretches->sampling->branch_event ? sink->branches : sink->instructions;
-    return first == count || take(maker->local, common, samples + first, count - first, error);
+    ct_batch_taker *take = maker->stretches->sampling->branch_event ? sink->branches : sink->instructions;
+    return first == count || take(maker->local, samples + first, count - first, error);
 }
 
 static bool give_sample(const struct maker *maker, const struct ct_sample *sample, struct ct_error *error)
@@ -178,42 +184,33 @@ static bool give_whole(const struct maker *maker, const struct ct_entry *entry, 
 static bool give_entry(const struct maker *maker, const struct ct_entry *entry, struct ct_error *error)
 {
     const struct ct_lone_branch *branch = (const void *)entry->body;
-    if (entry->kind == CT_ENTRY_BRANCH)
-        return give_batch(maker, &branch->common, &branch->sample, 1, error);
+    if (entry->kind == CT_ENTRY_BRANCH) {
+        struct ct_branch_sample sample = branch->sample;
+        sample.common = &branch->common;
+        return give_batch(maker, &sample, 1, error);
+    }
     if (entry->kind == CT_ENTRY_GAP)
         return maker->stretches->sink->gap(maker->local, (const void *)entry->body, error);
     return give_whole(maker, entry, error);
 }
 
-static bool comes_first(const struct source *a, const struct source *b)
-{
-    return a->turn.time != b->turn.time   ? a->turn.time < b->turn.time
-           : a->turn.rank != b->turn.rank ? a->turn.rank < b->turn.rank
-                                          : a->entry < b->entry;
-}
-
-/* How many of the samples that are ready come no later than THROUGH. */
-static size_t count_through(const struct source *source, struct ct_turn through)
+/* Of the sample with that INDEX in its batch. */
+static struct ct_turn turn_of(const struct source *source, size_t index)
 {
     const struct ct_synthesis *synthesis = source->synthesis;
-    size_t end = synthesis->next;
-    if (!synthesis->sampling->is_timed ||
-        !ct_turn_precedes(through,
-                          (struct ct_turn){synthesis->batch[synthesis->count - 1].time, source->turn.rank}))
-        return synthesis->count - end;
-    while (!ct_turn_precedes(through, (struct ct_turn){synthesis->batch[end].time, source->turn.rank}))
-        end++;
-    return end - synthesis->next;
+    return synthesis->sampling->is_timed ? (struct ct_turn){synthesis->batch[index].time, source->rank}
+                                         : (struct ct_turn){0};
 }
 
-/* Moves past COUNT samples. False if there are no more. */
-static bool move_on(struct source *source, size_t count)
+/* Where the samples that are ready and come no later than THROUGH end. */
+static size_t end_through(const struct source *source, struct ct_turn through)
 {
-    struct ct_synthesis *synthesis = source->synthesis;
-    if ((synthesis->next += count) == synthesis->count && !ct_synthesis_refill(synthesis))
-        return false;
-    source->turn.time = synthesis->sampling->is_timed ? synthesis->batch[synthesis->next].time : 0;
-    return true;
+    size_t end = source->synthesis->next, count = source->synthesis->count;
+    if (!ct_turn_precedes(through, turn_of(source, count - 1)))
+        return count;
+    while (!ct_turn_precedes(through, turn_of(source, end)))
+        end++;
+    return end;
 }
 
 static bool retire(struct maker *maker, struct ct_synthesis *synthesis, struct ct_error *error)
@@ -239,53 +236,119 @@ static bool add_synthesis(struct maker *maker)
 static bool start_passage(struct maker *maker, const struct ct_entry *entry, struct ct_turn after,
                           struct ct_error *error)
 {
-    if (!CT_RESERVE(maker->heap, 1) || (!maker->spare.count && !add_synthesis(maker)))
+    if (!CT_RESERVE(maker->sources, 1) || (!maker->spare.count && !add_synthesis(maker)))
         return ct_fail_memory(error);
-    struct source source = {{0, entry->end.rank}, entry, maker->spare.items[--maker->spare.count]};
-    ct_synthesis_start(source.synthesis, (const void *)entry->body);
-    bool has_samples = ct_synthesis_refill(source.synthesis) && move_on(&source, 0);
-    while (has_samples && entry->is_carried && !ct_turn_precedes(after, source.turn))
-        has_samples = move_on(&source, count_through(&source, after));
+    struct source source = {entry->end.rank, maker->spare.items[--maker->spare.count]};
+    struct ct_synthesis *synthesis = source.synthesis;
+    ct_synthesis_start(synthesis, (const void *)entry->body);
+    bool has_samples = ct_synthesis_refill(synthesis);
+    while (has_samples && entry->is_carried &&
+           (synthesis->next = end_through(&source, after)) == synthesis->count)
+        has_samples = ct_synthesis_refill(synthesis);
     if (!has_samples)
-        return retire(maker, source.synthesis, error);
-    size_t at = maker->heap.count++;
-    for (; at && comes_first(&source, &maker->heap.items[(at - 1) / 2]); at = (at - 1) / 2)
-        maker->heap.items[at] = maker->heap.items[(at - 1) / 2];
-    maker->heap.items[at] = source;
+        return retire(maker, synthesis, error);
+    size_t at = maker->sources.count++;
+    for (; at && maker->sources.items[at - 1].rank > source.rank; at--)
+        maker->sources.items[at] = maker->sources.items[at - 1];
+    maker->sources.items[at] = source;
     return true;
 }
 
-static void replace_first(struct maker *maker, struct source source)
+/* By time, and otherwise as they are. As many again after them are room to work in. Returns where they end
+ * up. */
+static struct pick *sort_picks(struct pick *picks, size_t count, uint64_t earliest, uint64_t latest)
 {
-    struct source *heap = maker->heap.items;
-    size_t at = 0;
-    for (size_t child; (child = 2 * at + 1) < maker->heap.count; at = child) {
-        child += child + 1 < maker->heap.count && comes_first(&heap[child + 1], &heap[child]);
-        if (!comes_first(&heap[child], &source))
-            break;
-        heap[at] = heap[child];
+    enum { FEW = 12, DIGITS = 256 };
+    for (size_t i = 1; count <= FEW && i < count; i++) {
+        struct pick pick = picks[i];
+        size_t at = i;
+        for (; at && picks[at - 1].time > pick.time; at--)
+            picks[at] = picks[at - 1];
+        picks[at] = pick;
     }
-    heap[at] = source;
+    struct pick *other = picks + count;
+    for (unsigned shift = 0; count > FEW && shift < 64 && (latest - earliest) >> shift; shift += 8) {
+        uint32_t starts[DIGITS + 1] = {0};
+        for (size_t i = 0; i < count; i++)
+            starts[((picks[i].time - earliest) >> shift) % DIGITS + 1]++;
+        for (size_t digit = 1, last = CT_MIN((latest - earliest) >> shift, DIGITS - 1); digit <= last;
+             digit++)
+            starts[digit] += starts[digit - 1];
+        for (size_t i = 0; i < count; i++)
+            other[starts[((picks[i].time - earliest) >> shift) % DIGITS]++] = picks[i];
+        struct pick *sorted = other;
+        other = picks;
+        picks = sorted;
+    }
+    return picks;
+}
+
+static bool give_picks(struct maker *maker, size_t count, uint64_t earliest, uint64_t latest,
+                       struct ct_error *error)
+{
+    struct ct_branch_sample batch[CT_BATCH];
+    const struct pick *picks = sort_picks(maker->picks.items, count, earliest, latest);
+    for (size_t done = 0; done < count; done += CT_BATCH) {
+        for (size_t i = 0; i < CT_MIN(count - done, CT_BATCH); i++)
+            batch[i] = *picks[done + i].sample;
+        if (!give_batch(maker, batch, CT_MIN(count - done, CT_BATCH), error))
+            return false;
+    }
+    return true;
+}
+
+/* Gives the batched samples that come no later than THROUGH, but of the sources after LAST with its rank only
+ * those before. Lanes that run at once take turns at nearly every sample, so they are sorted in bulk. */
+static bool give_ready(struct maker *maker, struct ct_turn through, const struct source *last,
+                       struct ct_error *error)
+{
+    uint64_t earliest = UINT64_MAX, latest = 0;
+    if (!CT_RESERVE(maker->picks, 2 * CT_BATCH * maker->sources.count))
+        return ct_fail_memory(error);
+    struct pick *pick = maker->picks.items;
+    CT_EACH (source, maker->sources) {
+        struct ct_synthesis *synthesis = source->synthesis;
+        bool waits = last && source > last && source->rank == last->rank;
+        if (!synthesis->is_batch || (waits && !through.rank))
+            continue;
+        const struct ct_branch_sample *first = synthesis->batch + synthesis->next;
+        synthesis->next = end_through(source, (struct ct_turn){through.time, through.rank - waits});
+        const struct ct_branch_sample *end = synthesis->batch + synthesis->next;
+        if (first == end)
+            continue;
+        if (maker->sources.count == 1 || !synthesis->sampling->is_timed)
+            return give_batch(maker, first, (size_t)(end - first), error);
+        earliest = CT_MIN(earliest, first->time);
+        latest = CT_MAX(latest, end[-1].time);
+        for (; first < end; first++)
+            *pick++ = (struct pick){first->time, first};
+    }
+    return give_picks(maker, (size_t)(pick - maker->picks.items), earliest, latest, error);
 }
 
 /* Gives the samples of all passages so far that come no later than THROUGH. */
 static bool give_through(struct maker *maker, struct ct_turn through, struct ct_error *error)
 {
-    while (maker->heap.count && !ct_turn_precedes(through, maker->heap.items->turn)) {
-        struct source source = maker->heap.items[0];
-        struct ct_synthesis *synthesis = source.synthesis;
-        struct ct_turn limit = through;
-        for (size_t child = 1; child <= 2 && child < maker->heap.count; child++)
-            if (ct_turn_precedes(maker->heap.items[child].turn, limit))
-                limit = maker->heap.items[child].turn;
-        size_t count = count_through(&source, limit);
-        if (!(synthesis->is_batch
-                  ? give_batch(maker, &synthesis->sample, synthesis->batch + synthesis->next, count, error)
-                  : give_sample(maker, &synthesis->sample, error)))
+    while (maker->sources.count) {
+        struct source *first = maker->sources.items; /* to run out of samples that are ready */
+        struct ct_turn turn = turn_of(first, first->synthesis->count - 1);
+        CT_EACH (source, maker->sources) {
+            struct ct_turn last = turn_of(source, source->synthesis->count - 1);
+            first = ct_turn_precedes(last, turn) ? source : first;
+            turn = first == source ? last : turn;
+        }
+        struct ct_synthesis *synthesis = first->synthesis;
+        if (ct_turn_precedes(through, turn))
+            return give_ready(maker, through, NULL, error);
+        if (!give_ready(maker, turn, first, error) ||
+            (!synthesis->is_batch && !give_sample(maker, &synthesis->sample, error)))
             return false;
-        bool goes_on = move_on(&source, count);
-        replace_first(maker, goes_on ? source : maker->heap.items[--maker->heap.count]);
-        if (!goes_on && !retire(maker, synthesis, error))
+        if (ct_synthesis_refill(synthesis))
+            continue;
+        maker->sources.count--;
+        memmove(first, first + 1,
+                (size_t)(maker->sources.items + maker->sources.count - first) * sizeof *first);
+        if (!retire(maker, synthesis, error))
             return false;
     }
     return true;
@@ -305,8 +368,8 @@ static bool consume(void *local, struct ct_work *work, struct ct_error *error)
                (entry->kind == CT_ENTRY_PASSAGE ? start_passage(maker, entry, stretch->after, error)
                                                 : give_entry(maker, entry, error));
     done = done && give_through(maker, stretch->through, error);
-    while (maker->heap.count)
-        done = retire(maker, maker->heap.items[--maker->heap.count].synthesis, error) && done;
+    while (maker->sources.count)
+        done = retire(maker, maker->sources.items[--maker->sources.count].synthesis, error) && done;
     return done;
 }
 

@@ -134,7 +134,7 @@ static inline __attribute__((always_inline)) bool fill_batch(struct ct_branch_sp
 {
     while (batching->next + CT_MOST_ATOMS < end) {
         ct_look_ahead(span->step, span->last);
-        if (!ct_take_branches(span, add, batching))
+        if (!ct_take_branches(span, false, add, batching))
             return false;
     }
     return true;
@@ -162,10 +162,11 @@ static void batch_branches(struct ct_synthesis *synthesis, uint64_t until)
     synthesis->is_batch = true;
     synthesis->sample = ct_sample_at(sampling->branch_event, &passage->slice.place, &passage->slice);
     struct ct_dial dial = synthesis->branch_dial;
-    for (struct ct_branch_sample *sample = batch; sampling->is_timed && sample < batching.next; sample++)
-        sample->time = ct_dial_read(&dial, sample->time);
-    for (struct ct_branch_sample *sample = batch; !sampling->is_timed && sample < batching.next; sample++)
-        sample->time = synthesis->sample.time;
+    bool is_timed = sampling->is_timed;
+    for (struct ct_branch_sample *sample = batch; sample < batching.next; sample++) {
+        sample->common = &synthesis->sample;
+        sample->time = is_timed ? ct_dial_read(&dial, sample->time) : synthesis->sample.time;
+    }
     synthesis->branch_dial = dial;
 }
 
@@ -198,7 +199,8 @@ static bool describe_instruction(struct ct_synthesis *synthesis, const struct ct
             ct_range_flags[(range->before ? range[-1].flags : step[-1].path->last_flags) & ~CT_IS_SKIPPED];
     unsigned size =
         ct_find_instruction(step->path->region, range, (unsigned)(synthesis->next_sample - start), &offset);
-    *sample = (struct ct_branch_sample){.ip = step->bias + offset,
+    *sample = (struct ct_branch_sample){.common = &synthesis->sample,
+                                        .ip = step->bias + offset,
                                         .from = step->path->region->position + offset,
                                         .time = synthesis->sampling->is_timed
                                                     ? ct_clock_read(&slice->clocks[CT_METER_TIME], start)

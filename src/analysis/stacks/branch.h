@@ -55,14 +55,15 @@ static inline struct ct_branch_span ct_branches_between(const struct ct_step *st
 typedef void ct_branch_taker(void *context, const struct ct_branch *branch, uint64_t place);
 
 /* Passes TAKE the branches of the span's first step, and moves on to its next. False if there is none. Both
- * are meant to be inlined, and then only the fields that TAKE reads are worked out. */
-static inline __attribute__((always_inline)) bool ct_take_branches(struct ct_branch_span *span,
-                                                                   ct_branch_taker *take, void *context)
+ * are meant to be inlined, and then only the fields that TAKE reads are worked out. With ONLY_CALLS it may
+ * leave out direct branches that are no calls. */
+static inline __attribute__((always_inline)) bool
+ct_take_branches(struct ct_branch_span *span, bool only_calls, ct_branch_taker *take, void *context)
 {
     const struct ct_step *step = span->step;
     const struct ct_path *path = step->path;
     uint64_t length = span->until - span->from;
-    for (uint32_t left = path->inner_branches; left; left &= left - 1) {
+    for (uint32_t left = only_calls ? path->inner_calls : path->inner_branches; left; left &= left - 1) {
         const struct ct_path_range *range = &path->ranges[__builtin_ctz(left)];
         struct ct_branch branch = ct_branch_from(step, range);
         ct_branch_to(&branch, step, range[1].start);

@@ -55,7 +55,7 @@ bool ct_history_follow_span(struct ct_history *history, size_t kept, struct ct_b
     if (!make_room(history, kept, surely + in_last))
         return false;
     struct ct_branch_entry *newest = history->newest;
-    for (span.step = step; ct_take_branches(&span, keep, &newest);)
+    for (span.step = step; ct_take_branches(&span, false, keep, &newest);)
         continue;
     history->newest = newest;
     return true;

@@ -21,39 +21,35 @@ static bool follows_call(const struct ct_branch *branch)
     return false;
 }
 
-static void examine(const struct ct_branch *branch, struct ct_landing *landing)
+static struct ct_landing examine(const struct ct_branch *branch, uint64_t position)
 {
     const struct ct_mapping *mapping = &branch->target_region->mapping;
-    const struct ct_mapping *source = branch->source_region ? &branch->source_region->mapping : NULL;
     uint64_t own = ct_mapping_address(mapping, mapping->start + branch->target_offset);
     struct ct_function function = ct_function_at(mapping->binary, own);
     const struct ct_symbol *symbol = function.symbol;
-    uint64_t into = own - function.entry, size = (symbol ? symbol->end : function.end) - function.entry;
-    bool same_binary = source && source->binary == mapping->binary;
-    if (!function.known || (symbol && !symbol->is_function)) {
-        landing->may_return = follows_call(branch);
-    } else if (into && !(same_binary && branch->source - (branch->target - into) < size)) {
-        landing->into = (uint32_t)into;
-        landing->size = (uint32_t)CT_MIN(size, UINT32_MAX);
-        /* What only the unwind table calls one function may have several entries. */
-        landing->from_other_binary = symbol && !same_binary;
-    }
+    uint64_t size = (symbol ? symbol->end : function.end) - function.entry;
+    if (!function.known || (symbol && !symbol->is_function) || size >> 30)
+        return (struct ct_landing){position, .may_return = follows_call(branch)};
+    return (struct ct_landing){position, (own - function.entry) & ((1U << 30) - 1), symbol != NULL,
+                               .size = (uint32_t)size};
 }
 
-static const struct ct_landing *landing_of(struct ct_landings *landings, const struct ct_branch *branch)
+static inline struct ct_landing landing_of(struct ct_landings *landings, const struct ct_branch *branch)
 {
-    static const struct ct_landing unknown = {.may_return = true};
     if (!branch->target_region)
-        return &unknown;
-    uint64_t source = branch->source_region ? branch->source_region->position + branch->source_offset : 0;
-    uint64_t target = branch->target_region->position + branch->target_offset;
+        return (struct ct_landing){.may_return = true};
+    uint64_t position = branch->target_region->position + branch->target_offset;
     struct ct_landing *landing =
-        &landings->slots[(ct_key_hash((struct ct_key){source, target}) >> 40) % CT_LENGTH(landings->slots)];
-    if (landing->source != source || landing->target != target) {
-        *landing = (struct ct_landing){source, target, .size = 0};
-        examine(branch, landing);
-    }
-    return landing;
+        &landings->slots[(ct_key_hash((struct ct_key){position, 0}) >> 40) % CT_LENGTH(landings->slots)];
+    if (landing->position != position)
+        *landing = examine(branch, position);
+    return *landing;
+}
+
+/* Whether it goes from one function into the middle of another. */
+static inline bool breaks_in(const struct ct_branch *branch, struct ct_landing landing)
+{
+    return (landing.into != 0) & (branch->source - (branch->target - landing.into) >= landing.size);
 }
 
 /* Pops through the newest call that returns to one of SIZE addresses from FIRST, if there is one. */
@@ -76,15 +72,17 @@ size_t ct_stack_leave(struct ct_stack *stack, const struct ct_branch *branch)
     size_t depth = ct_stack_depth(stack), pops = may_be_jump ? 0 : pop_through(stack, branch->target, 1);
     if (pops || !depth)
         return pops;
-    const struct ct_landing *landing = landing_of(stack->landings, branch);
-    if (may_be_jump && landing->may_return)
+    struct ct_landing landing = landing_of(stack->landings, branch);
+    if (may_be_jump && landing.may_return)
         return pop_through(stack, branch->target, 1);
     /* A call that never returns can be its function's last instruction. */
-    if (!landing->size || (pops = pop_through(stack, branch->target - landing->into + 1, landing->size)))
+    if (!breaks_in(branch, landing) ||
+        (pops = pop_through(stack, branch->target - landing.into + 1, landing.size)))
         return pops;
-    /* The function may have been entered before the trace began. Within a binary, split functions look alike.
-     */
-    if (!landing->from_other_binary)
+    /* The function may have been entered before the trace began. Within a binary, split functions look alike,
+     * and what only the unwind table calls one function may have several entries. */
+    if (!landing.has_symbol || (branch->source_region && branch->source_region->mapping.binary ==
+                                                             branch->target_region->mapping.binary))
         return 0;
     ct_stack_set(stack, NULL);
     return depth;
@@ -94,17 +92,13 @@ size_t ct_stack_leave(struct ct_stack *stack, const struct ct_branch *branch)
 static inline __attribute__((always_inline)) void each_change(struct ct_branch_span span,
                                                               ct_branch_taker *take, void *context)
 {
-    for (bool goes_on = true; goes_on;) {
-        const struct ct_path *path = span.step->path;
+    do
         ct_look_ahead(span.step, span.last);
-        if (path->calls || path->last_flags & CT_IS_INDIRECT)
-            goes_on = ct_take_branches(&span, take, context);
-        else
-            goes_on = span.step < span.last && (++span.step)->before < span.until;
-    }
+    while (ct_take_branches(&span, true, take, context));
 }
 
-static inline void follow(void *stack, const struct ct_branch *branch, uint64_t place)
+static inline __attribute__((always_inline)) void follow(void *stack, const struct ct_branch *branch,
+                                                         uint64_t place)
 {
     (void)place;
     ct_stack_follow(stack, branch);
@@ -124,7 +118,8 @@ struct summing {
 
 enum { BRANCH_WORDS = sizeof(struct ct_branch) / sizeof(uint64_t) };
 
-static inline void sum_up(void *context, const struct ct_branch *branch, uint64_t place)
+static inline __attribute__((always_inline)) void sum_up(void *context, const struct ct_branch *branch,
+                                                         uint64_t place)
 {
     (void)place;
     struct summing *summing = context;
@@ -132,8 +127,8 @@ static inline void sum_up(void *context, const struct ct_branch *branch, uint64_
     if (!ct_branch_pushes(branch) && !(branch->flags & CT_FLAG_RETURN))
         return;
     if (branch->flags & CT_FLAG_MAY_BE_JUMP) {
-        const struct ct_landing *landing = landing_of(summing->landings, branch);
-        if (!landing->size && !landing->may_return)
+        struct ct_landing landing = landing_of(summing->landings, branch);
+        if (!breaks_in(branch, landing) && !landing.may_return)
             return;
     } else if (branch->flags & CT_FLAG_RETURN && summary->count > summing->first) {
         const struct ct_branch *newest = (const void *)(summary->items + summary->count - BRANCH_WORDS);

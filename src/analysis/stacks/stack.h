@@ -23,14 +23,16 @@ static inline uint32_t ct_call_depth(const struct ct_call *call)
     return call ? call->depth : 0;
 }
 
-/* One thread's cache of what symbols and unwind tables say about jumps. A zeroed one is empty. */
+/* One thread's cache of what symbols and unwind tables say about the targets of jumps. A zeroed one is empty.
+ */
 struct ct_landings {
     struct ct_landing {
-        uint64_t source, target; /* positions */
-        uint32_t into, size;     /* of the function that it lands in; the size is 0 for an ordinary jump */
-        bool from_other_binary;
-        bool may_return; /* it goes from or to no known function, and to just after a call */
-    } slots[4096];
+        uint64_t position;
+        uint32_t into : 30; /* the function that it lies in; 0 at its start, and where none is known */
+        uint32_t has_symbol : 1;
+        uint32_t may_return : 1; /* it is in no known function, and just after a call */
+        uint32_t size;           /* of that function */
+    } slots[8192];
 };
 
 /* A stack that is changing: an interned one, and calls on top of that. Set `landings` in a zeroed one. */

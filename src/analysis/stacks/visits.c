@@ -308,7 +308,10 @@ bool ct_walk_visits(struct ct_trace *trace, const struct ct_visit_reader *reader
     if ((by_cycles && !ct_trace_has_cycle_counts(trace)) || (by_time && !ct_trace_has_times(trace)))
         return refuse(reader->weight, error);
     /* A thread's stack follows it across CPUs, which any clock puts in order. */
-    struct ct_session_options options = {.any_clock = true, .cycles = by_cycles, .in_small_slices = true};
+    struct ct_session_options options = {.any_clock = true,
+                                         .only_order = reader->ignores_times && !by_time,
+                                         .cycles = by_cycles,
+                                         .in_small_slices = true};
     bool done = (walking.session = ct_session_open(trace, &options, error)) && run(&walking, trace, error);
     if (walking.in_order)
         reader->destroy(walking.in_order);

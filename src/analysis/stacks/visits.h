@@ -41,6 +41,7 @@ struct ct_visit_reader {
     void *context;
     struct ct_frame_detail detail;
     enum ct_weight weight;
+    bool ignores_times; /* `choose` does not look at them, so they need not be exact */
     /* On the caller's thread, for each slice of steps, which it may cut, and for each gap and exception.
      * Steps that it tags CT_NONE are not walked. */
     bool (*choose)(void *context, struct ct_session *session, const struct ct_slice *slice, uint32_t *tag,

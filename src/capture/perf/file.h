@@ -25,10 +25,6 @@ struct ct_record_series {
 
 typedef CT_VEC(struct ct_record_series) ct_runs;
 
-struct ct_time_conversion {
-    uint64_t shift, multiplier, zero, cycles, mask;
-};
-
 /* The streams for the payloads of one CPU's samples. */
 struct ct_sample_streams {
     int32_t cpu, raw, framed;
@@ -46,7 +42,6 @@ struct ct_perf_file {
     ct_runs runs, side_band_runs;  /* of the present round, in the file's order */
     struct ct_perf_rounds *rounds; /* NULL once the last has been read */
     uint64_t record_count;
-    struct ct_time_conversion time_conversion;
     uint64_t metadata_version;
     bool is_snapshot_mode;
     struct ct_table sample_streams;

@@ -99,7 +99,7 @@ bool ct_note_auxtrace_info(struct ct_container_state *self, const struct ct_reco
 
 void ct_note_time_conversion(struct ct_container_state *self, struct ct_cursor body)
 {
-    struct ct_time_conversion *clock = &self->perf.time_conversion;
+    struct ct_time_conversion *clock = &self->capture.time_conversion;
     clock->shift = ct_take_u64(&body);
     clock->multiplier = ct_take_u64(&body);
     clock->zero = ct_take_u64(&body);
@@ -108,14 +108,4 @@ void ct_note_time_conversion(struct ct_container_state *self, struct ct_cursor b
     bool counter_wraps = ct_take_u16(&body) >> 8;
     clock->cycles = counter_wraps ? cycles : 0;
     clock->mask = counter_wraps ? mask : UINT64_MAX;
-}
-
-uint64_t ct_capture_time(const struct ct_capture *capture, uint64_t timestamp)
-{
-    if (!capture->has_time_conversion)
-        return timestamp;
-    const struct ct_time_conversion *clock = &ct_container_of(capture)->perf.time_conversion;
-    uint64_t cycles = clock->cycles + ((timestamp - clock->cycles) & clock->mask);
-    uint64_t whole = cycles >> clock->shift, rest = cycles - (whole << clock->shift);
-    return clock->zero + whole * clock->multiplier + (rest * clock->multiplier >> clock->shift);
 }

@@ -141,25 +141,26 @@ static bool write_synthesized(const struct encoder *self, const struct ct_sample
     return writer_works(self, error);
 }
 
-/* Branch samples differ only in their times and addresses, so one is encoded and the rest are copies. */
-static bool take_branches(void *context, const struct ct_sample *common,
-                          const struct ct_branch_sample *branches, size_t count, struct ct_error *error)
+/* One thread's branch samples differ only in their times and addresses, so one is encoded and the rest are
+ * copies. */
+static bool take_branches(void *context, const struct ct_branch_sample *branches, size_t count,
+                          struct ct_error *error)
 {
     const struct encoder *self = context;
     const struct ct_perf_event *event = self->injection->written[1];
-    struct ct_perf_sample encoded = to_encode(event, common);
     uint64_t pattern[16], type = event->attr.sample_type;
-    encoded.callchain_count = encoded.branch_count = 0;
-    size_t size = ct_perf_encode_sample(pattern, sizeof pattern, &event->attr, &encoded);
-    size_t ip_at = HEADER + (type & CT_PERF_SAMPLE_IDENTIFIER ? WORD : 0);
-    size_t addr_at =
-        ip_at + WORD + (type & CT_PERF_SAMPLE_TID ? WORD : 0) + (type & CT_PERF_SAMPLE_TIME ? WORD : 0);
-    size_t time_at = type & CT_PERF_SAMPLE_TIME ? addr_at - WORD : addr_at;
+    size_t size = 0, ip_at = HEADER + (type & CT_PERF_SAMPLE_IDENTIFIER ? WORD : 0);
+    size_t time_at = ip_at + WORD + (type & CT_PERF_SAMPLE_TID ? WORD : 0);
+    size_t addr_at = time_at + (type & CT_PERF_SAMPLE_TIME ? WORD : 0);
     for (const struct ct_branch_sample *branch = branches; branch < branches + count; branch++) {
+        if (branch == branches || branch->common != branch[-1].common) {
+            struct ct_perf_sample encoded = to_encode(event, branch->common);
+            size = ct_perf_encode_sample(pattern, sizeof pattern, &event->attr, &encoded);
+        }
         char *out = ct_writer_reserve(self->out, sizeof pattern);
+        note_sample(self, event, branch->time);
         memcpy(out, pattern, sizeof pattern);
         memcpy(out + ip_at, &branch->ip, WORD);
-        note_sample(self, event, branch->time);
         memcpy(out + time_at, &branch->time, WORD);
         memcpy(out + addr_at, &branch->addr, WORD);
         self->out->at = out + size;

@@ -34,7 +34,7 @@ static char *put_time(char *out, uint64_t time, bool nanoseconds)
     return out + (nanoseconds ? 9 : 6);
 }
 
-static uint32_t fields_of(const struct ct_script *script, const struct ct_perf_event *event)
+uint32_t ct_script_fields(const struct ct_script *script, const struct ct_perf_event *event)
 {
     uint32_t fields = ct_fields_for(&script->choice, event, script->has_trace);
     bool has_chain = (event->attr.sample_type & CT_PERF_SAMPLE_CALLCHAIN) ||
@@ -110,7 +110,7 @@ static void start_head(struct ct_script *script, struct ct_head *head, const str
     head->cpu = sample->cpu;
     head->since = thread.since;
     head->until = thread.until;
-    head->fields = shown ? fields_of(script, sample->event) : 0;
+    head->fields = shown ? ct_script_fields(script, sample->event) : 0;
     head->time_at =
         (uint32_t)(put_thread(head->text, head->fields, &thread, head->pid, head->tid, head->cpu) -
                    head->text);
@@ -118,16 +118,16 @@ static void start_head(struct ct_script *script, struct ct_head *head, const str
 }
 
 const struct ct_head *ct_script_update_head(struct ct_script *script, struct ct_head *head,
-                                            const struct ct_sample *sample)
+                                            const struct ct_sample *sample, uint64_t time)
 {
     if (head->event != sample->event || head->tid != sample->tid || head->pid != sample->pid ||
         head->cpu != sample->cpu || sample->moment < head->since || sample->moment >= head->until)
         start_head(script, head, sample);
     head->times = 0;
-    if (!head->fields || !ct_filter_time(script->filter, sample->time))
+    if (!head->fields || !ct_filter_time(script->filter, time))
         return NULL;
     char when[48];
-    size_t when_length = (size_t)(put_when(script, when, head->fields, sample->time) - when);
+    size_t when_length = (size_t)(put_when(script, when, head->fields, time) - when);
     char *out = mempcpy(head->text + head->time_at, when, when_length);
     /* Mostly the time alone has changed, and not in width. */
     if (out - head->text != head->period_at || head->period != sample->period) {
@@ -139,7 +139,7 @@ const struct ct_head *ct_script_update_head(struct ct_script *script, struct ct_
     bool is_exact =
         options->nanoseconds || options->relative_time || ct_filter_parts(script->filter) & CT_FILTER_TIME;
     head->times = options->delta_time ? 0 : is_exact ? 1 : 1000;
-    head->time = sample->time - (is_exact ? 0 : sample->time % 1000);
+    head->time = time - (is_exact ? 0 : time % 1000);
     head->period = sample->period;
     return head;
 }
@@ -162,7 +162,7 @@ void ct_script_write_record_head(struct ct_script *script, const struct ct_recor
 {
     const struct ct_capture *capture = script->trace->capture;
     const struct ct_perf_event *event = record->event ? record->event : capture->events.items;
-    uint32_t fields = event ? fields_of(script, event) : 0;
+    uint32_t fields = event ? ct_script_fields(script, event) : 0;
     int32_t pid = record->pid, tid = record->tid;
     struct ct_side_band subject;
     if (!ct_record_side_band(record, &subject))

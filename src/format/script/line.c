@@ -90,15 +90,22 @@ format(struct ct_script *script, struct ct_piece_key key, const struct ct_space 
 }
 
 /* With BY_POSITION the piece serves every process, and the digits of its addresses may be another's. */
-static inline const struct ct_text_piece *piece_for(struct ct_script *script, const struct ct_space *space,
-                                                    uint32_t fields, const struct ct_branch_sample *what,
-                                                    bool by_position)
+static inline struct ct_piece_key key_for(const struct ct_script *script, const struct ct_space *space,
+                                          uint32_t fields, const struct ct_branch_sample *what,
+                                          bool by_position)
 {
     uint32_t details = (fields & (CT_FIELD_FLAGS | CT_FIELD_CALLINDENT) ? what->flags : 0) |
                        (uint32_t)what->isa << ISA_SHIFT | (uint32_t)what->instruction_size << SIZE_SHIFT;
     struct ct_piece_key key = {what->from, what->to, 0, ct_piece_details(CT_PIECE_SAMPLE, fields, details)};
     if (!by_position)
         key = (struct ct_piece_key){what->ip, what->addr, ct_script_space_key(script, space), key.details};
+    return key;
+}
+
+static inline const struct ct_text_piece *piece_for(struct ct_script *script, const struct ct_space *space,
+                                                    uint32_t fields, const struct ct_branch_sample *what)
+{
+    struct ct_piece_key key = key_for(script, space, fields, what, false);
     const struct ct_text_piece *piece = ct_piece_find(&script->pieces, key);
     return piece ? piece : format(script, key, space, fields, what);
 }
@@ -133,7 +140,7 @@ static void write_indented(struct ct_script *script, const struct ct_text_piece 
 static void write_in_parts(struct ct_script *script, const struct ct_sample *sample, uint32_t fields,
                            const struct ct_branch_sample *what)
 {
-    const struct ct_text_piece *piece = piece_for(script, sample->space, fields, what, false);
+    const struct ct_text_piece *piece = piece_for(script, sample->space, fields, what);
     if ((fields & CT_STYLE_BRANCH) && (fields & CT_FIELD_CALLINDENT))
         write_indented(script, piece, what->depth);
     else
@@ -144,7 +151,7 @@ static void write_in_parts(struct ct_script *script, const struct ct_sample *sam
         ct_piece_write(script->out, piece, piece->marks[NAME_END], piece->marks[IP_END]);
     if (fields & CT_FIELDS_STACK)
         ct_script_write_branch_stack(script, sample, fields);
-    piece = piece_for(script, sample->space, fields, what, false);
+    piece = piece_for(script, sample->space, fields, what);
     bool has_blocks = (fields & CT_FIELDS_BLOCKS) && sample->branch_count;
     ct_piece_write(script->out, piece, piece->marks[IP_END], piece->length - has_blocks);
     if (has_blocks)
@@ -156,7 +163,7 @@ enum { IN_PARTS = CT_STYLE_CHAIN | CT_FIELD_CALLINDENT | CT_FIELDS_STACK | CT_FI
 static inline void write_line(struct ct_script *script, const struct ct_head *head,
                               const struct ct_sample *sample, const struct ct_branch_sample *what)
 {
-    const struct ct_text_piece *piece = piece_for(script, sample->space, head->fields, what, false);
+    const struct ct_text_piece *piece = piece_for(script, sample->space, head->fields, what);
     if (piece->length == 0)
         return;
     write_head(script->out, head);
@@ -171,7 +178,7 @@ bool ct_script_write_sample(void *context, const struct ct_sample *sample, struc
     struct ct_script *script = context;
     if (script->options->nonempty_brstack && sample->branch_count == 0)
         return true;
-    const struct ct_head *head = ct_script_head(script, sample);
+    const struct ct_head *head = ct_script_head(script, sample, sample->time);
     if (!head)
         return true;
     struct ct_branch_sample what = {
@@ -184,17 +191,6 @@ bool ct_script_write_sample(void *context, const struct ct_sample *sample, struc
     write_line(script, head, sample, &what);
     return ct_script_may_go_on(script, error);
 }
-
-/* Lines that are a head and one piece each. */
-struct plain_lines {
-    const struct ct_head *head;
-    size_t count, longest;
-    const struct ct_text_piece *pieces[CT_BATCH];
-    const struct ct_branch_sample *samples[CT_BATCH];
-};
-
-enum { SHORT_HEAD = 2 * CT_COPY_STRIDE, SHORT_LINE = SHORT_HEAD + CT_PIECE_SLACK };
-_Static_assert((CT_BATCH + 1) * SHORT_LINE <= CT_WRITER_MAX_RESERVE, "a batch of short lines fits");
 
 /* Writes a sample's two addresses as "%16x" does, over those of a piece whose text starts at TEXT. */
 static inline __attribute__((always_inline)) void put_addresses(char *text, const struct ct_text_piece *piece,
@@ -215,102 +211,93 @@ static inline __attribute__((always_inline)) void put_addresses(char *text, cons
         *(const bytes *)(spaces + ct_hex_digits(sample->addr));
 }
 
-/* Copying a constant LENGTH, more than any piece has, costs less than finding out where each ends. */
-static inline __attribute__((always_inline)) void
-copy_short_lines(struct ct_writer *writer, const struct plain_lines *lines, size_t length)
+/* For lines that are a head and one piece each. Copying a constant length, more than most pieces have, costs
+ * less than finding out where each ends. */
+static inline __attribute__((always_inline)) void copy_lines(struct ct_script *script,
+                                                             const struct ct_branch_sample *samples,
+                                                             const struct ct_text_piece *const *pieces,
+                                                             size_t count)
 {
-    const char *head = lines->head->text;
-    size_t head_length = lines->head->length, count = lines->count;
-    char *out = ct_writer_reserve(writer, count * (head_length + length) + SHORT_LINE);
+    enum { AT_ONCE = 3 * CT_COPY_STRIDE, AHEAD = 4 };
+    _Static_assert(AT_ONCE <= (size_t)CT_PIECE_SLACK, "that much of any piece can be read");
+    struct ct_writer *writer = script->out;
+    const struct ct_head *head = NULL;
     for (size_t i = 0; i < count; i++) {
-        const struct ct_text_piece *piece = lines->pieces[i];
-        char *rest = ct_copy(out, head, head_length);
-        ct_copy(rest, piece->text, length);
-        put_addresses(rest, piece, lines->samples[i]);
-        out = rest + piece->length;
-    }
-    writer->at = out;
-}
-
-static inline __attribute__((always_inline)) void copy_lines(struct ct_writer *writer,
-                                                             const struct plain_lines *lines)
-{
-    if (lines->longest > CT_PIECE_SLACK || lines->head->length > SHORT_HEAD) {
-        for (size_t i = 0; i < lines->count; i++) {
-            const struct ct_text_piece *piece = lines->pieces[i];
-            write_head(writer, lines->head);
-            char *text = ct_writer_reserve(writer, piece->length + CT_COPY_STRIDE);
-            writer->at = ct_copy(text, piece->text, piece->length);
-            put_addresses(text, piece, lines->samples[i]);
-        }
-    } else if (lines->longest > 3 * CT_COPY_STRIDE) {
-        copy_short_lines(writer, lines, CT_PIECE_SLACK);
-    } else if (lines->longest > 2 * CT_COPY_STRIDE) {
-        copy_short_lines(writer, lines, 3 * CT_COPY_STRIDE);
-    } else if (lines->longest > CT_COPY_STRIDE) {
-        copy_short_lines(writer, lines, 2 * CT_COPY_STRIDE);
-    } else {
-        copy_short_lines(writer, lines, CT_COPY_STRIDE);
+        const struct ct_branch_sample *sample = &samples[i];
+        const struct ct_text_piece *piece = pieces[i];
+        for (size_t line = 0; line < AT_ONCE; line += CT_COPY_STRIDE)
+            __builtin_prefetch(pieces[CT_MIN(i + AHEAD, count - 1)]->text + line + CT_COPY_STRIDE / 2);
+        if (!head || sample->common != sample[-1].common || sample->time - head->time >= head->times)
+            head = piece->length ? ct_script_head(script, sample->common, sample->time) : NULL;
+        if (!head || !piece->length)
+            continue;
+        char *text = ct_copy(ct_writer_reserve(writer, sizeof head->text + CT_COPY_LIMIT + CT_COPY_STRIDE),
+                             head->text, head->length);
+        ct_copy(text, piece->text, AT_ONCE);
+        if (piece->length > AT_ONCE)
+            ct_copy(text + AT_ONCE, piece->text + AT_ONCE, piece->length - AT_ONCE);
+        put_addresses(text, piece, sample);
+        writer->at = text + piece->length;
     }
 }
 
 #ifdef __x86_64__
-__attribute__((target("avx2"))) static void copy_lines_with_avx2(struct ct_writer *writer,
-                                                                 const struct plain_lines *lines)
+__attribute__((target("avx2"))) static void copy_lines_with_avx2(struct ct_script *script,
+                                                                 const struct ct_branch_sample *samples,
+                                                                 const struct ct_text_piece *const *pieces,
+                                                                 size_t count)
 {
-    copy_lines(writer, lines);
+    copy_lines(script, samples, pieces, count);
 }
 #endif
 
 /* Finding all the pieces first lets their cache misses overlap. False if the cache started afresh meanwhile,
  * or a line is very long. */
-static bool write_plain_lines(struct ct_script *script, const struct ct_head *head,
-                              const struct ct_space *space, const struct ct_branch_sample *samples,
-                              size_t count)
+static bool write_plain_lines(struct ct_script *script, uint32_t fields,
+                              const struct ct_branch_sample *samples, size_t count)
 {
-    struct plain_lines lines;
+    const struct ct_text_piece *pieces[CT_BATCH];
+    struct ct_piece_key keys[CT_BATCH];
     unsigned restarts = script->pieces.restarts;
-    size_t shown = 0, longest = 0;
+    uint32_t longest = 0;
     bool is_portable =
-        !(head->fields & CT_FIELD_DISASM) && !(ct_filter_parts(script->filter) & CT_FILTER_ADDRESSES);
+        !(fields & CT_FIELD_DISASM) && !(ct_filter_parts(script->filter) & CT_FILTER_ADDRESSES);
     for (size_t i = 0; i < count; i++) {
-        const struct ct_text_piece *piece =
-            piece_for(script, space, head->fields, &samples[i], is_portable && samples[i].from);
-        lines.pieces[shown] = piece;
-        lines.samples[shown] = &samples[i];
-        longest = CT_MAX(longest, piece->length);
-        if (piece->length)
-            shown++;
+        keys[i] =
+            key_for(script, samples[i].common->space, fields, &samples[i], is_portable && samples[i].from);
+        pieces[i] = ct_piece_guess(&script->pieces, keys[i]);
+        __builtin_prefetch(pieces[i]);
     }
-    if (restarts != script->pieces.restarts || longest > CT_COPY_LIMIT)
+    for (size_t i = 0; i < count; i++) {
+        if (!ct_piece_is(pieces[i], keys[i]) && !(pieces[i] = ct_piece_find(&script->pieces, keys[i])))
+            pieces[i] = format(script, keys[i], samples[i].common->space, fields, &samples[i]);
+        if (restarts != script->pieces.restarts)
+            return false;
+        longest = CT_MAX(longest, pieces[i]->length);
+    }
+    if (longest > CT_COPY_LIMIT)
         return false;
-    lines.head = head;
-    lines.count = shown;
-    lines.longest = longest;
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx2")) {
-        copy_lines_with_avx2(script->out, &lines);
+        copy_lines_with_avx2(script, samples, pieces, count);
         return true;
     }
 #endif
-    copy_lines(script->out, &lines);
+    copy_lines(script, samples, pieces, count);
     return true;
 }
 
-bool ct_script_write_batch(void *context, const struct ct_sample *common,
-                           const struct ct_branch_sample *samples, size_t count, struct ct_error *error)
+bool ct_script_write_batch(void *context, const struct ct_branch_sample *samples, size_t count,
+                           struct ct_error *error)
 {
     struct ct_script *script = context;
-    struct ct_sample sample = *common;
-    for (size_t first = 0, end; first < count && !script->options->nonempty_brstack; first = end) {
-        sample.time = samples[first].time;
-        const struct ct_head *head = ct_script_head(script, &sample);
-        for (end = first + 1; head && end < count && samples[end].time - head->time < head->times;)
-            end++;
-        if (head && (head->fields & IN_PARTS ||
-                     !write_plain_lines(script, head, common->space, samples + first, end - first)))
-            for (size_t i = first; i < end; i++)
-                write_line(script, head, &sample, &samples[i]);
+    uint32_t fields = ct_script_fields(script, samples->common->event);
+    bool is_done = script->options->nonempty_brstack ||
+                   (!(fields & IN_PARTS) && write_plain_lines(script, fields, samples, count));
+    for (size_t i = 0; !is_done && i < count; i++) {
+        const struct ct_head *head = ct_script_head(script, samples[i].common, samples[i].time);
+        if (head)
+            write_line(script, head, samples[i].common, &samples[i]);
     }
     return ct_script_may_go_on(script, error);
 }

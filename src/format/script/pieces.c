@@ -11,7 +11,8 @@ enum {
     LEAST_ARENA_SIZE = 3 << 20,
     MOST_ARENA_SIZE = 32 << 20,
     SMALL_ARENA = 256 << 10,
-    FIRST_OFFSET = 64,
+    CACHE_LINE = 64,
+    FIRST_OFFSET = CACHE_LINE,
     BUCKETS = 1 << CT_PIECE_BUCKET_BITS,
     HEADER_SIZE = offsetof(struct ct_text_piece, text),
     LONGEST = 1 << 20, /* text past this is dropped */
@@ -109,7 +110,7 @@ void ct_piece_add_hex(struct ct_pieces *pieces, const char *prefix, uint64_t val
 
 const struct ct_text_piece *ct_piece_keep(struct ct_pieces *pieces, struct ct_piece_key key)
 {
-    size_t size = (pieces->draft.count + 15) & ~(size_t)15;
+    size_t size = (pieces->draft.count + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
     if (pieces->used + size + CT_PIECE_SLACK > pieces->size) {
         memset(pieces->buckets, 0, BUCKETS * sizeof *pieces->buckets);
         pieces->used = FIRST_OFFSET;

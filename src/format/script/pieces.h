@@ -64,13 +64,25 @@ static inline uint32_t *ct_piece_bucket(const struct ct_pieces *pieces, struct c
     return &pieces->buckets[hash >> (64 - CT_PIECE_BUCKET_BITS)];
 }
 
+static inline bool ct_piece_is(const struct ct_text_piece *piece, struct ct_piece_key key)
+{
+    return !((piece->key.first ^ key.first) | (piece->key.second ^ key.second) |
+             (piece->key.space ^ key.space) | (piece->key.details ^ key.details));
+}
+
+/* The piece that KEY most likely has, without looking at it. It may be a blank one, with a key of zeros. */
+static inline const struct ct_text_piece *ct_piece_guess(const struct ct_pieces *pieces,
+                                                         struct ct_piece_key key)
+{
+    return (const void *)(pieces->arena + *ct_piece_bucket(pieces, key));
+}
+
 static inline const struct ct_text_piece *ct_piece_find(const struct ct_pieces *pieces,
                                                         struct ct_piece_key key)
 {
     for (uint32_t offset = *ct_piece_bucket(pieces, key); offset;) {
         const struct ct_text_piece *piece = (const void *)(pieces->arena + offset);
-        if (piece->key.first == key.first && piece->key.second == key.second &&
-            piece->key.space == key.space && piece->key.details == key.details)
+        if (ct_piece_is(piece, key))
             return piece;
         offset = piece->next;
     }

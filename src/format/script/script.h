@@ -55,20 +55,24 @@ static inline uint64_t ct_script_space_key(const struct ct_script *script, const
 
 /* head.c */
 
-const struct ct_head *ct_script_update_head(struct ct_script *script, struct ct_head *head,
-                                            const struct ct_sample *sample);
+/* Which fields are printed for EVENT, and in which style. */
+uint32_t ct_script_fields(const struct ct_script *script, const struct ct_perf_event *event);
 
-/* NULL if SAMPLE's thread, CPU or time is filtered out. */
-static inline const struct ct_head *ct_script_head(struct ct_script *script, const struct ct_sample *sample)
+const struct ct_head *ct_script_update_head(struct ct_script *script, struct ct_head *head,
+                                            const struct ct_sample *sample, uint64_t time);
+
+/* For SAMPLE at TIME. NULL if its thread, CPU or time is filtered out. CPUs that run at once must not share a
+ * slot. */
+static inline const struct ct_head *ct_script_head(struct ct_script *script, const struct ct_sample *sample,
+                                                   uint64_t time)
 {
-    size_t slot = ((uint32_t)sample->tid * 37U + (uint32_t)sample->cpu + (uintptr_t)sample->event / 8 * 101) %
-                  CT_HEAD_CACHE;
-    struct ct_head *head = &script->heads[slot];
+    size_t owner = (uint32_t)(sample->cpu >= 0 ? sample->cpu : sample->tid);
+    struct ct_head *head = &script->heads[(owner + (uintptr_t)sample->event / 8 * 101) % CT_HEAD_CACHE];
     if (head->event == sample->event && head->tid == sample->tid && head->pid == sample->pid &&
-        head->cpu == sample->cpu && sample->time - head->time < head->times &&
-        head->period == sample->period && head->since <= sample->moment && sample->moment < head->until)
+        head->cpu == sample->cpu && time - head->time < head->times && head->period == sample->period &&
+        head->since <= sample->moment && sample->moment < head->until)
         return head;
-    return ct_script_update_head(script, head, sample);
+    return ct_script_update_head(script, head, sample, time);
 }
 
 void ct_script_write_record_head(struct ct_script *script, const struct ct_record *record);

@@ -62,13 +62,13 @@ static inline enum ct_reading_kind reading_kind(const struct ct_packet *packet)
                                                         : CT_READING_CYCLES;
 }
 
-/* Lists the asides that the log needs, and returns how many there are. */
-static size_t list_readings(const struct ct_flow *flow, struct ct_bulk *bulk,
-                            struct ct_packet_history *history)
+/* Lists the asides that the log needs. */
+static void list_readings(struct ct_phrases *phrases, const struct ct_flow *flow, struct ct_bulk *bulk,
+                          struct ct_packet_history *history)
 {
     const struct ct_phrase_parser *parser = &bulk->parser;
     struct ct_recorder *recorder = flow->recorder;
-    bool logs_time = recorder->settings->logs[CT_METER_TIME], is_marked = false;
+    bool logs_time = recorder->settings->logs_every_timestamp, is_marked = false;
     uint64_t timestamp = history->timestamp;
     struct ct_reading *reading = bulk->readings;
     for (const struct ct_hop *aside = parser->asides, *end = aside + parser->aside_count; aside < end;
@@ -83,6 +83,7 @@ static size_t list_readings(const struct ct_flow *flow, struct ct_bulk *bulk,
             continue;
         }
         struct ct_packet packet;
+        phrases->has_only_timestamps = false;
         ct_packet_read(parser->format, history, bytes, CT_PACKET_MAX_SIZE, &packet);
         *reading = (struct ct_reading){packet.value, aside->atoms, reading_kind(&packet)};
         if (packet.kind == CT_PACKET_TIMESTAMP_MARKER)
@@ -92,7 +93,7 @@ static size_t list_readings(const struct ct_flow *flow, struct ct_bulk *bulk,
         else
             recorder->cycles += packet.value;
     }
-    return (size_t)(reading - bulk->readings);
+    phrases->reading_count = (size_t)(reading - bulk->readings);
 }
 
 size_t ct_follow_window(const struct ct_flow *flow, struct ct_bulk *bulk, struct ct_packet_history *history,
@@ -113,7 +114,7 @@ size_t ct_follow_window(const struct ct_flow *flow, struct ct_bulk *bulk, struct
     }
     if (end == at)
         return at;
-    bool has_readings = recorder->settings->logs[CT_METER_TIME] || parser->format->has_cycle_counts;
+    bool has_readings = recorder->settings->logs_every_timestamp || parser->format->has_cycle_counts;
     struct ct_phrases phrases = {
         .bits = parser->bits,
         .end_atom = parser->atom_count,
@@ -121,12 +122,17 @@ size_t ct_follow_window(const struct ct_flow *flow, struct ct_bulk *bulk, struct
         .targets = ct_phrases_targets(parser, history),
         .target_count = parser->target_count,
         .readings = bulk->readings,
-        .reading_count = has_readings ? list_readings(flow, bulk, history) : 0,
+        .has_only_timestamps = true,
     };
-    ct_follow_phrases(flow, &phrases, &bulk->steps);
+    if (has_readings)
+        list_readings(&phrases, flow, bulk, history);
+    ct_follow_phrases(flow, &phrases, &bulk->room);
     uint64_t before = history->timestamp;
-    if ((history->timestamp = last_timestamp(parser, before)) != before)
-        ct_pass_timestamps(recorder, history->timestamp);
+    if ((history->timestamp = last_timestamp(parser, before)) == before)
+        return end;
+    if (recorder->settings->logs[CT_METER_TIME] && !recorder->settings->logs_every_timestamp)
+        ct_log_timestamp(recorder, recorder->log->instructions, history->timestamp);
+    ct_pass_timestamps(recorder, history->timestamp);
     return end;
 }
 
@@ -170,8 +176,9 @@ static bool follow_plain_elements(const struct ct_flow *flow, struct ct_bulk *bu
                                  bulk->targets,
                                  targets,
                                  bulk->readings,
-                                 readings};
-    ct_follow_phrases(flow, &phrases, &bulk->steps);
+                                 readings,
+                                 false};
+    ct_follow_phrases(flow, &phrases, &bulk->room);
     if (timestamp != before)
         ct_pass_timestamps(flow->recorder, timestamp);
     backlog->followed = end;

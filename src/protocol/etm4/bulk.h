@@ -12,7 +12,7 @@ struct ct_bulk {
     struct ct_reading readings[CT_PHRASE_WINDOW + 1];
     struct ct_hop ends[CT_PHRASE_WINDOW];
     uint64_t targets[CT_PHRASE_WINDOW];
-    struct ct_atom_steps steps;
+    struct ct_phrase_room room;
 };
 
 /* For trace without speculation: follows the phrases from AT on, and returns where they end. If a timestamp

@@ -88,23 +88,23 @@ void ct_packet_read(const struct ct_packet_format *format, struct ct_packet_hist
 
 /* How an address is packed, as masks and factors, so that all forms unpack without a jump. */
 struct ct_address_form {
-    uint64_t kept;        /* the bits that come from history */
-    uint64_t whole;       /* the payload bits that stay where they are */
-    uint32_t second_byte; /* the mask of that byte, which moves, as the first does */
-    uint32_t set;
-    uint16_t first_factor, second_factor;
-    uint16_t recalled, is_address;
+    _Alignas(64) uint64_t kept[3]; /* the bits that come from each address of the history */
+    uint64_t whole;                /* the payload bits that stay where they are */
+    uint32_t second_byte;          /* the mask of that byte, which moves, as the first does */
+    uint32_t set, first_factor, second_factor;
 };
 
 /* By a target address packet's size and the low two bits of its header. Those of size 0 give address 0. */
 extern const struct ct_address_form ct_address_forms[10][4];
 
 static inline uint64_t ct_address_unpack(const struct ct_address_form *form, uint64_t payload,
-                                         uint64_t earlier)
+                                         uint64_t newest, uint64_t second, uint64_t third)
 {
     uint32_t low = ((uint32_t)payload & 0x7f) * form->first_factor |
                    ((uint32_t)payload & form->second_byte) * form->second_factor;
-    return (earlier & form->kept) | ((low | form->set) | (payload & form->whole));
+    uint64_t rest =
+        low | form->set | (payload & form->whole) | (third & form->kept[2]) | (second & form->kept[1]);
+    return (newest & form->kept[0]) | rest;
 }
 
 #endif
