@@ -150,13 +150,14 @@ def test_records_that_only_simpleperf_writes(coretrail, small, tmp_path, own):
     assert branch_counts(output) == capture.edges()
 
 
-def as_later_file(file, ids):
-    """As after --switch-output: no record gives the trace IDs, and the metadata's IDS are wrong."""
+def as_later_file(file, ids, reported=0):
+    """As after --switch-output: few records give trace IDs, and the metadata's IDS may be wrong."""
     def change(record):
         for cpu, claimed in enumerate(ids if kind_of(record) == perfdata.AUXTRACE_INFO else []):
             record = with_word(record, 40 + cpu * (len(record) - 40) // len(ids) + 32, claimed)
         return record
-    return file.with_records([change(record) for record in file.records if kind_of(record) != perfdata.HW_ID])
+    dropped = file.of_kind(perfdata.HW_ID)[reported:]
+    return file.with_records([change(record) for record in file.records if record not in dropped])
 
 
 @pytest.mark.parametrize("ids", [[1, 2, 3, 4], [0x12, 0x14, 0x16, 0x10]], ids=["unused", "another CPU's"])
@@ -179,9 +180,11 @@ def test_a_shared_sink_with_some_trace_ids(coretrail, captured, tmp_path, unrepo
     assert branch_counts(output) == capture.edges()
 
 
-def test_a_shared_sink_without_trace_ids(coretrail, captured, tmp_path):
+@pytest.mark.parametrize("reported", [0, 1])
+@pytest.mark.parametrize("ids", [[], [1, 2, 3, 4]], ids=["right", "wrong"])
+def test_a_shared_sink_without_trace_ids(coretrail, captured, tmp_path, ids, reported):
     capture = captured("system-wide", protocol="etmv4", framed=True, shared_sink=True)
-    data = as_later_file(PerfFile.read(capture.data), [1, 2, 3, 4]).save(tmp_path / "data")
+    data = as_later_file(PerfFile.read(capture.data), ids, reported).save(tmp_path / "data")
     output = coretrail("--buildid-dir", capture.cache, *BRANCHES, "--strict", "-i", data).stdout
     assert branch_counts(output) == capture.edges()
 

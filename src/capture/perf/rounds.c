@@ -18,7 +18,7 @@ struct ct_perf_rounds {
     struct ct_horizon horizon;
     CT_VEC(struct arrival) newest; /* the latest buffer of each stream */
     struct arrival attempt;        /* the latest at ending a round */
-    uint64_t round_bytes;
+    uint64_t round_bytes, most_round_bytes;
     uint64_t last_horizon;
     bool in_rounds;
 };
@@ -162,7 +162,7 @@ static bool try_to_end_round(struct ct_perf_rounds *rounds, bool *has_ended, str
     uint64_t cut = choose_cut(rounds, &leaves_trace);
     if (!(*has_ended = is_worth_a_round(scan, cut)))
         return true;
-    rounds->round_bytes = CT_MIN(2 * rounds->round_bytes, ROUND_BYTES);
+    rounds->round_bytes = CT_MIN(2 * rounds->round_bytes, rounds->most_round_bytes);
     if (!release(rounds, cut, error))
         return false;
     if (!leaves_trace)
@@ -208,7 +208,10 @@ bool ct_perf_first_round(struct ct_container_state *self, const ct_spans *data, 
     if (!rounds || !ct_scan_start(&rounds->scan, self))
         return ct_fail_memory(error);
     rounds->in_rounds = in_rounds;
-    rounds->round_bytes = FIRST_ROUND_BYTES;
+    /* The tests set it to show that it changes no result. */
+    const char *setting = getenv("CORETRAIL_ROUND_BYTES");
+    rounds->most_round_bytes = setting ? CT_MIN(strtoul(setting, NULL, 10), ROUND_BYTES) : ROUND_BYTES;
+    rounds->round_bytes = CT_MIN(FIRST_ROUND_BYTES, rounds->most_round_bytes);
     CT_EACH (file, *data) {
         rounds->scan.data = *file;
         rounds->scan.position = file->location;

@@ -149,11 +149,15 @@ bool ct_streams_link_units(struct ct_perf_streams *streams, struct ct_error *err
 
 /* From the least certain to the most, which prevails. Where two units claim an ID, which happens on large
  * machines, the buffer's own CPU has it. */
-enum certainty { UNKNOWN, IN_METADATA, TRACED_AND_IN_METADATA, FOUND, REPORTED, OWN };
+enum certainty { UNKNOWN, IN_METADATA, TRACED_AND_IN_METADATA, PERHAPS_IN_SINK, FOUND, REPORTED, OWN };
 
 static enum certainty certainty_of(const struct ct_perf_streams *streams, const struct link *link,
                                    const struct link *own)
 {
+    if (link->has_sink && own->has_sink && link->sink != own->sink)
+        return UNKNOWN;
+    if (link->has_sink && !own->has_sink && own->cpu >= 0)
+        return PERHAPS_IN_SINK;
     if (link->trace_id)
         return link == own ? OWN : link->is_reported ? REPORTED : FOUND;
     if (link == own && !streams->has_trace_ids)
@@ -170,13 +174,9 @@ static void map_trace_ids(const struct ct_perf_streams *streams, const struct li
         stream->unit_by_id[id] = streams->strays[id] ? streams->strays[id] : CT_NO_UNIT;
     for (size_t i = 0; i < streams->described_units; i++) {
         const struct link *link = ct_table_find(&streams->links, &units[i].cpu);
-        /* Where the sink is not known but the CPU's own ID is, any other ID in its buffers is a neighbour's.
-         */
-        bool shares_sink =
-            !link->has_sink || (own->has_sink ? link->sink == own->sink : own->cpu < 0 || own->trace_id);
         enum certainty certainty = certainty_of(streams, link, own);
         uint8_t id = units[i].trace_id;
-        if (id && shares_sink && certainty > best[id]) {
+        if (id && certainty > best[id]) {
             best[id] = certainty;
             stream->unit_by_id[id] = (int32_t)i;
         }
