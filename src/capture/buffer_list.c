@@ -117,14 +117,35 @@ static bool mark_last_buffers(struct ct_trace_layout *layout)
     return true;
 }
 
+/* Reading from every buffer would double the time that opening takes. */
+static bool add_to_identity(struct ct_container_state *self, const struct ct_buffer *buffer,
+                            struct ct_error *error)
+{
+    enum { BYTES_HASHED = 256 };
+    uint64_t number = self->buffers_released++, hash = number ? self->capture.identity : 0;
+    if (!(number & (number - 1))) {
+        uint8_t bytes[BYTES_HASHED];
+        size_t size = CT_MIN(buffer->size, sizeof bytes);
+        if (!ct_buffer_read(&self->capture, buffer, (buffer->size - size) / 2, bytes, size, error))
+            return false;
+        hash = ct_hash_mix(hash, ct_hash_bytes(bytes, size));
+    }
+    self->capture.identity =
+        ct_hash_mix(ct_hash_mix(hash, buffer->time), buffer->size << 32 ^ (uint32_t)buffer->tid);
+    return true;
+}
+
 bool ct_buffers_release(struct ct_container_state *self, uint64_t cut, struct ct_error *error)
 {
     struct ct_trace_layout *layout = &self->capture.layout;
     if (!sort_buffers(layout->buffers.items, (uint32_t)layout->buffers.count))
         return ct_fail_memory(error);
     size_t count = 0;
-    for (; count < layout->buffers.count && layout->buffers.items[count].moment < cut; count++)
+    for (; count < layout->buffers.count && layout->buffers.items[count].moment < cut; count++) {
         layout->trace_bytes += layout->buffers.items[count].size;
+        if (!add_to_identity(self, &layout->buffers.items[count], error))
+            return false;
+    }
     self->held_buffers = layout->buffers.count - count;
     layout->buffers.count = count;
     return cut != UINT64_MAX || mark_last_buffers(layout) || ct_fail_memory(error);

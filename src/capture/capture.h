@@ -81,7 +81,8 @@ struct ct_capture {
     ct_recorded_binaries binaries;
     CT_VEC(struct ct_memory_image) images;
     struct ct_trace_layout layout;
-    uint64_t round; /* the present one, from 0 */
+    uint64_t identity; /* a hash of its buffers so far, or else of its first samples, in any container */
+    uint64_t round;    /* the present one, from 0 */
 };
 
 /* Damage that leaves the rest usable goes into NOTICES, which outlives the capture. */

@@ -20,6 +20,7 @@ struct ct_container_state {
     CT_VEC(struct ct_member) members;
     ct_spans extents;    /* of each buffer that is not in one piece, one after another */
     size_t held_buffers; /* those of later rounds, which follow the layout's in its array */
+    uint64_t buffers_released;
     struct ct_perf_file perf;
 };
 

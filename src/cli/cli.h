@@ -55,6 +55,7 @@ struct cli_command {
     const char *lacking;                /* flags of perf's command that are refused: "-g --gen-script ..." */
     bool filters;                       /* it takes the options that fill cli.filter */
     bool several_inputs;                /* -i may repeat */
+    bool single_pass;                   /* it decodes once, so a pipe need not be kept */
     int (*run)(void);                   /* returns the exit status */
     struct cli_command *next;           /* private */
 };

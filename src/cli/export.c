@@ -56,6 +56,7 @@ static struct cli_command export_command = {
             {0},
         },
     .filters = true,
+    .single_pass = true,
     .run = run,
 };
 

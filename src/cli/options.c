@@ -176,6 +176,7 @@ int cli_settle_shared(const struct cli_command *command)
     raw.images = raw_images.items;
     raw.image_count = raw_images.count;
     cli.open.raw = raw.protocol ? &raw : NULL;
+    cli.open.single_pass = command->single_pass;
     cli.open.binaries = binaries.items;
     cli.open.binary_count = binaries.count;
     cli.open.announce = cli_say_line;

@@ -199,6 +199,7 @@ static struct cli_command profile_command = {
             {"profile --format=counts --shard=1/8 -o 1.counts", "Count an eighth of a large capture"},
             {0},
         },
+    .single_pass = true,
     .run = run_profile,
 };
 

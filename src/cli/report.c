@@ -93,6 +93,7 @@ static struct cli_command report_command = {
                "--socket-filter --source --stats --stdio-color --stitch-lbr --switch-off --switch-on "
                "--symbol-filter --tasks --time-quantum --total-cycles --unwind-style",
     .filters = true,
+    .single_pass = true,
     .run = run,
 };
 

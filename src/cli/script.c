@@ -128,6 +128,7 @@ static struct cli_command script_command = {
                "--show-round-events --show-text-poke-events --stitch-lbr --stop-bt --switch-off --switch-on"
                " --unwind-style --xed",
     .filters = true,
+    .single_pass = true,
     .run = run,
 };
 

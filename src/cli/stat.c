@@ -86,6 +86,7 @@ static struct cli_command stat_command = {
             {"stat --json --strict", "Print them for a program, and fail if anything was lost"},
             {0},
         },
+    .single_pass = true,
     .run = run,
 };
 

@@ -107,6 +107,11 @@ struct ct_reduction *ct_session_reduce(struct ct_session *session, const struct 
     return NULL;
 }
 
+const struct ct_machine *ct_session_machine(const struct ct_session *session)
+{
+    return session->reading.trace->machine;
+}
+
 struct ct_walker *ct_session_walker(struct ct_session *session)
 {
     return &session->reading.feeds.decoding.workers->walker;
@@ -298,11 +303,11 @@ bool ct_session_advance(struct ct_session *session, bool *more, struct ct_error 
         while (!ct_feed_is_done(*feed))
             if (!ct_feed_advance(feeds, *feed, error))
                 return false;
-    if (!ct_reduction_drain(&session->reduction, error) || !ct_capture_advance(trace->capture, more, error))
+    if (!ct_reduction_drain(&session->reduction, error) || !ct_trace_advance(trace, more, error))
         return false;
     session->reduction.round++;
     session->is_filled &= !*more;
-    return !*more || ct_machine_advance(trace->machine, error);
+    return true;
 }
 
 bool ct_session_load_sample(struct ct_session *session, const struct ct_sample *sample,

@@ -36,6 +36,8 @@ void ct_session_summarize(struct ct_session *session, ct_summarizer *summarize, 
 struct ct_reduction *ct_session_reduce(struct ct_session *session, const struct ct_reducer *reducer,
                                        struct ct_error *error);
 
+const struct ct_machine *ct_session_machine(const struct ct_session *session);
+
 /* The caller's thread's. */
 struct ct_walker *ct_session_walker(struct ct_session *session);
 

@@ -17,6 +17,13 @@ struct ct_trace {
     CT_VEC(struct ct_binary *) missing;   /* those that totals.missing_binaries counts */
 };
 
+/* Moves the capture and the machine on to the next round, if there is one. */
+static inline bool ct_trace_advance(struct ct_trace *trace, bool *more, struct ct_error *error)
+{
+    return ct_capture_advance(trace->capture, more, error) &&
+           (!*more || ct_machine_advance(trace->machine, error));
+}
+
 /* Call it when a command's work is done and before its output is committed: under `strict`, any loss fails
  * it. */
 bool ct_trace_accept_losses(struct ct_trace *trace, struct ct_error *error);

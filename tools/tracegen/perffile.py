@@ -64,6 +64,20 @@ class PerfFile:
         return b"".join([header, bits, *ids, events, records,
                          *laid_out(features, start + len(records) + 16 * len(features)), *features])
 
+    def as_pipe(self) -> bytes:
+        """The same in the format for pipes."""
+        def record(kind: int, body: bytes) -> bytes:
+            return struct.pack("<IHH", kind, 0, 8 + len(body)) + body
+
+        table = self.features.get(perfdata.FEATURE_BUILD_ID, b"")
+        return b"".join([
+            struct.pack("<8sQ", b"PERFILE2", 16),
+            *(record(perfdata.HEADER_ATTR, attribute + ids) for attribute, ids in self.events),
+            *(record(perfdata.HEADER_FEATURE, struct.pack("<Q", number) + body + bytes(-len(body) % 8))
+              for number, body in self.features.items() if number != perfdata.FEATURE_BUILD_ID),
+            *(struct.pack("<I", perfdata.HEADER_BUILD_ID) + entry[4:] for entry in split_records(table)),
+            *self.records])
+
     def save(self, path: Path) -> Path:
         path.write_bytes(bytes(self))
         return path

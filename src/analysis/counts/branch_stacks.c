@@ -236,16 +236,10 @@ static bool count_stack(struct stacks *stacks, const struct ct_sample *sample, u
     return stacks->hops.count < MOST_HOPS || pass_on(stacks, error);
 }
 
-static bool count_records(struct stacks *stacks, const struct ct_tally_options *options,
-                          struct ct_error *error)
+static bool count_round(struct stacks *stacks, const struct ct_tally_options *options, struct ct_error *error)
 {
     const struct ct_capture *capture = stacks->trace->capture;
-    stacks->chosen = calloc(capture->events.count, sizeof *stacks->chosen);
-    if (!stacks->chosen)
-        return ct_fail_memory(error);
-    if (!ct_choose_stack_event(capture, stacks->trace->options.stack_event, stacks->chosen,
-                               &stacks->trace->notices, error))
-        return false;
+    stacks->thread.space = NULL;
     struct ct_records *records = ct_records_open(capture, CT_RECORDS_IN_FILE_ORDER, error);
     if (!records)
         return false;
@@ -265,6 +259,24 @@ static bool count_records(struct stacks *stacks, const struct ct_tally_options *
     }
     ct_records_close(records);
     return error->status == CT_OK && pass_on(stacks, error);
+}
+
+static bool count_records(struct stacks *stacks, const struct ct_tally_options *options,
+                          struct ct_error *error)
+{
+    const struct ct_capture *capture = stacks->trace->capture;
+    if (capture->round)
+        return ct_fail(error, CT_ERROR_USAGE, "a pipe can be read only once; save it as a file");
+    stacks->chosen = calloc(capture->events.count, sizeof *stacks->chosen);
+    if (!stacks->chosen)
+        return ct_fail_memory(error);
+    if (!ct_choose_stack_event(capture, stacks->trace->options.stack_event, stacks->chosen,
+                               &stacks->trace->notices, error))
+        return false;
+    for (bool more = true; more;)
+        if (!count_round(stacks, options, error) || !ct_trace_advance(stacks->trace, &more, error))
+            return false;
+    return true;
 }
 
 bool ct_tally_stacks(struct ct_trace *trace, const struct ct_tally_options *options,

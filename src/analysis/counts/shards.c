@@ -2,48 +2,6 @@
 
 #include <inttypes.h>
 
-enum { BUFFERS_HASHED = 32, BYTES_HASHED = 256, SAMPLES_HASHED = 1024 };
-
-static bool hash_buffers(const struct ct_capture *capture, uint64_t *hash, struct ct_error *error)
-{
-    const struct ct_trace_layout *layout = &capture->layout;
-    *hash = layout->trace_bytes;
-    for (size_t i = 0; i < layout->buffers.count; i += layout->buffers.count / BUFFERS_HASHED + 1) {
-        const struct ct_buffer *buffer = &layout->buffers.items[i];
-        uint8_t bytes[BYTES_HASHED];
-        size_t size = CT_MIN(buffer->size, sizeof bytes);
-        if (!ct_buffer_read(capture, buffer, (buffer->size - size) / 2, bytes, size, error))
-            return false;
-        const uint64_t words[] = {*hash, buffer->size, buffer->time, (uint32_t)buffer->tid,
-                                  ct_hash_bytes(bytes, size)};
-        *hash = ct_hash_bytes(words, sizeof words);
-    }
-    return true;
-}
-
-static bool hash_samples(const struct ct_capture *capture, uint64_t *hash, struct ct_error *error)
-{
-    struct ct_records *records = ct_records_open(capture, CT_RECORDS_IN_FILE_ORDER, error);
-    if (!records)
-        return false;
-    const struct ct_record *record = NULL;
-    *hash = 0;
-    for (unsigned hashed = 0; hashed < SAMPLES_HASHED && (record = ct_records_next(records, error));) {
-        if (record->type == CT_PERF_RECORD_SAMPLE) {
-            *hash = ct_hash_mix(*hash, ct_hash_bytes(record->bytes, record->size));
-            hashed++;
-        }
-    }
-    ct_records_close(records);
-    return record || error->status == CT_OK;
-}
-
-bool ct_capture_identity(const struct ct_capture *capture, uint64_t *identity, struct ct_error *error)
-{
-    bool in_samples = !capture->layout.buffers.count && capture->has_samples;
-    return (in_samples ? hash_samples : hash_buffers)(capture, identity, error);
-}
-
 /* Where the items of the capture at START end. */
 static size_t end_of_capture(const struct ct_count_list *shards, size_t start)
 {

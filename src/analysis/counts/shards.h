@@ -24,9 +24,6 @@ static inline struct ct_shard ct_shard_of(const struct ct_count *item)
     return (struct ct_shard){item->from, (uint32_t)item->to, (uint32_t)(item->to >> 32)};
 }
 
-/* The same for every copy of a capture, and for its archive. It reads very little. */
-bool ct_capture_identity(const struct ct_capture *capture, uint64_t *identity, struct ct_error *error);
-
 /* Settles the list, and puts a whole capture in the place of each full set. Fails if shards overlap. */
 bool ct_join_shards(struct ct_count_list *shards, struct ct_error *error);
 

@@ -207,6 +207,15 @@ static struct ct_turn turn_at(const struct ct_sample_plan *plan, uint64_t moment
     return (struct ct_turn){plan->decodes && ct_session_times_are_moments(plan->session) ? moment : 0, 0};
 }
 
+/* A later round may bring trace that comes before RECORD. */
+static bool keep_early(struct ct_sample_plan *plan, const struct ct_record *record)
+{
+    struct ct_record *kept = ct_words_add(&plan->early, sizeof *kept + record->size + 1);
+    if (kept)
+        memcpy(mempcpy(kept, record, sizeof *kept), record->bytes, record->size + 1U);
+    return kept;
+}
+
 static bool take_record(struct ct_sample_plan *plan, const struct ct_record *record, struct ct_error *error)
 {
     const struct ct_sample_sink *sink = plan->stretches.sink;
@@ -215,9 +224,30 @@ static bool take_record(struct ct_sample_plan *plan, const struct ct_record *rec
     struct ct_sample history = {0};
     if (is_sample ? !sink->sample : !sink->record)
         return true;
+    if (turn.time && turn.time >= plan->trace->capture->layout.horizon)
+        return keep_early(plan, record) || ct_fail_memory(error);
     return follow_until(plan, record->moment, is_sample, error) &&
            (!is_sample || follow_to_sample(plan, record, &history, error)) &&
            add_whole(plan, (struct ct_entry){turn, turn, .kind = CT_ENTRY_RECORD}, &history, record);
+}
+
+static bool take_early_records(struct ct_sample_plan *plan, struct ct_error *error)
+{
+    ct_words *early = &plan->early;
+    size_t taken = 0;
+    while (taken < early->count) {
+        struct ct_record *record = (void *)(early->items + taken);
+        if (record->moment >= plan->trace->capture->layout.horizon)
+            break;
+        record->bytes = (const uint8_t *)(record + 1);
+        taken += (sizeof *record + record->size) / sizeof *early->items + 1;
+        if (!take_record(plan, record, error))
+            return false;
+    }
+    early->count -= taken;
+    if (taken)
+        memmove(early->items, early->items + taken, early->count * sizeof *early->items);
+    return true;
 }
 
 static bool take_records(struct ct_sample_plan *plan, struct ct_error *error)
@@ -241,8 +271,8 @@ static bool take_round(struct ct_sample_plan *plan, bool *more, struct ct_error 
     bool waits = horizon != UINT64_MAX;
     struct ct_turn end = waits ? turn_at(plan, horizon) : (struct ct_turn){UINT64_MAX, UINT64_MAX};
     plan->trace_is_over = !plan->decodes || capture->has_aux_samples;
-    return take_records(plan, error) && follow_until(plan, UINT64_MAX, false, error) &&
-           ct_stretch_end(&plan->stretches, end, error) &&
+    return take_early_records(plan, error) && take_records(plan, error) &&
+           follow_until(plan, UINT64_MAX, false, error) && ct_stretch_end(&plan->stretches, end, error) &&
            ct_reduction_drain(plan->stretches.reduction, error) &&
            (!waits || !sink->flush || sink->flush(sink->context, error)) &&
            ct_session_advance(plan->session, more, error);
@@ -289,5 +319,6 @@ void ct_sample_plan_clear(struct ct_sample_plan *plan)
     ct_session_close(plan->session);
     ct_follower_clear(&plan->follower);
     free(plan->since_sample.items);
+    free(plan->early.items);
     *plan = (struct ct_sample_plan){.sampling = plan->sampling};
 }

@@ -21,6 +21,7 @@ struct ct_sample_plan {
     struct ct_branch_sample arrival;
     size_t sample_cost;
     CT_VEC(uint64_t) since_sample; /* instructions, by thread in a per-thread recording and else by lane */
+    ct_words early;                /* records from the horizon on, each a ct_record and its bytes */
     uint64_t chain[CT_ITRACE_MAX_SIZE + 1];
 };
 

@@ -15,6 +15,7 @@ struct thread_key {
 struct thread_entry {
     struct thread_key key;
     struct ct_followed_thread *thread;
+    bool was_described; /* by the machine */
 };
 
 enum { ENTRY_WORDS = sizeof(struct ct_branch_entry) / sizeof(uint64_t) };
@@ -51,7 +52,8 @@ bool ct_follower_init(struct ct_follower *follower, struct ct_session *session, 
                                      ct_session_walker(session),
                                      jobs,
                                      calloc(jobs, sizeof *follower->summings),
-                                     .threads = CT_TABLE(struct thread_key, struct thread_entry)};
+                                     .threads = CT_TABLE(struct thread_key, struct thread_entry),
+                                     .machine = ct_session_machine(session)};
     if (options->kept_branches || options->stacks)
         ct_session_summarize(session, summarize, follower);
     return (follower->summings &&
@@ -114,8 +116,44 @@ struct ct_followed_thread *ct_follower_thread(struct ct_follower *follower, int3
     return thread;
 }
 
+static bool is_gone(const struct ct_follower *follower, const struct thread_entry *entry)
+{
+    if (!entry->was_described ||
+        ct_machine_thread(follower->machine, -1, entry->key.tid, UINT64_MAX).pid >= 0)
+        return false;
+    CT_EACH (lane, follower->lanes)
+        if (lane->thread == entry->thread)
+            return false;
+    return true;
+}
+
+/* Frees the threads that the machine has forgotten, as it does in a pipe once they have exited. */
+static bool tidy_threads(struct ct_follower *follower)
+{
+    struct ct_table kept = CT_TABLE(struct thread_key, struct thread_entry);
+    bool done = true;
+    for (size_t i = 0; i < follower->threads.count; i++) {
+        struct thread_entry *entry = ct_table_at(&follower->threads, i), *copy = NULL;
+        if (!is_gone(follower, entry) && (copy = ct_table_add(&kept, &entry->key, NULL))) {
+            *copy = *entry;
+            continue;
+        }
+        done &= is_gone(follower, entry);
+        free(entry->thread->history.start);
+        free(entry->thread);
+    }
+    ct_table_clear(&follower->threads);
+    follower->threads = kept;
+    follower->threads_when_tidied = (uint32_t)kept.count;
+    return done;
+}
+
 static struct ct_followed_thread *add_thread(struct ct_follower *follower, const struct ct_place *place)
 {
+    enum { LEAST_THREADS = 256 };
+    if (follower->threads.count >= 2 * follower->threads_when_tidied + LEAST_THREADS &&
+        !tidy_threads(follower))
+        return NULL;
     struct thread_key key = key_of(place->tid, place->cpu);
     struct ct_followed_thread *thread = malloc(sizeof *thread);
     struct thread_entry *entry = thread ? ct_table_add(&follower->threads, &key, NULL) : NULL;
@@ -123,8 +161,9 @@ static struct ct_followed_thread *add_thread(struct ct_follower *follower, const
         free(thread);
         return NULL;
     }
-    *thread = (struct ct_followed_thread){.number = (uint32_t)follower->threads.count - 1,
-                                          .generation = follower->generation};
+    *thread =
+        (struct ct_followed_thread){.number = follower->threads_met++, .generation = follower->generation};
+    entry->was_described = place->comm && place->tid > 0;
     return entry->thread = thread;
 }
 

@@ -54,6 +54,8 @@ struct ct_follower {
     ct_words summary; /* of a slice that was cut */
     CT_VEC(struct ct_followed_lane) lanes;
     struct ct_table threads;
+    const struct ct_machine *machine;
+    uint32_t threads_met, threads_when_tidied;
     uint64_t generation; /* raising it empties every history */
     const struct ct_slice *slice;
     struct ct_followed_lane *lane; /* the slice's */

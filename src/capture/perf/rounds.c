@@ -201,13 +201,22 @@ static bool read_round(struct ct_perf_rounds *rounds, struct ct_error *error)
     return true;
 }
 
+/* Which of them to count depends on whether each has any sample at all. */
+static bool has_rival_branch_stacks(const struct ct_capture *capture)
+{
+    size_t count = 0;
+    CT_EACH (event, capture->events)
+        count += (event->attr.sample_type & CT_PERF_SAMPLE_BRANCH_STACK) != 0;
+    return count > 1;
+}
+
 bool ct_perf_first_round(struct ct_container_state *self, const ct_spans *data, bool in_rounds,
                          struct ct_error *error)
 {
     struct ct_perf_rounds *rounds = self->perf.rounds = calloc(1, sizeof *rounds);
     if (!rounds || !ct_scan_start(&rounds->scan, self))
         return ct_fail_memory(error);
-    rounds->in_rounds = in_rounds;
+    rounds->in_rounds = in_rounds && !has_rival_branch_stacks(&self->capture);
     /* The tests set it to show that it changes no result. */
     const char *setting = getenv("CORETRAIL_ROUND_BYTES");
     rounds->most_round_bytes = setting ? CT_MIN(strtoul(setting, NULL, 10), ROUND_BYTES) : ROUND_BYTES;

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 enum {
+    SAMPLES_HASHED = 1024,
     MAX_RUNS = 1 << 23,
     SIDE_BAND_GAP = 1024, /* other records that a side-band run may span, in bytes */
     FREE_EXPANSION = 64 << 20,
@@ -84,6 +85,9 @@ static bool note_record(struct ct_perf_scan *scan, const struct ct_record *recor
     switch (record->type) {
     case CT_PERF_RECORD_SAMPLE:
         self->capture.has_samples = true;
+        if (!self->buffers_released && scan->samples++ < SAMPLES_HASHED)
+            self->capture.identity =
+                ct_hash_mix(self->capture.identity, ct_hash_bytes(record->bytes, record->size));
         scan->unreadable += !ct_record_sample(record, &(struct ct_sample){0});
         return true;
     case CT_PERF_RECORD_MMAP:

@@ -21,7 +21,7 @@ struct ct_perf_scan {
     struct ct_rings rings;
     struct ct_run_builder all, side_band;
     uint64_t moment;
-    uint64_t lost_records, lost_samples, unreadable;
+    uint64_t samples, lost_records, lost_samples, unreadable;
     bool events_are_final; /* a round has been handed over, so that others point to them */
 
     uint64_t watermark;             /* all records before this moment have come */

@@ -80,9 +80,8 @@ static bool copy_origins(struct ct_profile_job *job, struct ct_origins origins, 
 
 static bool add_shard(struct ct_profile_job *job, const struct ct_capture *capture, struct ct_error *error)
 {
-    struct ct_shard shard = {.index = job->options->shard, .count = CT_MAX(job->options->shard_count, 1)};
-    return ct_capture_identity(capture, &shard.capture, error) &&
-           (ct_count_list_add(&job->counts.shards, ct_shard_item(shard)) || ct_fail_memory(error));
+    struct ct_shard shard = {capture->identity, job->options->shard, CT_MAX(job->options->shard_count, 1)};
+    return ct_count_list_add(&job->counts.shards, ct_shard_item(shard)) || ct_fail_memory(error);
 }
 
 /* What needs the trace in order takes a second pass over it. */
@@ -103,15 +102,16 @@ static bool add_capture(struct ct_profile_job *job, const char *path, uint64_t w
 {
     if (!CT_RESERVE(job->traces, 1))
         return ct_fail_memory(error);
+    /* A shard is a share of the whole, and add_ordered() takes a second pass. */
+    job->open.single_pass &= !job->options->shard_count && !job->options->contexts && !job->by_startup;
     struct ct_trace *trace = ct_trace_open(path, &job->open, error);
     if (!trace)
         return false;
     size_t in_use = binaries_in_use(&job->counts);
     struct ct_tally_options options = {job->options->shard, job->options->shard_count, .open_edges = true};
-    bool done = add_shard(job, trace->capture, error) &&
-                ct_counts_add_trace(&job->counts, trace, &options, weight, error) &&
-                add_ordered(job, trace, &options, weight, error) && ct_trace_accept_losses(trace, error) &&
-                copy_origins(job, trace->capture->origins, error);
+    bool done = ct_counts_add_trace(&job->counts, trace, &options, weight, error) &&
+                add_ordered(job, trace, &options, weight, error) && add_shard(job, trace->capture, error) &&
+                ct_trace_accept_losses(trace, error) && copy_origins(job, trace->capture->origins, error);
     copy_notices(job, trace, path);
     CT_EACH (entry, job->counts.binaries) {
         done = done && (!(*entry)->binary || ct_counts_find_code(*entry) || ct_fail_memory(error));
