@@ -27,6 +27,13 @@ static size_t printable_length(const unsigned char *text)
     return length;
 }
 
+bool ct_is_printable(const char *text)
+{
+    for (size_t length; (length = printable_length((const unsigned char *)text));)
+        text += length;
+    return !*text;
+}
+
 /* Of eight bytes. One that is below a space or above a tilde sets a top bit. */
 static bool is_printable_ascii(uint64_t bytes)
 {

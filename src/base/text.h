@@ -2,6 +2,7 @@
 #ifndef CT_BASE_TEXT_H
 #define CT_BASE_TEXT_H
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -62,5 +63,6 @@ static inline const char *ct_last_part(const char *path)
 
 /* Replaces each control character, C1 included, and each byte that is not UTF-8 with '?'. */
 void ct_make_printable(char *text);
+bool ct_is_printable(const char *text);
 
 #endif

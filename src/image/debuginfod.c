@@ -145,12 +145,14 @@ static bool is_in_use(struct ct_binaries *binaries)
 {
     if (ct_once_begin(&binaries->downloader_started)) {
         const char *servers = getenv(DEBUGINFOD_URLS_ENV_VAR);
-        errno = 0;
-        void *library = servers && *servers ? ct_load_library(DEBUGINFOD_SONAME) : NULL;
+        struct ct_error error = {0};
+        void *library = servers && *servers ? ct_load_library(DEBUGINFOD_SONAME, &error) : NULL;
         if (library && (binaries->downloader = calloc(1, sizeof *binaries->downloader)))
             binaries->downloader->library = library;
-        else
-            ct_binaries_note_failure(binaries, DEBUGINFOD_SONAME);
+        else if (library)
+            binaries->out_of_memory = true;
+        else if (error.status != CT_OK)
+            ct_binaries_fail(binaries, &error);
         ct_once_end(&binaries->downloader_started);
     }
     return binaries->downloader;

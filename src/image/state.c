@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-static void keep_first_failure(struct ct_binaries *binaries, const struct ct_error *error)
+void ct_binaries_fail(struct ct_binaries *binaries, const struct ct_error *error)
 {
     if (ct_once_begin(&binaries->failed)) {
         binaries->failure = *error;
@@ -16,7 +16,7 @@ bool ct_binaries_note_failure(struct ct_binaries *binaries, const char *path)
     if (!ct_is_fault_of_file(cause)) {
         struct ct_error error;
         ct_error_set_errno(&error, "cannot read %s", path);
-        keep_first_failure(binaries, &error);
+        ct_binaries_fail(binaries, &error);
     }
     errno = cause;
     return false;
@@ -33,7 +33,7 @@ const struct ct_simpleperf_file *ct_binary_description(const struct ct_binary_st
     if (binaries->capture && ct_once_begin(&binaries->descriptions_read)) {
         struct ct_error error;
         if (!ct_simpleperf_files_read(&binaries->descriptions, binaries->capture, &error))
-            keep_first_failure(binaries, &error);
+            ct_binaries_fail(binaries, &error);
         ct_once_end(&binaries->descriptions_read);
     }
     return ct_simpleperf_file(&binaries->descriptions, state->binary.recorded_path);

@@ -114,6 +114,9 @@ static inline struct ct_binary_state *ct_state_of(struct ct_binary *binary)
     return (struct ct_binary_state *)binary;
 }
 
+/* Makes ct_binaries_check fail, with the first such ERROR. */
+void ct_binaries_fail(struct ct_binaries *binaries, const struct ct_error *error);
+
 /* Call it when PATH could not be opened or read. Unless errno blames the file, ct_binaries_check then fails.
  * Returns false and keeps errno. */
 bool ct_binaries_note_failure(struct ct_binaries *binaries, const char *path);

@@ -38,15 +38,21 @@ struct ct_disassembler {
     void *decoders[CT_SYNTAX_COUNT];
 };
 
-static void *load_llvm(void)
+static void *load_llvm(struct ct_error *error)
 {
+    ct_error_set(error, CT_ERROR_UNSUPPORTED,
+                 "disassembly needs the shared library of LLVM %d or later; on Debian, install libllvm19",
+                 OLDEST_LLVM);
     /* LLVM's own name since 18.1, Debian's before 19, and LLVM's own before 18.1. */
     static const char *const names[][2] = {{"libLLVM.so.", ".1"}, {"libLLVM-", ".so.1"}, {"libLLVM-", ".so"}};
     for (int version = NEWEST_LLVM; version >= OLDEST_LLVM; version--) {
         for (size_t i = 0; i < CT_LENGTH(names); i++) {
             char name[32];
             snprintf(name, sizeof name, "%s%d%s", names[i][0], version, names[i][1]);
-            void *library = ct_load_library(name);
+            struct ct_error failure;
+            void *library = ct_load_library(name, &failure);
+            if (failure.status != CT_OK)
+                *error = failure;
             if (library && CT_LIBRARY_FUNCTION(library, LLVMDisasmInstruction))
                 return library;
         }
@@ -56,11 +62,10 @@ static void *load_llvm(void)
 
 struct ct_disassembler *ct_disassembler_open(struct ct_error *error)
 {
-    void *library = load_llvm();
+    struct ct_error failure;
+    void *library = load_llvm(&failure);
     if (!library) {
-        ct_fail(error, CT_ERROR_UNSUPPORTED,
-                "disassembly needs the shared library of LLVM %d or later; on Debian, install libllvm19",
-                OLDEST_LLVM);
+        *error = failure;
         return NULL;
     }
     struct ct_disassembler *disassembler = calloc(1, sizeof *disassembler);

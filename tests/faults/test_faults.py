@@ -82,6 +82,7 @@ COMMANDS = READ_AND_WRITE + [
     "report -j1 {perf} --sort dso,symbol -S main",
     "profile -j2 {perf} --format=counts -o out",
     "profile -j1 -i stacks.data {places} --format=bolt --binary=app -o out",
+    "profile -j1 {perf} --format=order --binary=app -o out",
     "export -j1 {perf} --format=pprof -o out",
     "export -j1 {perf} --format=chrome -o out",
 ]

@@ -5,12 +5,7 @@
 /* Those files cannot quote, and no compiler gives a function such a name. */
 static bool can_be_written(const char *name)
 {
-    char *copy = strdup(name);
-    if (copy)
-        ct_make_printable(copy);
-    bool is_plain = copy && strcmp(copy, name) == 0 && !strchr(name, ' ') && name[0] != '#';
-    free(copy);
-    return is_plain;
+    return ct_is_printable(name) && !strchr(name, ' ') && name[0] != '#';
 }
 
 static void write_line(struct ct_writer *writer, const char *name, const char *suffix)

@@ -322,10 +322,10 @@ static ocsd_err_t create_decoder(struct ct_legacy *legacy, const struct ct_trace
 struct ct_legacy *ct_legacy_create_lister(const struct ct_trace_unit *unit, struct ct_legacy_lister lister,
                                           struct ct_error *error)
 {
-    void *library = ct_load_library("libopencsd_c_api.so.1");
+    void *library = ct_load_library("libopencsd_c_api.so.1", error);
     if (!library) {
-        ct_fail(error, CT_ERROR_UNSUPPORTED,
-                "ETMv3 and PTM trace needs libopencsd_c_api.so.1; on Debian, run apt install libopencsd1");
+        ct_fail(error, CT_ERROR_UNSUPPORTED, "%s; on Debian, apt install libopencsd1 provides it",
+                error->status == CT_OK ? "ETMv3 and PTM trace needs libopencsd_c_api.so.1" : error->message);
         return NULL;
     }
     struct ct_legacy *legacy = calloc(1, sizeof *legacy);
