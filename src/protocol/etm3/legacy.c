@@ -5,6 +5,7 @@
 #include "base/dynamic.h"
 #include "isa/instruction.h"
 
+#include <errno.h>
 #include <opencsd/c_api/opencsd_c_api.h>
 #include <pthread.h>
 
@@ -364,8 +365,13 @@ void ct_legacy_destroy(struct ct_legacy *legacy)
 static ocsd_datapath_resp_t send(struct ct_legacy *legacy, ocsd_datapath_op_t operation, const uint8_t *bytes,
                                  uint32_t size, uint32_t *used)
 {
-    return CT_LIBRARY_FUNCTION(legacy->library, ocsd_dt_process_data)(legacy->tree, operation,
-                                                                      legacy->position, size, bytes, used);
+    errno = 0;
+    ocsd_datapath_resp_t response = CT_LIBRARY_FUNCTION(legacy->library, ocsd_dt_process_data)(
+        legacy->tree, operation, legacy->position, size, bytes, used);
+    /* The library takes a failed allocation for bad trace. */
+    if (errno == ENOMEM && legacy->recorder)
+        legacy->recorder->walker->failed = true;
+    return response;
 }
 
 static void end_buffer(struct ct_legacy *legacy)
