@@ -5,9 +5,9 @@
 #include "symbols/dwarf/lines.h"
 #include "symbols/dwarf/scopes.h"
 
-/* What has been read of a unit that has code. */
+/* What has been read of a unit. It stays zeroed if the unit has no code. */
 struct unit_index {
-    struct ct_once lines_opened, split_opened, functions_opened;
+    struct ct_once split_opened, functions_opened;
     struct ct_line_table lines;
     struct ct_function_table functions;
     struct ct_companion split;
@@ -58,6 +58,9 @@ static struct ct_source *open_source(struct ct_binary_state *state)
     source->indexes = calloc(source->dwarf.units.count + 1, sizeof *source->indexes);
     if (!ct_dwarf_allocated(&source->reader, source->indexes))
         source->claims.count = 0;
+    CT_EACH (claim, source->claims)
+        source->indexes[claim->owner].lines = (struct ct_line_table){
+            &source->dwarf.units.items[claim->owner], .code = {&source->claims, .owner = claim->owner}};
     return source;
 }
 
@@ -109,21 +112,6 @@ bool ct_source_check(const struct ct_source *source, struct ct_error *error)
            (!source->reader.lack || ct_fail(error, CT_ERROR_FORMAT, "%s", source->reader.lack));
 }
 
-static struct ct_holding code_of(const struct ct_source *source, size_t unit)
-{
-    return (struct ct_holding){&source->claims, .owner = unit};
-}
-
-static struct ct_line_table *lines_of(struct ct_source *source, size_t unit)
-{
-    struct unit_index *index = &source->indexes[unit];
-    if (ct_once_begin(&index->lines_opened)) {
-        ct_line_table_open(&index->lines, &source->dwarf.units.items[unit], code_of(source, unit));
-        ct_once_end(&index->lines_opened);
-    }
-    return &index->lines;
-}
-
 /* With split DWARF the lines stay in the binary and the functions are elsewhere. NULL if they are not. */
 static struct ct_dwarf_unit *split_unit_of(struct ct_source *source, size_t unit)
 {
@@ -142,7 +130,7 @@ static struct ct_function_table *functions_of(struct ct_source *source, size_t u
     if (ct_once_begin(&index->functions_opened)) {
         struct ct_dwarf_unit *split = split_unit_of(source, unit);
         ct_function_table_open(&index->functions, split ? split : &source->dwarf.units.items[unit],
-                               code_of(source, unit));
+                               &index->lines);
         ct_once_end(&index->functions_opened);
     }
     return &index->functions;
@@ -151,11 +139,7 @@ static struct ct_function_table *functions_of(struct ct_source *source, size_t u
 const struct ct_line *ct_source_line(struct ct_source *source, uint64_t address)
 {
     const struct ct_claim *unit = ct_claim_at(&source->claims, address);
-    struct ct_line_table *table = unit ? lines_of(source, unit->owner) : NULL;
-    const struct ct_claim *sequence = table ? ct_claim_at(&table->claims, address) : NULL;
-    size_t count = 0;
-    const struct ct_line *rows = sequence ? ct_line_table_rows(table, sequence, &count) : NULL;
-    return CT_SPAN_AT(rows, count, address);
+    return unit ? ct_line_table_at(&source->indexes[unit->owner].lines, address) : NULL;
 }
 
 const struct ct_line *ct_source_line_after(struct ct_source *source, const struct ct_line *near,
@@ -260,8 +244,8 @@ static bool visit_unit(struct ct_source *source, size_t unit, const struct ct_so
     for (size_t i = 0; functions && i < functions->functions.count; i++)
         if (!visitor->function(visitor->context, ct_function_table_at(functions, i)))
             return false;
-    struct ct_line_table *lines = visitor->lines ? lines_of(source, unit) : NULL;
-    for (size_t i = 0, count; lines && i < lines->claims.count; i++) {
+    struct ct_line_table *lines = &source->indexes[unit].lines;
+    for (size_t i = 0, count; visitor->lines && i < ct_line_table_claims(lines)->count; i++) {
         const struct ct_line *rows = ct_line_table_rows(lines, &lines->claims.items[i], &count);
         if (count && !visitor->lines(visitor->context, rows, count))
             return false;
@@ -276,13 +260,8 @@ bool ct_source_visit(struct ct_source *source, const struct ct_source_visitor *v
         !visitor->companion(visitor->context, source->supplement.file.path,
                             ct_supplement_cache_name(source->file, name)))
         return false;
-    bool *has_code = calloc(source->dwarf.units.count + 1, sizeof *has_code), going = true;
-    if (!ct_dwarf_allocated(&source->reader, has_code))
-        return true;
-    CT_EACH (claim, source->claims)
-        has_code[claim->owner] = true;
-    for (size_t i = 0; going && i < source->dwarf.units.count; i++)
-        going = !has_code[i] || visit_unit(source, i, visitor);
-    free(has_code);
-    return going;
+    for (size_t i = 0; source->indexes && i < source->dwarf.units.count; i++)
+        if (source->indexes[i].lines.unit && !visit_unit(source, i, visitor))
+            return false;
+    return true;
 }

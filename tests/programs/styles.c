@@ -5,11 +5,9 @@
 #define TEST(n)                                                                                              \
     if (value >> (n) % 31 & 1)                                                                               \
         sink = (n);
-#define TEN(n)                                                                                               \
-    TEST(n)                                                                                                  \
-    TEST(n + 1)                                                                                              \
-    TEST(n + 2) TEST(n + 3) TEST(n + 4) TEST(n + 5) TEST(n + 6) TEST(n + 7) TEST(n + 8) TEST(n + 9)
-#define FORTY(n) TEN(n) TEN(n + 10) TEN(n + 20) TEN(n + 30)
+#define FIVE(n) TEST(n) TEST((n) + 1) TEST((n) + 2) TEST((n) + 3) TEST((n) + 4)
+#define TEN(n) FIVE(n) FIVE((n) + 5)
+#define FORTY(n) TEN(n) TEN((n) + 10) TEN((n) + 20) TEN((n) + 30)
 #define FORTY_AND_A_LOOP                                                                                     \
     FORTY(0)                                                                                                 \
     for (unsigned i = 0; i < (value & 127); i++)                                                             \

@@ -219,9 +219,9 @@ static inline __attribute__((always_inline)) bool next_row(const struct line_hea
     return false;
 }
 
-void ct_line_table_open(struct ct_line_table *table, struct ct_dwarf_unit *unit, struct ct_holding code)
+static void find_sequences(struct ct_line_table *table)
 {
-    *table = (struct ct_line_table){unit, .code = code};
+    struct ct_dwarf_unit *unit = table->unit;
     struct ct_dwarf_reader *reader = ct_dwarf_reader_of(unit);
     struct line_header header;
     if (!read_header(unit, &header))
@@ -240,6 +240,15 @@ void ct_line_table_open(struct ct_line_table *table, struct ct_dwarf_unit *unit,
                      (struct ct_claim){start, now.address, table->sequences.count - 1});
     }
     ct_claims_settle(&table->claims, reader);
+}
+
+const ct_claims *ct_line_table_claims(struct ct_line_table *table)
+{
+    if (ct_once_begin(&table->scanned)) {
+        find_sequences(table);
+        ct_once_end(&table->scanned);
+    }
+    return &table->claims;
 }
 
 static void expand(const struct ct_line_table *table, const struct ct_claim *claim,
@@ -284,6 +293,14 @@ const struct ct_line *ct_line_table_rows(struct ct_line_table *table, const stru
     }
     *count = sequence->count;
     return sequence->rows;
+}
+
+const struct ct_line *ct_line_table_at(struct ct_line_table *table, uint64_t address)
+{
+    const struct ct_claim *sequence = ct_claim_at(ct_line_table_claims(table), address);
+    size_t count = 0;
+    const struct ct_line *rows = sequence ? ct_line_table_rows(table, sequence, &count) : NULL;
+    return CT_SPAN_AT(rows, count, address);
 }
 
 void ct_line_table_clear(struct ct_line_table *table)

@@ -1,7 +1,6 @@
 #include "symbols/dwarf/scopes.h"
 
 #include "symbols/dwarf/companions.h"
-#include "symbols/dwarf/lines.h"
 #include "symbols/function_symbols.h"
 #include "symbols/symbols.h"
 
@@ -35,9 +34,10 @@ static void check_sizes(const struct ct_dwarf_unit *unit, const ct_claims *claim
 }
 
 void ct_function_table_open(struct ct_function_table *table, struct ct_dwarf_unit *unit,
-                            struct ct_holding code)
+                            struct ct_line_table *lines)
 {
-    *table = (struct ct_function_table){.unit = unit};
+    *table = (struct ct_function_table){.unit = unit, .lines = lines};
+    struct ct_holding code = lines->code;
     struct ct_dwarf_reader *reader = ct_dwarf_reader_of(unit);
     struct ct_dwarf_walk walk = ct_dwarf_walk_from(unit, unit->root);
     struct ct_dwarf_entry entry;
@@ -126,18 +126,19 @@ static void describe(struct ct_scope *scope, const struct ct_dwarf_entry *own)
 
 /* DWARF does not say which part of a split function it starts in, and clang lists that one last. Without
  * symbols, it is the part in which the prologue ends. */
-static uint64_t entry_among(const ct_claims *parts, struct ct_dwarf_reader *reader)
+static uint64_t entry_among(const ct_claims *parts, struct ct_line_table *lines)
 {
     if (parts->count == 1)
         return parts->items[0].start;
     CT_EACH (part, *parts) {
-        const struct ct_symbol *symbol = ct_binary_symbol(&reader->binary->binary, part->start);
+        const struct ct_symbol *symbol =
+            ct_binary_symbol(&ct_dwarf_reader_of(lines->unit)->binary->binary, part->start);
         if (symbol && symbol->start == part->start && !ct_is_function_part(symbol->raw_name))
             return part->start;
     }
     CT_EACH (part, *parts)
-        for (const struct ct_line *row = ct_source_line(reader->binary->source, part->start);
-             row && row->start < part->end; row++)
+        for (const struct ct_line *row = ct_line_table_at(lines, part->start); row && row->start < part->end;
+             row++)
             if (row->ends_prologue)
                 return part->start;
     return parts->items[0].start;
@@ -145,6 +146,7 @@ static uint64_t entry_among(const ct_claims *parts, struct ct_dwarf_reader *read
 
 struct function_reader {
     struct ct_dwarf_reader *reader;
+    struct ct_line_table *lines;
     struct ct_holding code; /* the function's */
     CT_VEC(struct ct_scope) scopes;
     CT_VEC(uint32_t) callers; /* of each scope */
@@ -172,7 +174,7 @@ static uint32_t add_scope(struct function_reader *self, const struct ct_dwarf_en
     describe(scope, entry);
     if (!ct_dwarf_address(entry, CT_AT_ENTRY_PC, &scope->entry) && has_code)
         scope->entry =
-            caller == NO_SCOPE ? entry_among(&self->ranges, self->reader) : self->ranges.items[first].start;
+            caller == NO_SCOPE ? entry_among(&self->ranges, self->lines) : self->ranges.items[first].start;
     if (caller != NO_SCOPE) {
         scope->depth = self->scopes.items[caller].depth + 1;
         scope->call = (struct ct_source_location){file_of(entry, CT_AT_CALL_FILE),
@@ -246,7 +248,8 @@ static void flatten_ranges(struct function_reader *self)
 static struct ct_source_function read_function(const struct ct_function_table *table, size_t index)
 {
     struct ct_dwarf_unit *unit = table->unit;
-    struct function_reader self = {ct_dwarf_reader_of(unit), .code = {&table->claims, .owner = index}};
+    struct function_reader self = {ct_dwarf_reader_of(unit), table->lines,
+                                   .code = {&table->claims, .owner = index}};
     read_scopes(&self, ct_dwarf_walk_from(unit, table->functions.items[index].offset));
     for (size_t i = 1; i < self.scopes.count; i++)
         self.scopes.items[i].caller = &self.scopes.items[self.callers.items[i]];

@@ -2,8 +2,7 @@
 #ifndef CT_SYMBOLS_DWARF_SCOPES_H
 #define CT_SYMBOLS_DWARF_SCOPES_H
 
-#include "symbols/dwarf/claims.h"
-#include "symbols/source.h"
+#include "symbols/dwarf/lines.h"
 
 struct ct_listed_function {
     struct ct_once read;
@@ -13,13 +12,14 @@ struct ct_listed_function {
 
 struct ct_function_table {
     struct ct_dwarf_unit *unit;
+    struct ct_line_table *lines;
     ct_claims claims;
     CT_VEC(struct ct_listed_function) functions;
 };
 
-/* CODE is what the unit has among the units. */
+/* LINES are the unit's, or its skeleton's. */
 void ct_function_table_open(struct ct_function_table *table, struct ct_dwarf_unit *unit,
-                            struct ct_holding code);
+                            struct ct_line_table *lines);
 void ct_function_table_clear(struct ct_function_table *table);
 
 /* It has no scopes if it could not be read. */

@@ -18,12 +18,11 @@ static const char *const names[CT_DEBUG_SECTIONS] = {
     "debug_info",   "debug_abbrev", "debug_str",  "debug_str_offsets", "debug_rnglists",
     "debug_ranges", "debug_addr",   "debug_line", "debug_line_str",    "debug_cu_index"};
 
-bool ct_dwarf_damaged(const struct ct_dwarf_sections *sections, enum ct_dwarf_section section)
+void ct_dwarf_report_damage(const struct ct_dwarf_sections *sections, enum ct_dwarf_section section)
 {
     ct_dwarf_lacks(sections->reader,
                    "the .%s section of %s is damaged, or is not DWARF 2 to 5; get a sound copy of the file",
                    names[section], sections->path);
-    return false;
 }
 
 static bool is_named(const char *name, enum ct_dwarf_section which, bool is_split)

@@ -40,7 +40,9 @@ static inline struct ct_cursor ct_dwarf_section_at(const struct ct_dwarf_section
     return cursor;
 }
 
-/* Tells the reader, and returns false. */
-bool ct_dwarf_damaged(const struct ct_dwarf_sections *sections, enum ct_dwarf_section section);
+void ct_dwarf_report_damage(const struct ct_dwarf_sections *sections, enum ct_dwarf_section section);
+
+/* Tells the reader, and gives false. A macro, so that static analysis sees that. */
+#define ct_dwarf_damaged(sections, section) (ct_dwarf_report_damage(sections, section), ct_failed())
 
 #endif
