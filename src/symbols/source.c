@@ -152,6 +152,13 @@ const struct ct_line *ct_source_line_after(struct ct_source *source, const struc
     return ct_source_line(source, address);
 }
 
+uint64_t ct_source_next_rows(struct ct_source *source, uint64_t address)
+{
+    const struct ct_claim *unit = ct_claim_at(&source->claims, address);
+    return unit ? ct_next_claim(ct_line_table_claims(&source->indexes[unit->owner].lines), address)
+                : UINT64_MAX;
+}
+
 /* END gets the address up to which the answer holds. */
 static const struct ct_source_function *function_at(struct ct_source *source, uint64_t address, uint64_t *end)
 {

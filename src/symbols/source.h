@@ -30,6 +30,9 @@ const struct ct_line *ct_source_line(struct ct_source *source, uint64_t address)
 const struct ct_line *ct_source_line_after(struct ct_source *source, const struct ct_line *near,
                                            uint64_t address);
 
+/* For an ADDRESS in a function that has no row: where rows start again, or UINT64_MAX. */
+uint64_t ct_source_next_rows(struct ct_source *source, uint64_t address);
+
 /* The innermost scope at ADDRESS, whose callers are the inline chain, or NULL. END, which may be NULL, gets
  * the address up to which the answer holds. */
 const struct ct_scope *ct_source_scope(struct ct_source *source, uint64_t address, uint64_t *end);

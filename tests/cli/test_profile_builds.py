@@ -54,7 +54,7 @@ MATRIX = [*((language, style) for language in ("c", "cpp") for style in CLANG_ST
           *(("rust", style) for style in RUST_STYLES)]
 # clang does not offer this for AArch64, and the C++ program that it makes when forced never ends.
 MATRIX.remove(("cpp", "block-sections"))
-QUICK = [("c", style) for style in ("discarded", "flow-sensitive", "package-4")]
+QUICK = [("c", style) for style in ("discarded", "flow-sensitive", "package-4", "block-sections")]
 # A function of each program, and how often it is called.
 CALLED = {"c": ("crowded", 300), "cpp": ("_ZN5steps5driveEj", 1), "rust": ("other", 300)}
 
@@ -161,6 +161,19 @@ def test_static_functions_of_one_name_keep_their_entries_under_lto(coretrail, co
     program = tmp_path / "build" / "app"
     compile_style(program, "c", "lto", None, "-UDISTINCT_NAMES")
     assert read_llvm(coretrail(*counted(program)[1], "--binary", program).stdout)[0]["helper"] == 600
+
+
+def test_threads_that_read_ahead_change_nothing(coretrail, run_emulated, record, tmp_path):
+    calls = [f"f{number}();" for number in range(600)]
+    (tmp_path / "many.c").write_text("volatile int sink;\n" + "".join(
+        f"void {call[:-1]} {{ sink = sink * 3 + 1; sink = sink / 7; }}\n" for call in calls) +
+        f"int main(void) {{ {' '.join(calls)} }}\n")
+    compile_program("clang", tmp_path / "many.c", tmp_path / "app", "-O0", "-w", SPLIT, "-ffunction-sections")
+    capture = record(run_emulated(tmp_path / "app"))
+    for command, entered in ((["profile", "--format=llvm", "--binary=app"], r"^f\d+:\d+:1$"),
+                             (["export", "--format=lcov"], r"^FNDA:1,f\d+$")):
+        one, many = (coretrail(*capture.command(*command, "-o", "-", jobs)).stdout for jobs in ("-j1", "-j4"))
+        assert one == many and len(re.findall(entered, many, re.MULTILINE)) == 600
 
 
 def test_the_summary_names_code_without_lines(coretrail, counted, tmp_path):

@@ -237,10 +237,9 @@ static bool count_span(struct builder *builder, const struct ct_scope_span *span
     for (uint64_t address = span->start; address < span->end;) {
         const struct ct_line *row = ct_source_line_after(builder->source, progress->row, address);
         progress->row = row;
-        if (row)
-            address = CT_MIN(row->end, span->end);
-        else /* Code without a row counts as line 0, an instruction at a time. */
-            address = next < count ? CT_MIN(ran[next].address + 1, span->end) : span->end;
+        /* Code without a row counts as line 0. */
+        uint64_t end = row ? row->end : ct_source_next_rows(builder->source, address);
+        address = CT_MIN(end, span->end);
         struct ct_source_location location = row ? row->location : (struct ct_source_location){0};
         struct ct_position at = position_of(builder, progress->known, index, span->scope, location, &copies);
         struct ct_line_count *line = ct_table_add(&result->lines, &at, NULL);

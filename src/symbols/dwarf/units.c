@@ -286,7 +286,7 @@ void ct_dwarf_list_units(struct ct_dwarf_file *file,
         struct ct_dwarf_unit unit = {.start = size - ct_cursor_left(&cursor), .file = file};
         struct ct_cursor bytes = ct_dwarf_take_contribution(&cursor, &unit.format);
         unit.end = size - ct_cursor_left(&cursor);
-        struct ct_dwarf_entry root;
+        struct ct_dwarf_entry root = {0};
         if (ct_cursor_left(&bytes) && take_header(&bytes, &unit) && read_root(&unit, &root)) {
             describe_unit(&unit, &root);
             if (!ct_dwarf_allocated(file->sections.reader, CT_RESERVE(file->units, 1)))
