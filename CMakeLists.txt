@@ -3,7 +3,6 @@ project(coretrail VERSION 0.1.0 DESCRIPTION "Hardware branch trace into samples,
 
 option(CORETRAIL_TESTS "Build the tests and their tools" OFF)
 option(CORETRAIL_WERROR "Treat warnings as errors" OFF)
-option(CORETRAIL_OPENCSD "Decode ETMv3 and PTM with libopencsd" ON)
 set(CORETRAIL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -24,7 +23,7 @@ endif()
 if(CORETRAIL_SANITIZE)
     add_compile_options(-fsanitize=${CORETRAIL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
     add_link_options(-fsanitize=${CORETRAIL_SANITIZE})
-    # ASan looks for the C++ runtime at start-up. libopencsd, which is loaded later, throws exceptions.
+    # ASan looks for the C++ runtime at start-up. LLVM, which is loaded later, needs it.
     add_link_options(LINKER:--push-state,--no-as-needed,-l:libstdc++.so.6,--pop-state)
 endif()
 

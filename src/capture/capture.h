@@ -85,6 +85,12 @@ struct ct_capture {
     uint64_t round;    /* the present one, from 0 */
 };
 
+/* No operating system describes its threads and their code. */
+static inline bool ct_is_bare_metal(const struct ct_capture *capture)
+{
+    return capture->container == CT_CONTAINER_SNAPSHOT || capture->container == CT_CONTAINER_RAW;
+}
+
 /* Damage that leaves the rest usable goes into NOTICES, which outlives the capture. */
 struct ct_capture *ct_capture_open(const char *path, const struct ct_open_options *options,
                                    struct ct_notices *notices, struct ct_error *error);

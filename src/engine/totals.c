@@ -39,6 +39,26 @@ static bool finish_range(struct range_list *list, struct ct_executed_range *rang
     return list->count < CT_LENGTH(list->batch) || flush_ranges(list, error);
 }
 
+/* Where the trace tells of each instruction, each is a range. */
+static bool list_instructions(struct range_list *list, const struct ct_step *step,
+                              const struct ct_path_range *range, uint8_t trace_id, struct ct_error *error)
+{
+    for (unsigned i = 0; i < range->instructions; i++) {
+        uint32_t offset;
+        unsigned size = ct_find_instruction(step->path->region, range, i, &offset);
+        struct ct_executed_range one = {
+            .start = step->bias + offset,
+            .end = step->bias + offset + size,
+            .instructions = 1,
+            .trace_id = trace_id,
+            .executed = i + 1 < range->instructions || !(range->flags & CT_IS_SKIPPED),
+        };
+        if (!finish_range(list, &one, error))
+            return false;
+    }
+    return true;
+}
+
 static bool list_ranges(void *context, const struct ct_slice *slice, struct ct_error *error)
 {
     struct range_list *list = context;
@@ -51,6 +71,11 @@ static bool list_ranges(void *context, const struct ct_slice *slice, struct ct_e
         const struct ct_step *step = ct_first_step(&slice->steps) + i;
         for (const struct ct_path_range *range = step->path->ranges; range <= ct_last_range(step->path);
              range++) {
+            if (step->path->region->mode.rules & CT_ATOM_PER_INSTRUCTION) {
+                if (!list_instructions(list, step, range, slice->place.trace_id, error))
+                    return false;
+                continue;
+            }
             *whole = (struct ct_executed_range){
                 .start = whole->instructions ? whole->start : step->bias + range->start,
                 .end = step->bias + ct_path_range_end(range),

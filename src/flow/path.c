@@ -45,6 +45,17 @@ static struct ct_path_range range_of(const struct ct_region *region, const struc
                                   .flags = range->flags};
 }
 
+static void scan_block(const struct walk *walk, unsigned max_instructions, struct block *block)
+{
+    const struct ct_region *region = walk->region;
+    struct ct_scan scan;
+    scan_at(region, walk->next, region->mode.rules, UINT64_MAX, max_instructions, &scan);
+    block->range = range_of(region, &scan.range);
+    block->target = (int32_t)(scan.target - region->mapping.start) | (scan.target_isa == CT_ISA_T32);
+    block->end = scan.end;
+    block->may_be_skipped = scan.may_be_skipped;
+}
+
 /* Of the block where the walk has got to. NULL when memory runs out. */
 static struct block *find_block(const struct walk *walk)
 {
@@ -53,13 +64,8 @@ static struct block *find_block(const struct walk *walk)
     struct block *block = ct_index_find(&walk->walker->code->blocks, key);
     if (block || !(block = ct_walker_take(walk->walker, sizeof *block)))
         return block;
-    struct ct_scan scan;
-    scan_at(region, walk->next, region->mode.rules, UINT64_MAX, CT_SCAN_MAX_INSTRUCTIONS, &scan);
+    scan_block(walk, CT_SCAN_MAX_INSTRUCTIONS, block);
     block->key = key;
-    block->range = range_of(region, &scan.range);
-    block->target = (int32_t)(scan.target - region->mapping.start) | (scan.target_isa == CT_ISA_T32);
-    block->end = scan.end;
-    block->may_be_skipped = scan.may_be_skipped;
     ct_index_publish(&walk->walker->code->blocks, &block->key);
     return block;
 }
@@ -126,6 +132,34 @@ static void walk_atoms(struct walk *walk, uint64_t atoms)
     }
 }
 
+/* A long question ends at a taken branch if it can, where other paths start too. */
+static void walk_instructions(struct walk *walk, uint64_t atoms)
+{
+    const struct ct_mapping *mapping = &walk->region->mapping;
+    unsigned asked = ct_atom_count(atoms), enough = asked < CT_MOST_ATOMS ? asked : CT_MOST_ATOMS / 2;
+    for (bool goes_on = true; goes_on && !walk->outcome && atoms != CT_NO_ATOMS;) {
+        struct block block;
+        unsigned executed = (unsigned)__builtin_ctzll(~atoms);
+        scan_block(walk, CT_MIN(executed + 1, ct_atom_count(atoms)), &block);
+        struct ct_path_range *range = &block.range;
+        bool is_skipped = range->instructions > executed, is_branch = block.end == CT_AT_WAYPOINT;
+        bool has_condition =
+            (is_skipped || is_branch) &&
+            ct_has_condition(mapping, range->isa, mapping->start + ct_path_range_last(range));
+        if (is_skipped && !has_condition) {
+            walk->outcome = walk->atoms_used ? CT_GOES_ON : CT_MISMATCH;
+            return;
+        }
+        range->flags = (uint8_t)((range->flags & ~CT_IS_CONDITIONAL) |
+                                 (is_branch && has_condition ? CT_IS_CONDITIONAL : 0) |
+                                 (is_skipped ? CT_IS_SKIPPED : 0));
+        run_block(walk, &block, !is_skipped, false);
+        atoms >>= range->instructions;
+        walk->atoms_used = (uint8_t)walk->instructions;
+        goes_on = is_skipped || !is_branch || walk->atoms_used < enough;
+    }
+}
+
 static void walk_through(struct walk *walk, uint64_t branch)
 {
     for (bool arrived = false; !arrived && !walk->outcome;) {
@@ -177,18 +211,6 @@ static void walk_counted(struct walk *walk, unsigned count, uint32_t distance)
         range.flags |= CT_IS_TAKEN;
     add_range(walk, range);
     walk->outcome = range.flags & CT_IS_TAKEN ? CT_NEEDS_TARGET : CT_GOES_ON;
-}
-
-static void take_range(struct walk *walk, uint64_t argument)
-{
-    uint8_t flags = (uint8_t)(argument >> 40);
-    add_range(walk, (struct ct_path_range){.start = ct_position_offset((uint32_t)walk->next),
-                                           .size = (uint16_t)argument,
-                                           .instructions = (uint16_t)(argument >> 16),
-                                           .last_size = (uint8_t)(argument >> 32),
-                                           .isa = walk->next & 1 ? CT_ISA_T32 : CT_ISA_A32,
-                                           .flags = flags});
-    walk->outcome = flags & CT_IS_TAKEN ? CT_NEEDS_TARGET : CT_GOES_ON;
 }
 
 static const struct ct_path *publish(const struct walk *walk, struct ct_key key)
@@ -246,14 +268,13 @@ const struct ct_path *ct_walk_path(struct ct_walker *walker, const struct ct_reg
     case CT_ASK_COUNTED:
         walk_counted(&walk, (unsigned)(argument >> 32), (uint32_t)argument);
         break;
-    case CT_ASK_RANGE:
-        take_range(&walk, argument);
-        break;
     default: {
-        uint64_t limit = 1ULL << affordable_atoms(walker->code);
+        bool are_instructions = region->mode.rules & CT_ATOM_PER_INSTRUCTION;
+        uint64_t limit =
+            1ULL << CT_MIN(affordable_atoms(walker->code) * (are_instructions ? 4 : 1), CT_MOST_ATOMS);
         if (argument / 2 >= limit)
             return ct_ask(walker, region, key.first, argument % limit | limit);
-        walk_atoms(&walk, argument);
+        (are_instructions ? walk_instructions : walk_atoms)(&walk, argument);
     }
     }
     return publish(&walk, key);
@@ -267,7 +288,8 @@ unsigned ct_find_instruction(const struct ct_region *region, const struct ct_pat
     if (size)
         return size;
     struct ct_scan scan;
-    scan_at(region, (int32_t)range->start | (range->isa == CT_ISA_T32), 0, range->size, index + 1, &scan);
+    scan_at(region, (int32_t)range->start | (range->isa == CT_ISA_T32),
+            region->mode.rules & CT_ATOM_PER_INSTRUCTION, range->size, index + 1, &scan);
     *offset = range->start + scan.range.size - scan.range.last_size;
     return scan.range.instructions == index + 1 ? scan.range.last_size : 0;
 }

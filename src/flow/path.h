@@ -15,12 +15,12 @@ enum ct_outcome {
 };
 
 /* Atoms are a bit for each waypoint, 1 if it was executed, oldest lowest, with one more 1 above the newest.
+ * With CT_ATOM_PER_INSTRUCTION every instruction has one, and an N ends a range.
  * Up to CT_MOST_ATOMS of them are a question. The others add an argument to one of these. */
 enum { CT_NO_ATOMS = 1, CT_MOST_ATOMS = 32 };
 #define CT_ASK_UNTIL (1ULL << 56)   /* straight on for this many bytes */
 #define CT_ASK_THROUGH (2ULL << 56) /* the same past untaken branches, and then the branch there is taken */
 #define CT_ASK_COUNTED (3ULL << 56) /* see ct_ask_counted() */
-#define CT_ASK_RANGE (4ULL << 56)   /* see ct_ask_range() */
 
 static inline unsigned ct_atom_count(uint64_t atoms)
 {
@@ -49,13 +49,6 @@ static inline uint32_t ct_asked_target(uint64_t question)
 static inline uint64_t ct_ask_counted(uint16_t instructions, uint64_t distance)
 {
     return CT_ASK_COUNTED | (uint64_t)instructions << 32 | CT_MIN(distance, UINT32_MAX);
-}
-
-/* RANGE is known to have run. Its flags are complete, and its target follows if it ends in a taken branch. */
-static inline uint64_t ct_ask_range(const struct ct_range *range)
-{
-    return CT_ASK_RANGE | (uint64_t)range->flags << 40 | (uint64_t)range->last_size << 32 |
-           (uint64_t)range->instructions << 16 | range->size;
 }
 
 /* Counting reads only the first 32 bytes. */

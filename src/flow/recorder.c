@@ -97,8 +97,7 @@ const struct ct_space *ct_recorder_locate(struct ct_recorder *recorder)
         .cpumode = CT_PERF_MISC_USER,
         .trace_id = recorder->unit->trace_id,
     };
-    enum ct_container container = recorder->settings->capture->container;
-    if (container == CT_CONTAINER_SNAPSHOT || container == CT_CONTAINER_RAW)
+    if (ct_is_bare_metal(recorder->settings->capture))
         place_on_bare_metal(recorder, &place);
     else
         place_in_linux(recorder, &place);

@@ -33,21 +33,38 @@ uint64_t ct_step_instructions(const struct ct_mapping *mapping, enum ct_isa isa,
 }
 
 /* Execution can resume in the middle of an IT block, and T32 cannot be read backwards, so this only says that
- * one of the halfwords near enough before ADDRESS looks like an IT. */
+ * a halfword before ADDRESS looks like an IT that covers it. */
 static bool may_follow_if_then(const struct ct_mapping *mapping, uint64_t address)
 {
     for (uint64_t distance = 2; distance <= 14; distance += 2) {
         struct ct_instruction earlier;
-        if (decode_at(mapping, CT_ISA_T32, address - distance, &earlier) && earlier.class == CT_IF_THEN)
+        uint64_t at = address - distance + 2;
+        size_t available;
+        const uint8_t *code = ct_mapping_code(mapping, at - 2, &available);
+        if (code && available >= 2 && code[1] == 0xbf && decode_at(mapping, CT_ISA_T32, at - 2, &earlier) &&
+            earlier.class == CT_IF_THEN &&
+            ct_step_instructions(mapping, CT_ISA_T32, &at, address) < earlier.target && at == address)
             return true;
     }
     return false;
+}
+
+bool ct_has_condition(const struct ct_mapping *mapping, enum ct_isa isa, uint64_t address)
+{
+    size_t available;
+    const uint8_t *code = ct_mapping_code(mapping, address, &available);
+    struct ct_instruction instruction;
+    if (!code || !ct_instruction_decode(isa, code, available, address, &instruction))
+        return false;
+    return isa == CT_ISA_A32 ? code[3] < 0xe0
+                             : instruction.flags & CT_IS_CONDITIONAL || may_follow_if_then(mapping, address);
 }
 
 bool ct_is_waypoint(const struct ct_instruction *instruction, unsigned rules)
 {
     return instruction->flags & CT_IS_BRANCH ||
            (instruction->class == CT_BARRIER && rules & CT_BARRIERS_ARE_WAYPOINTS) ||
+           (instruction->class == CT_MEMORY_BARRIER && rules & CT_MEMORY_BARRIERS_ARE_WAYPOINTS) ||
            (instruction->class == CT_WAIT && rules & CT_WAITS_ARE_WAYPOINTS);
 }
 
@@ -107,7 +124,8 @@ void ct_scan(const struct ct_location *from, uint64_t max_size, unsigned max_ins
         if (!code || !ct_instruction_decode(from->isa, code + bytes, available - bytes,
                                             from->address + size + bytes, &instruction))
             end = CT_AT_NO_CODE;
-        else if (instruction.class == CT_UNDEFINED && !if_then_left)
+        else if (instruction.class == CT_UNDEFINED && !if_then_left &&
+                 !(from->rules & CT_ATOM_PER_INSTRUCTION))
             end = CT_AT_UNDEFINED;
         else if (ct_is_waypoint(&instruction, from->rules))
             end = CT_AT_WAYPOINT;

@@ -8,6 +8,8 @@
 enum ct_scan_rules {
     CT_BARRIERS_ARE_WAYPOINTS = 1 << 0,
     CT_WAITS_ARE_WAYPOINTS = 1 << 1,
+    CT_MEMORY_BARRIERS_ARE_WAYPOINTS = 1 << 6,
+    CT_ATOM_PER_INSTRUCTION = 1 << 7, /* even for an undefined one; a scan still goes on to a branch */
 };
 
 struct ct_location {
@@ -43,6 +45,9 @@ void ct_scan(const struct ct_location *from, uint64_t max_size, unsigned max_ins
  * cannot be read count as the shortest instructions. */
 uint64_t ct_step_instructions(const struct ct_mapping *mapping, enum ct_isa isa, uint64_t *address,
                               uint64_t end);
+
+/* Whether the AArch32 instruction at ADDRESS has a condition, of its own or from an IT before it. */
+bool ct_has_condition(const struct ct_mapping *mapping, enum ct_isa isa, uint64_t address);
 
 /* False if its bytes cannot be read. */
 bool ct_instruction_at(const struct ct_space *space, enum ct_isa isa, uint64_t address,

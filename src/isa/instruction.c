@@ -85,6 +85,7 @@ static const struct encoding a32[] = {
     BRANCH(0xfe000000, 0xfa000000, CALL, A32_TO_T32),
     BRANCH(0xfe500000, 0xf8100000, ERET, NO_OFFSET), /* RFE */
     OTHER(0xfff000f0, 0xf5700060, CT_BARRIER),
+    OTHER(0xfff000e0, 0xf5700040, CT_MEMORY_BARRIER),
     OTHER(0xf0000000, 0xf0000000, CT_PLAIN), /* the rest of the unconditional space */
     BRANCH(0x0f000000, 0x0a000000, JUMP, A32_IMM24),
     BRANCH(0x0f000000, 0x0b000000, CALL, A32_IMM24),
@@ -102,6 +103,7 @@ static const struct encoding a32[] = {
     BRANCH(0x0ff0ffff, 0x01a0f00e, RETURN, NO_OFFSET),   /* MOV PC, LR */
     OTHER(0x0ffffffe, 0x0320f002, CT_WAIT),
     OTHER(0x0fff0fff, 0x0e070f95, CT_BARRIER), /* ISB through CP15 */
+    OTHER(0x0fff0fdf, 0x0e070f9a, CT_MEMORY_BARRIER),
     OTHER(0x0f000000, 0x0f000000, CT_SUPERVISOR_CALL),
     OTHER(0x0fd000f0, 0x01400070, CT_OTHER_CALL),
     OTHER(0xfff000f0, 0xe7f000f0, CT_UNDEFINED),
@@ -138,6 +140,7 @@ static const struct encoding t32_wide[] = {
     BRANCH(0xfff0d000, 0xf3c08000, INDIRECT, NO_OFFSET), /* BXJ */
     BRANCH(0xfff0d000, 0xf3d08000, ERET, NO_OFFSET),     /* SUBS PC, LR */
     OTHER(0xfffffff0, 0xf3bf8f60, CT_BARRIER),
+    OTHER(0xffffffe0, 0xf3bf8f40, CT_MEMORY_BARRIER),
     OTHER(0xfffffffe, 0xf3af8002, CT_WAIT),
     OTHER(0xffe0f000, 0xf7e08000, CT_OTHER_CALL),
     OTHER(0xfff0f000, 0xf7f0a000, CT_UNDEFINED),
@@ -154,6 +157,7 @@ static const struct encoding t32_wide[] = {
     BRANCH(0xffffff00, 0xf85dfb00, RETURN, NO_OFFSET),    /* LDR PC, [SP], #n */
     BRANCH(0xff70f000, 0xf850f000, INDIRECT, NO_OFFSET),  /* LDR PC */
     OTHER(0xffff0fff, 0xee070f95, CT_BARRIER),
+    OTHER(0xffff0fdf, 0xee070f9a, CT_MEMORY_BARRIER),
     OTHER(0, 0, CT_PLAIN),
 };
 

@@ -12,9 +12,10 @@ struct ct_instruction {
     uint8_t size;
     uint8_t flags; /* ct_instruction_flags; a T32 branch in an IT block is not seen to be conditional */
     enum ct_instruction_class {
-        CT_PLAIN,   /* or a branch */
-        CT_BARRIER, /* ISB and TSTART, which the trace marks as it marks branches */
-        CT_WAIT,    /* WFI, WFE and their timed forms, which some trace units mark */
+        CT_PLAIN,          /* or a branch */
+        CT_BARRIER,        /* ISB and TSTART, which the trace marks as it marks branches */
+        CT_MEMORY_BARRIER, /* DMB and DSB in AArch32, which some trace units mark */
+        CT_WAIT,           /* WFI, WFE and their timed forms, which some trace units mark */
         CT_SUPERVISOR_CALL,
         CT_OTHER_CALL, /* HVC and SMC */
         CT_UNDEFINED,

@@ -46,10 +46,27 @@ void ct_flow_address(const struct ct_flow *flow, uint64_t address)
     ct_flow_move_to(flow, address);
 }
 
+/* The call's own return address has been pushed already, so its target is the one below. */
+static void pop_under_call(struct ct_flow_state *state)
+{
+    state->position = CT_POSITION_AWAITED;
+    if (state->return_count < 2) {
+        state->return_count = 0;
+        return;
+    }
+    uint64_t own = ct_flow_newest_return(state);
+    ct_flow_pop_return(state);
+    state->address = ct_flow_newest_return(state);
+    state->returns[(state->next_return - 1U) % CT_RETURN_STACK_SIZE] = own;
+    state->position = CT_POSITION_KNOWN;
+}
+
 bool ct_flow_settle(const struct ct_flow *flow)
 {
     struct ct_flow_state *state = flow->state;
     ct_flow_release_timestamp(flow);
+    if (state->position == CT_POSITION_CALLING)
+        pop_under_call(state);
     if (state->position == CT_POSITION_AWAITED && state->return_count) {
         ct_flow_move_to(flow, ct_flow_newest_return(state));
         ct_flow_pop_return(state);
@@ -83,7 +100,7 @@ const struct ct_path *ct_flow_advance(const struct ct_flow *flow, uint64_t quest
         return path;
     if (flow->rules->return_stack && !flow->state->is_syncing)
         ct_flow_push_returns(flow->state, &recorder->log->steps.items[recorder->log->steps.count - 1]);
-    ct_flow_moved(flow);
+    ct_flow_moved(flow, path);
     return path;
 }
 

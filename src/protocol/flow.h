@@ -23,6 +23,7 @@ enum ct_position {
     CT_POSITION_KNOWN,   /* an address that says otherwise shows a wrong path */
     CT_POSITION_LEFT,    /* an exception left from it, so an address is likely to replace it */
     CT_POSITION_AWAITED, /* after an indirect branch: an address comes next, or the return stack has it */
+    CT_POSITION_CALLING, /* the same after an indirect call, where calls pop first */
 };
 
 enum { CT_RETURN_STACK_SIZE = 16 };
@@ -47,6 +48,7 @@ struct ct_flow_rules {
     void (*take_target)(const struct ct_flow *flow, uint64_t address); /* one that the fast path leaves */
     unsigned scan;                                                     /* ct_scan_rules */
     bool return_stack, branch_broadcast, m_profile;
+    bool pops_before_calls; /* an indirect call may take its target from the return stack, and then pushes */
     bool marks_exception_returns;
     bool host_is_at_el2; /* such a kernel puts the thread ID where the trace unit takes it for a VMID */
 };
@@ -125,10 +127,13 @@ static inline bool ct_flow_is_plain(const struct ct_flow *flow)
            !state->held_timestamp;
 }
 
-/* Goes where the recorder's latest step leads. */
-static inline void ct_flow_moved(const struct ct_flow *flow)
+/* Goes where the recorder's latest step leads, which ran PATH. */
+static inline void ct_flow_moved(const struct ct_flow *flow, const struct ct_path *path)
 {
-    flow->state->position = flow->recorder->leads_anywhere ? CT_POSITION_AWAITED : CT_POSITION_KNOWN;
+    bool is_calling = flow->rules->pops_before_calls && path->last_flags & CT_IS_CALL;
+    flow->state->position = !flow->recorder->leads_anywhere ? CT_POSITION_KNOWN
+                            : is_calling                    ? CT_POSITION_CALLING
+                                                            : CT_POSITION_AWAITED;
     flow->state->address = flow->recorder->next;
 }
 

@@ -28,13 +28,16 @@ static inline uint64_t next_atoms(const uint8_t *bits, uint32_t at, uint32_t lef
 
 /* What differs between the loops that the compiler makes. */
 struct variant {
-    bool has_return_stack, tells_targets;
+    bool has_return_stack, tells_targets, has_atom_per_instruction;
 };
 
 /* Of the next atoms, of which LEFT lead to NEXT. */
 static inline uint64_t question_of(const uint8_t *bits, uint32_t at, uint32_t left,
                                    const struct ct_phrase_start *next, struct variant variant)
 {
+    /* Only the code then knows the branches, and it does the cutting. */
+    if (variant.has_atom_per_instruction)
+        return ct_bits_at(bits, at, CT_MIN(left, CT_MOST_ATOMS)) | 1ULL << CT_MIN(left, CT_MOST_ATOMS);
     unsigned most = variant.has_return_stack ? RETURN_STACK_ATOMS : CT_PATH_ATOMS;
     uint64_t towards = variant.tells_targets ? ct_ask_towards(next->key.first) : 0;
     return next_atoms(bits, at, left, most) |
@@ -150,7 +153,8 @@ run(const struct ct_flow *flow, const struct ct_phrases *phrases, struct progres
             if (!variant.has_return_stack)
                 run_guesses(phrases, progress, starts, output);
             *at = starts[progress->target];
-        } else if (variant.has_return_stack && path->atoms_used < left && flow->state->return_count) {
+        } else if (variant.has_return_stack && path->atoms_used < left && flow->state->return_count &&
+                   !(path->last_flags & CT_IS_CALL)) {
             uint64_t address = ct_flow_newest_return(flow->state) & ct_flow_address_mask(flow);
             if (address - at->bias < ct_region_size(at->region))
                 at->key.first = at->region->position + (address - at->bias);
@@ -187,7 +191,7 @@ follow_plainly(const struct ct_flow *flow, const struct ct_phrases *phrases, str
         return;
     recorder->taken_branches += output.taken;
     ct_recorder_leave(recorder, output.step - 1);
-    ct_flow_moved(flow);
+    ct_flow_moved(flow, output.step[-1].path);
     if (is_known) {
         flow->state->position = CT_POSITION_KNOWN;
         flow->state->address = at.bias + (uint32_t)at.key.first;
@@ -240,18 +244,35 @@ static void log_readings(struct ct_recorder *recorder, const struct ct_phrases *
     progress->reading = (size_t)(reading - phrases->readings);
 }
 
+/* The same where atoms are instructions, of which the log has ORIGIN before the string's first. */
+static void log_by_instruction(struct ct_recorder *recorder, const struct ct_phrases *phrases,
+                               struct progress *progress, uint64_t origin)
+{
+    for (const struct ct_reading *reading;
+         progress->reading < phrases->reading_count &&
+         (reading = &phrases->readings[progress->reading])->atoms < progress->atom;
+         progress->reading++)
+        log_reading(recorder, reading, origin + reading->atoms);
+}
+
 static void follow_quickly(const struct ct_flow *flow, const struct ct_phrases *phrases,
                            struct progress *progress, struct ct_phrase_room *room)
 {
     const struct ct_log *log = flow->recorder->log;
     size_t first_step = log->steps.count;
     uint32_t first_atom = progress->atom;
+    if (flow->rules->scan & CT_ATOM_PER_INSTRUCTION) {
+        uint64_t origin = log->instructions - first_atom;
+        follow_plainly(flow, phrases, progress, room, (struct variant){.has_atom_per_instruction = true});
+        log_by_instruction(flow->recorder, phrases, progress, origin);
+        return;
+    }
     if (flow->rules->return_stack)
-        follow_plainly(flow, phrases, progress, room, (struct variant){true, false});
+        follow_plainly(flow, phrases, progress, room, (struct variant){.has_return_stack = true});
     else if (flow->recorder->settings->tells_targets)
-        follow_plainly(flow, phrases, progress, room, (struct variant){false, true});
+        follow_plainly(flow, phrases, progress, room, (struct variant){.tells_targets = true});
     else
-        follow_plainly(flow, phrases, progress, room, (struct variant){false, false});
+        follow_plainly(flow, phrases, progress, room, (struct variant){0});
     if (first_step < log->steps.count && progress->reading < phrases->reading_count)
         log_readings(flow->recorder, phrases, progress, first_atom, log->steps.items + first_step, room);
 }

@@ -1,11 +1,11 @@
 #include "protocol/protocols.h"
 
-#include "protocol/etm3/legacy.h"
+#include "protocol/etm3/etm3.h"
 #include "protocol/etm4/etm4.h"
 
 const struct ct_decoder_methods *ct_decoder_for(const struct ct_trace_unit *unit)
 {
-    return unit->protocol >= CT_PROTOCOL_ETM4 ? &ct_etm4_decoder : &ct_legacy_decoder;
+    return unit->protocol >= CT_PROTOCOL_ETM4 ? &ct_etm4_decoder : &ct_etm3_decoder;
 }
 
 struct ct_unit_features ct_unit_features(const struct ct_trace_unit *unit)

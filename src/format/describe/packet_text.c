@@ -78,9 +78,18 @@ static char *put_name(char *out, uint8_t header, enum ct_packet_kind kind)
     }
 }
 
-static char *put_hex_field(char *out, const char *name, uint64_t value)
+char *ct_put_hex_field(char *out, const char *name, uint64_t value)
 {
     return ct_put_hex(ct_put_text(ct_put_text(ct_put_text(out, " "), name), "=0x"), value);
+}
+
+char *ct_put_atoms(char *out, uint32_t atoms)
+{
+    if (atoms > CT_NO_ATOMS)
+        *out++ = ' ';
+    for (; atoms > CT_NO_ATOMS; atoms >>= 1)
+        *out++ = atoms & 1 ? 'E' : 'N';
+    return out;
 }
 
 static char *put_context(char *out, const struct ct_packet_context *context)
@@ -92,31 +101,28 @@ static char *put_context(char *out, const struct ct_packet_context *context)
     out = ct_put_text(
         out, security[(information & CT_CONTEXT_NS ? 1 : 0) + (information & CT_CONTEXT_NSE ? 2 : 0)]);
     if (information & CT_CONTEXT_HAS_ID)
-        out = put_hex_field(out, "CID", context->id);
-    return information & CT_CONTEXT_HAS_VMID ? put_hex_field(out, "VMID", context->vmid) : out;
+        out = ct_put_hex_field(out, "CID", context->id);
+    return information & CT_CONTEXT_HAS_VMID ? ct_put_hex_field(out, "VMID", context->vmid) : out;
 }
 
 char *ct_put_packet(char *out, uint8_t header, const struct ct_packet *packet)
 {
     char *name_end = put_name(out, header, packet->kind);
     char *details = out = ct_put_text(name_end, " :");
-    if (packet->atoms > CT_NO_ATOMS)
-        *out++ = ' ';
-    for (uint32_t atoms = packet->atoms; atoms > CT_NO_ATOMS; atoms >>= 1)
-        *out++ = atoms & 1 ? 'E' : 'N';
+    out = ct_put_atoms(out, packet->atoms);
     if (packet->kind == CT_PACKET_BAD)
-        out = put_hex_field(out, "Header", header);
+        out = ct_put_hex_field(out, "Header", header);
     if (packet->kind == CT_PACKET_EXCEPTION)
-        out = put_hex_field(out, "Type", packet->count);
+        out = ct_put_hex_field(out, "Type", packet->count);
     if (kinds[packet->kind].value[0])
-        out = put_hex_field(out, kinds[packet->kind].value, packet->value);
+        out = ct_put_hex_field(out, kinds[packet->kind].value, packet->value);
     if (kinds[packet->kind].count[0] && packet->count)
         out = ct_put_decimal(ct_put_text(ct_put_text(ct_put_text(out, " "), kinds[packet->kind].count), "="),
                              packet->count);
     if (packet->mispredict)
         out = ct_put_text(out, " Mispredict");
     if (packet->has_address)
-        out = put_hex_field(out, "Addr", packet->value & ~UINT64_C(1));
+        out = ct_put_hex_field(out, "Addr", packet->value & ~UINT64_C(1));
     if (packet->has_context)
         out = put_context(out, &packet->context);
     return out == details ? name_end : out;

@@ -3,6 +3,7 @@
 #define CT_FORMAT_DESCRIBE_PACKETS_H
 
 #include "base/writer.h"
+#include "protocol/etm3/packet.h"
 #include "protocol/etm4/packet.h"
 
 enum { CT_PACKET_TEXT_SIZE = 256 };
@@ -10,6 +11,12 @@ enum { CT_PACKET_TEXT_SIZE = 256 };
 /* A packet that starts with HEADER, under the name that Arm's tools give it. It writes no NUL, and returns
  * the end. */
 char *ct_put_packet(char *out, uint8_t header, const struct ct_packet *packet);
+char *ct_put_etm3_packet(char *out, const struct ct_etm3_format *format, uint8_t header,
+                         const struct ct_etm3_packet *packet);
+
+/* Parts of a packet's text, each after a space. */
+char *ct_put_hex_field(char *out, const char *name, uint64_t value);
+char *ct_put_atoms(char *out, uint32_t atoms);
 
 /* Writes a line for each packet of one buffer, whose bytes come in parts. */
 struct ct_packet_lister;

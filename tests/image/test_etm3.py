@@ -95,12 +95,3 @@ def test_ptm_from_a_board(coretrail, corpus):
     result = coretrail("--buildid-dir", corpus / "hardware/debug", "stat", "--json", "-i",
                        corpus / "hardware/tc2-ptm/perf.data")
     assert json.loads(result.stdout)["instructions"] == 192073
-
-
-def test_without_libopencsd_info_works_and_decoding_says_what_to_install(coretrail, tmp_path):
-    (tmp_path / "libopencsd_c_api.so.1").write_bytes(b"")  # hides the installed one
-    (tmp_path / "trace").write_bytes(ASYNC + isync("ptm", 0x8000))
-    options = ["-i", tmp_path / "trace", "--raw-protocol=ptm", "--raw-registers", REGISTERS["ptm"].format(0)]
-    hidden = {"LD_LIBRARY_PATH": str(tmp_path)}
-    assert "ETMIDR=0x411cf312" in coretrail("info", *options, env=hidden).stdout
-    assert "apt install libopencsd" in coretrail("stat", *options, env=hidden, status=1).stderr
