@@ -41,21 +41,32 @@ class System:
         return next(path for pattern in ("usr/lib/modules/*/vmlinuz", "boot/vmlinuz-*")
                     for path in self.root.glob(pattern))
 
-    def modules(self) -> dict[str, bytes]:
+    def modules(self) -> dict[Path, bytes]:
         """Each comes after those that it needs."""
         files = {path.name.removesuffix(".ko.xz").replace("-", "_"): path
                  for path in (self.root / "usr/lib/modules").rglob("*.ko.xz")}
-        found: dict[str, bytes] = {}
+        found: dict[Path, bytes] = {}
 
         def add(name: str) -> None:
-            if name and name not in found:
-                module = lzma.decompress(files[name.replace("-", "_")].read_bytes())
+            path = files[name.replace("-", "_")]
+            if path not in found:
+                module = lzma.decompress(path.read_bytes())
                 for needed in re.findall(rb"\0depends=([^\0]*)", module)[0].decode().split(","):
-                    add(needed)
-                found[name] = module
+                    if needed:
+                        add(needed)
+                found[path] = module
         for name in _MODULES:
             add(name)
         return found
+
+    def remove_other_modules(self) -> None:
+        """perf walks through them all for each recording."""
+        used = self.modules()
+        for path in sorted(self.root.glob("usr/lib/modules/*/*/**/*"), reverse=True):
+            if not path.is_dir() and path not in used:
+                path.unlink()
+            elif path.is_dir() and not any(path.iterdir()):
+                path.rmdir()
 
 
 def system(parts: Path, suite: str) -> System:
@@ -63,6 +74,7 @@ def system(parts: Path, suite: str) -> System:
     for name in MOUNT_POINTS:
         (root / name).mkdir(exist_ok=True)
     if not (root / "lib").is_symlink():
+        System(root).remove_other_modules()
         (root / "lib").symlink_to("usr/lib")
     return System(root)
 
