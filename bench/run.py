@@ -181,30 +181,29 @@ class Benchmark:
         return table
 
     def _growth_row(self, table: Table, job: str, names: str, small: list[object],
-                    large: list[object]) -> None:
+                    large: list[object], ceiling: int) -> None:
         before, after = self.watch.seconds(small), self.watch.seconds(large)
         table.row(f"`{job}`", names, f"{duration(before)}, {duration(after)}",
                   f"{self.watch.megabytes(small):.0f} MB, {self.watch.megabytes(large):.0f} MB",
-                  f"{after / before:.1f}x", goal="15x", met=after / before <= 15)
+                  f"{after / before:.1f}x", goal=f"{ceiling}x", met=after / before <= ceiling)
 
     def growth(self) -> Table:
         table = Table("Ten times the input", "Job", "Inputs", "Times", "Peak memory", "Growth in time",
                       "Ceiling")
-        for job, *names in [("stat", "120 MB", "1.2 GB"),
-                            ("script --itrace=L64 -F ip,brstack", "30,000 samples", "300,000 samples"),
-                            ("stat", "1,000 processes", "10,000 processes"),
-                            (EXACT_REPORT, "1,000 processes", "10,000 processes"),
-                            (EXACT_REPORT, "2,000 threads", "20,000 threads"),
-                            (PROFILE, "100,000 windows", "1,000,000 windows"),
-                            (EXACT_REPORT, "100,000 windows", "1,000,000 windows"),
-                            ("script --itrace=i1000i", "1,000 processes", "10,000 processes")]:
+        processes, windows = ("1,000 processes", "10,000 processes"), ("100,000 windows", "1,000,000 windows")
+        for job, names, ceiling in [
+                ("stat", ("120 MB", "1.2 GB"), 15),
+                ("script --itrace=L64 -F ip,brstack", ("30,000 samples", "300,000 samples"), 15),
+                ("stat", processes, 15), ("script --itrace=i1000i", processes, 15),
+                (EXACT_REPORT, processes, 10), (EXACT_REPORT, ("2,000 threads", "20,000 threads"), 10),
+                (PROFILE, windows, 10), (EXACT_REPORT, windows, 10)]:
             commands = [self._ours(capture, job) for _, capture in self._each(*names)]
             if len(commands) == 2:
-                self._growth_row(table, job, " and ".join(names), *commands)
+                self._growth_row(table, job, " and ".join(names), commands[0], commands[1], ceiling)
         for name, capture in self._each("interpreter"):
             self.watch.execute([self.coretrail, *capture.command("profile", "--format=counts", "-o", "part")])
             few, many = ([self.coretrail, "merge", "-o", OUTPUT, *["part"] * count] for count in (100, 1000))
-            self._growth_row(table, "merge", f"100 and 1,000 results of {name}", few, many)
+            self._growth_row(table, "merge", f"100 and 1,000 results of {name}", few, many, 15)
         return table
 
     def llvm(self) -> Table:
