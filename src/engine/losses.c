@@ -20,7 +20,7 @@ static const struct {
     [CT_GAP_UNTRACED] = {"untraced", "a Q element hides the path", "record with Q elements off"},
 };
 
-const char *ct_gap_cause_name(enum ct_gap_cause cause)
+const char *ct_name_of_cause(enum ct_gap_cause cause)
 {
     return cause < CT_GAP_CAUSES ? causes[cause].name : "unknown";
 }

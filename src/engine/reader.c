@@ -5,7 +5,7 @@
 /* Timestamps come at least at each sync, so one that is further away than this is not coming. */
 enum { MAX_INSTRUCTIONS_BETWEEN = 1 << 20 };
 
-static bool keeps(const struct ct_reading *reading, enum ct_meter meter)
+static bool keeps(const struct ct_readers *reading, enum ct_meter meter)
 {
     return reading->feeds.decoding.settings.logs[meter];
 }
@@ -43,7 +43,7 @@ static enum finding search_batch(struct search *search, enum ct_meter meter, str
 
 /* Finds the first tick from the reader's next event on, whose index in the batch would be TICK. It may have
  * to advance the lane's feed. */
-static bool look_ahead(struct ct_reading *reading, struct ct_reader *reader, enum ct_meter which,
+static bool look_ahead(struct ct_readers *reading, struct ct_reader *reader, enum ct_meter which,
                        uint32_t tick, struct ct_error *error)
 {
     struct ct_lane_meter *meter = &reader->meters[which];
@@ -80,7 +80,7 @@ static bool look_ahead(struct ct_reading *reading, struct ct_reader *reader, enu
 }
 
 /* Moves a meter past the ticks before the next event, and makes CLOCK cover the way there. */
-static bool pass_ticks(struct ct_reading *reading, struct ct_reader *reader, enum ct_meter which,
+static bool pass_ticks(struct ct_readers *reading, struct ct_reader *reader, enum ct_meter which,
                        struct ct_clock *clock, struct ct_error *error)
 {
     struct ct_lane_meter *meter = &reader->meters[which];
@@ -123,7 +123,7 @@ static void pause_meters(struct ct_reader *reader, bool new_buffer)
     cycles->before.instructions = reader->instructions + reader->at.instructions;
 }
 
-static void stamp(const struct ct_reading *reading, struct ct_reader *reader, enum ct_slice_kind kind,
+static void stamp(const struct ct_readers *reading, struct ct_reader *reader, enum ct_slice_kind kind,
                   const struct ct_clock *clock)
 {
     struct ct_slice *slice = &reader->slice;
@@ -137,7 +137,7 @@ static void stamp(const struct ct_reading *reading, struct ct_reader *reader, en
 }
 
 /* Makes the slice the ranges of the reader's step from its next one up to END. */
-static bool take_part(struct ct_reading *reading, struct ct_reader *reader, uint32_t end)
+static bool take_part(struct ct_readers *reading, struct ct_reader *reader, uint32_t end)
 {
     struct ct_slice *slice = &reader->slice;
     const struct ct_step *step = &slice->load->log.steps.items[reader->at.steps];
@@ -150,7 +150,7 @@ static bool take_part(struct ct_reading *reading, struct ct_reader *reader, uint
     return true;
 }
 
-static bool read_steps(struct ct_reading *reading, struct ct_reader *reader, struct ct_error *error)
+static bool read_steps(struct ct_readers *reading, struct ct_reader *reader, struct ct_error *error)
 {
     struct ct_slice *slice = &reader->slice;
     const struct ct_log_position *end = position_of(reader->lane->first, reader->event);
@@ -174,7 +174,7 @@ static bool read_steps(struct ct_reading *reading, struct ct_reader *reader, str
     return !reader->range || take_part(reading, reader, step->path->range_count) || ct_fail_memory(error);
 }
 
-bool ct_reader_cut(struct ct_reading *reading, struct ct_reader *reader, uint64_t instruction)
+bool ct_reader_cut(struct ct_readers *reading, struct ct_reader *reader, uint64_t instruction)
 {
     struct ct_slice *slice = &reader->slice;
     const struct ct_step *first = ct_first_step(&slice->steps);
@@ -204,7 +204,7 @@ static void pass_steps(struct ct_reader *reader)
     reader->at.steps += (uint32_t)steps->count;
 }
 
-static bool stamp_event(struct ct_reading *reading, struct ct_reader *reader, enum ct_slice_kind kind,
+static bool stamp_event(struct ct_readers *reading, struct ct_reader *reader, enum ct_slice_kind kind,
                         const struct ct_clock *clock, struct ct_error *error)
 {
     struct ct_clock resumed;
@@ -227,7 +227,7 @@ static bool stamp_event(struct ct_reading *reading, struct ct_reader *reader, en
     return true;
 }
 
-static bool read_gap(struct ct_reading *reading, struct ct_reader *reader, const struct ct_event *event,
+static bool read_gap(struct ct_readers *reading, struct ct_reader *reader, const struct ct_event *event,
                      const struct ct_clock *clock, struct ct_error *error)
 {
     struct ct_slice *slice = &reader->slice;
@@ -243,7 +243,7 @@ static bool read_gap(struct ct_reading *reading, struct ct_reader *reader, const
            stamp_event(reading, reader, CT_SLICE_GAP, clock, error);
 }
 
-static bool read_event(struct ct_reading *reading, struct ct_reader *reader, const struct ct_clock *clock,
+static bool read_event(struct ct_readers *reading, struct ct_reader *reader, const struct ct_clock *clock,
                        struct ct_error *error)
 {
     struct ct_slice *slice = &reader->slice;
@@ -294,7 +294,7 @@ static void start_batch(struct ct_reader *reader)
     reader->slice.is_foreign = batch->is_foreign;
 }
 
-static void finish_batch(struct ct_reading *reading, struct ct_reader *reader)
+static void finish_batch(struct ct_readers *reading, struct ct_reader *reader)
 {
     const struct ct_batch *batch = reader->lane->first;
     struct ct_totals *totals = &reading->trace->totals;
@@ -312,7 +312,7 @@ static void finish_batch(struct ct_reading *reading, struct ct_reader *reader)
     ct_lane_release(&reading->feeds, reader->lane);
 }
 
-bool ct_reader_next(struct ct_reading *reading, struct ct_reader *reader, struct ct_error *error)
+bool ct_reader_next(struct ct_readers *reading, struct ct_reader *reader, struct ct_error *error)
 {
     if (reader->has_slice && reader->slice.kind == CT_SLICE_STEPS)
         pass_steps(reader);

@@ -6,7 +6,7 @@
 #include "engine/losses.h"
 
 /* What all of a session's readers share. */
-struct ct_reading {
+struct ct_readers {
     struct ct_trace *trace;
     struct ct_feeds feeds;
     struct ct_losses losses;
@@ -39,9 +39,9 @@ struct ct_reader {
 };
 
 /* Replaces the reader's slice with the lane's next, or with none if the lane's batches have run out. */
-bool ct_reader_next(struct ct_reading *reading, struct ct_reader *reader, struct ct_error *error);
+bool ct_reader_next(struct ct_readers *reading, struct ct_reader *reader, struct ct_error *error);
 
 /* See ct_session_cut(). False when memory runs out. */
-bool ct_reader_cut(struct ct_reading *reading, struct ct_reader *reader, uint64_t instruction);
+bool ct_reader_cut(struct ct_readers *reading, struct ct_reader *reader, uint64_t instruction);
 
 #endif

@@ -14,7 +14,7 @@ struct turn {
 };
 
 struct ct_session {
-    struct ct_reading reading;
+    struct ct_readers reading;
     struct ct_session_options options;
     CT_VEC(struct ct_reader *) readers; /* by lane */
     CT_VEC(struct turn) turns;          /* a heap of the readers that have a slice */
@@ -234,7 +234,7 @@ static bool report_progress(struct ct_session *session, struct ct_error *error)
 
 static bool fill_feeds(struct ct_session *session, struct ct_error *error)
 {
-    struct ct_reading *reading = &session->reading;
+    struct ct_readers *reading = &session->reading;
     if (!ct_feeds_fill(&reading->feeds, session->options.shard, session->options.shard_count, error))
         return false;
     uint64_t bare_losses = session->options.shard ? 0 : reading->trace->capture->layout.bare_losses;
@@ -340,7 +340,7 @@ bool ct_session_load_sample(struct ct_session *session, const struct ct_sample *
 
 bool ct_session_finish(struct ct_session *session, struct ct_error *error)
 {
-    struct ct_reading *reading = &session->reading;
+    struct ct_readers *reading = &session->reading;
     reading->trace->totals.trace_bytes = reading->feeds.bytes_delivered;
     reading->trace->totals.undecoded_bytes += reading->feeds.undecoded_bytes;
     return (!ct_session_walker(session)->failed || ct_fail_memory(error)) &&

@@ -4,8 +4,8 @@
 #include "protocol/protocols.h"
 #include "symbols/source.h"
 
-static struct ct_trace *open_trace(const char *path, const void *bytes, size_t size,
-                                   const struct ct_open_options *options, struct ct_error *error)
+struct ct_trace *ct_trace_create(const char *path, const void *bytes, size_t size,
+                                 const struct ct_open_options *options, struct ct_error *error)
 {
     struct ct_trace *trace = calloc(1, sizeof *trace);
     if (!trace) {
@@ -21,23 +21,11 @@ static struct ct_trace *open_trace(const char *path, const void *bytes, size_t s
         trace->machine = ct_machine_create(trace->capture, &trace->options, &trace->notices, error);
     if (trace->machine)
         return trace;
-    ct_trace_close(trace);
+    ct_trace_destroy(trace);
     return NULL;
 }
 
-struct ct_trace *ct_trace_open(const char *path, const struct ct_open_options *options,
-                               struct ct_error *error)
-{
-    return open_trace(path, NULL, 0, options, error);
-}
-
-struct ct_trace *ct_trace_open_memory(const void *bytes, size_t size, const struct ct_open_options *options,
-                                      struct ct_error *error)
-{
-    return open_trace(NULL, bytes, size, options, error);
-}
-
-void ct_trace_close(struct ct_trace *trace)
+void ct_trace_destroy(struct ct_trace *trace)
 {
     if (!trace)
         return;
@@ -83,12 +71,6 @@ bool ct_trace_has_cycle_counts(const struct ct_trace *trace)
     return common_features(trace).cycle_counts;
 }
 
-const char *ct_trace_notice(const struct ct_trace *trace, size_t index)
-{
-    const struct ct_names *lines = &trace->notices.lines;
-    return index < lines->table.count ? ct_names_at(lines, index) : NULL;
-}
-
 bool ct_trace_accept_losses(struct ct_trace *trace, struct ct_error *error)
 {
     if (!ct_machine_check_binaries(trace->machine, error))
@@ -100,9 +82,4 @@ bool ct_trace_accept_losses(struct ct_trace *trace, struct ct_error *error)
     return !trace->options.strict || !trace->notices.first_loss ||
            ct_fail(error, CT_ERROR_FORMAT, "the result is incomplete, which --strict does not allow: %s",
                    trace->notices.first_loss);
-}
-
-const char *ct_version(void)
-{
-    return CT_VERSION;
 }

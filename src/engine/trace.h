@@ -17,6 +17,11 @@ struct ct_trace {
     CT_VEC(struct ct_binary *) missing;   /* those that totals.missing_binaries counts */
 };
 
+/* From PATH or, if that is NULL, from BYTES. OPTIONS may be NULL. */
+struct ct_trace *ct_trace_create(const char *path, const void *bytes, size_t size,
+                                 const struct ct_open_options *options, struct ct_error *error);
+void ct_trace_destroy(struct ct_trace *trace);
+
 /* Moves the capture and the machine on to the next round, if there is one. */
 static inline bool ct_trace_advance(struct ct_trace *trace, bool *more, struct ct_error *error)
 {
@@ -27,6 +32,8 @@ static inline bool ct_trace_advance(struct ct_trace *trace, bool *more, struct c
 /* Call it when a command's work is done and before its output is committed: under `strict`, any loss fails
  * it. */
 bool ct_trace_accept_losses(struct ct_trace *trace, struct ct_error *error);
+
+const char *ct_name_of_cause(enum ct_gap_cause cause);
 
 /* Why slices cannot be in time order; NULL if they can. It ends a sentence, as in "L needs timestamps, but
  * ...". */

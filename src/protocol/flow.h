@@ -18,7 +18,7 @@ struct ct_packet_context {
     uint32_t information, vmid, id;
 };
 
-enum ct_position {
+enum ct_flow_position {
     CT_POSITION_LOST,
     CT_POSITION_KNOWN,   /* an address that says otherwise shows a wrong path */
     CT_POSITION_LEFT,    /* an exception left from it, so an address is likely to replace it */

@@ -137,7 +137,7 @@ def test_null_options_mean_the_defaults(libraries, assemble, monkeypatch, capfd)
     visit = visitor(lambda _, samples, count: counts.append(count) or True)
     library.ct_trace_samples(trace, None, visit, None, error)
     assert sum(counts) == 3
-    for function in (library.ct_report, library.ct_export):
+    for function in (library.ct_script, library.ct_report, library.ct_export):
         function(trace, None, error)
         assert "main" in capfd.readouterr().out
     library.ct_trace_close(trace)

@@ -134,7 +134,7 @@ static void write_mark(struct output *output, const struct ct_timeline_mark *mar
     const char *category = mark->is_gap ? "gap" : "exception";
     output->writer->at = start_event(output, "I", mark->track, mark->time);
     ct_writef(output->writer, ",\"s\":\"t\",\"cat\":\"%s\",\"name\":\"%s: ", category, category);
-    write_escaped(output->writer, mark->is_gap ? ct_gap_cause_name(mark->kind) : exception_names[mark->kind]);
+    write_escaped(output->writer, mark->is_gap ? ct_name_of_cause(mark->kind) : exception_names[mark->kind]);
     ct_write_text(output->writer, "\"}");
 }
 

@@ -1,10 +1,10 @@
-/* A perf.data with samples in place of the trace, or a plain copy of a capture in any form. */
+#include "format/inject/inject.h"
+
 #include "analysis/samples/samples.h"
 #include "capture/perf/file.h"
 #include "capture/perf/writer.h"
 #include "format/describe/build_ids.h"
 
-#include <coretrail/inject.h>
 #include <stdio.h>
 
 enum {
@@ -295,7 +295,7 @@ static bool take_gap(void *context, const struct ct_slice *gap, struct ct_error 
                 gap->gap.address,
                 gap->time,
                 ""};
-    snprintf(record.message, sizeof record.message, "%s", ct_gap_cause_name(gap->gap.cause));
+    snprintf(record.message, sizeof record.message, "%s", ct_name_of_cause(gap->gap.cause));
     note_time(self, 0);
     ct_write(self->out, &record, sizeof record);
     return writer_works(self, error);
@@ -400,7 +400,8 @@ static bool write_file(struct injection *self, struct ct_trace *trace, struct ct
     return ct_writer_close(self->file.out, done, error);
 }
 
-bool ct_inject(struct ct_trace *trace, const struct ct_inject_options *options, struct ct_error *error)
+bool ct_write_injected(struct ct_trace *trace, const struct ct_inject_options *options,
+                       struct ct_error *error)
 {
     const struct ct_capture *capture = trace->capture;
     struct injection self = {.file.source = capture, .capture = capture, .keeps_recorded = true};

@@ -185,7 +185,7 @@ static void finish(struct ct_profile_job *job)
     ct_names_clear(&job->notices.lines);
     ct_counts_clear(&job->counts);
     CT_EACH (trace, job->traces)
-        ct_trace_close(*trace);
+        ct_trace_destroy(*trace);
     ct_binaries_destroy(job->binaries);
     free(job->traces.items);
     free(job->origins.items);

@@ -64,10 +64,10 @@ static size_t binaries_in_use(const struct ct_counts *counts)
 static void copy_notices(struct ct_profile_job *job, const struct ct_trace *trace, const char *path)
 {
     bool is_alone = job->options->input_count == 1;
-    const char *line;
-    for (size_t i = 0; (line = ct_trace_notice(trace, i)); i++)
+    const struct ct_names *lines = &trace->notices.lines;
+    for (size_t i = 0; i < lines->table.count; i++)
         ct_notice(&job->notices, CT_NOTICE_REMARK, "%s%s%s", is_alone ? "" : path, is_alone ? "" : ": ",
-                  line);
+                  ct_names_at(lines, i));
 }
 
 static bool copy_origins(struct ct_profile_job *job, struct ct_origins origins, struct ct_error *error)
@@ -104,7 +104,7 @@ static bool add_capture(struct ct_profile_job *job, const char *path, uint64_t w
         return ct_fail_memory(error);
     /* A shard is a share of the whole, and add_ordered() takes a second pass. */
     job->open.single_pass &= !job->options->shard_count && !job->options->contexts && !job->by_startup;
-    struct ct_trace *trace = ct_trace_open(path, &job->open, error);
+    struct ct_trace *trace = ct_trace_create(path, NULL, 0, &job->open, error);
     if (!trace)
         return false;
     size_t in_use = binaries_in_use(&job->counts);
@@ -122,7 +122,7 @@ static bool add_capture(struct ct_profile_job *job, const char *path, uint64_t w
     if (binaries_in_use(&job->counts) > in_use)
         job->traces.items[job->traces.count++] = trace;
     else
-        ct_trace_close(trace);
+        ct_trace_destroy(trace);
     return done;
 }
 

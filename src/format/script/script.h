@@ -127,7 +127,14 @@ bool ct_script_write_sample(void *context, const struct ct_sample *sample, struc
 ct_batch_taker ct_script_write_batch;
 
 /* False, with the reason, once there is no point in going on. */
-bool ct_script_explain_stop(const struct ct_script *script, struct ct_error *error);
+static inline bool ct_script_explain_stop(const struct ct_script *script, struct ct_error *error)
+{
+    if (script->trouble.status != CT_OK) {
+        *error = script->trouble;
+        return false;
+    }
+    return ct_fail_memory(error);
+}
 
 static inline bool ct_script_may_go_on(struct ct_script *script, struct ct_error *error)
 {

@@ -1,20 +1,11 @@
-/* Sets script up, and prints the lines that are not samples. */
-#include "format/script/script.h"
+#include "format/script/run.h"
 
 #include "format/describe/record_text.h"
+#include "format/script/script.h"
 
 #include <inttypes.h>
 
 enum { DEFAULT_MAX_STACK = 127, SOFTWARE_DUMMY = 9 };
-
-bool ct_script_explain_stop(const struct ct_script *script, struct ct_error *error)
-{
-    if (script->trouble.status != CT_OK) {
-        *error = script->trouble;
-        return false;
-    }
-    return ct_fail_memory(error);
-}
 
 /* The layout is that of perf's line for an error in Intel PT trace. */
 static bool write_gap(void *context, const struct ct_slice *gap, struct ct_error *error)
@@ -31,7 +22,7 @@ static bool write_gap(void *context, const struct ct_slice *gap, struct ct_error
         ct_writef(script->out, " time %" PRIu64 ".%09" PRIu64, gap->time / 1000000000,
                   gap->time % 1000000000);
     ct_writef(script->out, " cpu %d pid %d tid %d ip %#" PRIx64 " code %d: %s\n", place->cpu, place->pid,
-              place->tid, gap->gap.address, (int)gap->gap.cause + 1, ct_gap_cause_name(gap->gap.cause));
+              place->tid, gap->gap.address, (int)gap->gap.cause + 1, ct_name_of_cause(gap->gap.cause));
     return ct_script_may_go_on(script, error);
 }
 
@@ -198,7 +189,7 @@ static bool write_all(struct ct_script *script, struct ct_error *error)
     return ct_writer_close(script->out, done, error);
 }
 
-bool ct_script(struct ct_trace *trace, const struct ct_script_options *options, struct ct_error *error)
+bool ct_write_script(struct ct_trace *trace, const struct ct_script_options *options, struct ct_error *error)
 {
     if (options->relative_time && options->delta_time)
         return ct_fail(error, CT_ERROR_USAGE, "--reltime and --deltatime exclude each other");

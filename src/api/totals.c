@@ -1,4 +1,3 @@
-/* The public calls of <coretrail/totals.h>. */
 #include "engine/session.h"
 
 static bool ignore_slice(void *context, const struct ct_slice *slice, struct ct_error *error)
@@ -99,4 +98,9 @@ bool ct_trace_ranges(struct ct_trace *trace,
         ct_each_slice(trace, &(struct ct_session_options){.timeless = true}, list_ranges, &list, error);
     free(list.unfinished.items);
     return done && flush_ranges(&list, error) && ct_trace_accept_losses(trace, error);
+}
+
+const char *ct_gap_cause_name(enum ct_gap_cause cause)
+{
+    return ct_name_of_cause(cause);
 }
