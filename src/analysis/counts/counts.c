@@ -62,10 +62,8 @@ struct ct_binary_counts *ct_counts_entry(struct ct_counts *counts, const char *p
     if (!keyed->entry) {
         if (!CT_RESERVE(counts->binaries, 1) || !(keyed->entry = malloc(sizeof *keyed->entry)))
             return NULL;
-        *keyed->entry = (struct ct_binary_counts){.build_id = *build_id,
-                                                  .path = path,
-                                                  .first_runs = CT_TABLE(uint64_t, uint64_t),
-                                                  .first_segment = UINT64_MAX};
+        *keyed->entry = (struct ct_binary_counts){
+            .build_id = *build_id, .path = path, .first_runs = CT_TABLE(uint64_t, uint64_t)};
         counts->binaries.items[counts->binaries.count++] = keyed->entry;
     }
     /* Taking the least of each makes the result independent of the order of the inputs. */
@@ -110,7 +108,6 @@ static bool absorb_binary(struct ct_counts *counts, struct ct_binary_counts *par
         return false;
     if (!entry->binary)
         entry->binary = part->binary;
-    entry->first_segment = CT_MIN(entry->first_segment, part->first_segment);
     choose_code(&entry->code, &part->code);
     entry->instructions =
         ct_saturating_add(entry->instructions, ct_saturating_multiply(part->instructions, weight));

@@ -20,7 +20,6 @@ struct ct_binary_counts {
     struct ct_build_id build_id; /* the key; the path serves if there is none */
     const char *path;            /* as recorded; of several, the first in byte order */
     struct ct_binary *binary;    /* lives as long as its trace; NULL if only counts files had it */
-    uint64_t first_segment;      /* the virtual address of the first PT_LOAD */
     uint64_t instructions;       /* 0 where instruction lengths are unknown */
     struct ct_count_list runs, edges;
     ct_code_spans code;         /* in order; empty if unknown, as in counts files of version 1 */

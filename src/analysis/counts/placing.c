@@ -27,12 +27,8 @@ static struct ct_binary_counts *entry_for(struct placer *placer, struct ct_binar
     if (*entry)
         return *entry;
     *entry = ct_counts_entry(&placer->part, binary->path, ct_binary_build_id(binary));
-    if (*entry) {
-        size_t count;
-        const struct ct_segment *segments = ct_binary_segments(binary, &count);
+    if (*entry)
         (*entry)->binary = binary;
-        (*entry)->first_segment = count ? segments[0].address : 0;
-    }
     return *entry;
 }
 

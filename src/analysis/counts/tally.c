@@ -217,7 +217,8 @@ static void count_item(struct counter *counter, struct item *item)
     if (counts->group != trail->group)
         empty_counts(counter, counts);
     counts->group = trail->group;
-    counter->walker->failed |= !CT_REACH(counts->by_number, atomic_load(&counter->walker->code->numbers));
+    unsigned numbers = atomic_load(&counter->walker->code->numbers); /* once, since other threads raise it */
+    counter->walker->failed |= !CT_REACH(counts->by_number, numbers);
     const struct ct_step *step = ct_first_step(&item->steps), *last = step + item->steps.count - 1;
     for (; step <= last && !counter->walker->failed; step++) {
         struct target start = start_of(step->path);

@@ -202,7 +202,6 @@ bool ct_make_profile(const struct ct_profile_options *options, bool is_merge,
     struct ct_profile_job job = {.options = options, .is_merge = is_merge};
     if (open)
         job.open = *open;
-    job.open.single_pass &= !job.options->contexts && !job.options->order;
     bool done = check_format(&job, error) && list_choices(&job, error) && check_files(&job, error) &&
                 ct_profile_read(&job, error) && check_shards(&job, error);
     if (done) {
