@@ -75,6 +75,9 @@ def compile_rust(program, style, profile):
          "-Clinker=aarch64-linux-gnu-gcc", "-Zdebug-info-for-profiling", *RUST_STYLES[style].split(), *guided,
          "-o", program, PROGRAMS / "styles.rs", cwd=program.parent,
          env={**os.environ, "RUSTC_BOOTSTRAP": "1"})
+    if profile:
+        # That index leaves out the start of a split function, and llvm-profgen believes it. We never read it.
+        tool("aarch64-linux-gnu-objcopy", "--remove-section=.debug_aranges", program)
 
 
 def compile_style(program, language, style, profile, *more):
