@@ -2,6 +2,7 @@
 import argparse
 import functools
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -170,12 +171,12 @@ def main() -> None:
     parser.add_argument("--clang", default="clang-19", help="another, by its full path, needs --route")
     parser.add_argument("--perf", default="perf", help="perf 7.2 or later")
     parser.add_argument("--program", action="append", choices=PROGRAMS, help="only this one; may repeat")
-    parser.add_argument("--route", default="", help="only the rows whose names hold this text")
+    parser.add_argument("--route", default="", help="only the rows whose names match this pattern")
     options = parser.parse_args()
     options.build = options.build.resolve()
     options.folder = options.build / "rebuild"
     names = options.program or list(PROGRAMS)
-    routes = [route for index, route in enumerate(ROUTES) if not index or options.route in route]
+    routes = [route for index, route in enumerate(ROUTES) if not index or re.search(options.route, route)]
     columns = [measure(Workshop(options, PROGRAMS[name]), routes) for name in names]
     print("| Profile |", *(f"{name}: instructions | taken branches |" for name in names))
     print("|---|" + "--:|--:|" * len(names))
