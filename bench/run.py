@@ -131,6 +131,25 @@ class Benchmark:
                       f"{theirs / ours:.1f}x", goal=f"{floors[name]}x", met=theirs / ours >= floors[name])
         return table
 
+    def etm3(self) -> Table:
+        table = Table("`stat -j1` on ETMv3 and PTM", "Input", "Trace", "coretrail", "Against", "Ratio",
+                      "Floor")
+
+        def speed(capture: Capture) -> tuple[float, float]:
+            seconds = self.watch.seconds(self._ours(capture, "stat -j1"))
+            return seconds, self._totals(capture)["trace_bytes"] / seconds
+        for name, capture in self._each("etmv3", "ptm"):
+            ete = self.inputs.get("t32 12 MB")
+            assert ete
+            ours, rate = speed(capture)
+            theirs = self.watch.seconds(oracle.command(self.build, "count", capture),
+                                        oracle.plan(capture).encode())
+            for peer, ratio, floor in [("libopencsd", theirs / ours, 30),
+                                       ("ETE's bytes a second", rate / speed(ete)[1], 0.3)]:
+                table.row(name, f"{rate * ours / 1e6:.1f} MB", duration(ours), peer, f"{ratio:.2f}x",
+                          goal=f"{floor}x", met=ratio >= floor)
+        return table
+
     def scaling(self) -> Table:
         table = Table("Threads", "Job", "Input", "Threads", "Time", "Against one thread", "Floor")
         cores = len(os.sched_getaffinity(0))
@@ -245,7 +264,7 @@ class Benchmark:
         print(f"- The best wall time of up to {self.watch.runs} whole runs; text goes to /dev/null")
 
 
-OTHER_JOBS = ["stat", "llvm", "contexts", "scaling", "serial", "memory", "growth", "ctr"]
+OTHER_JOBS = ["stat", "etm3", "llvm", "contexts", "scaling", "serial", "memory", "growth", "ctr"]
 
 
 def parse_arguments() -> argparse.Namespace:

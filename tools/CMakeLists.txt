@@ -8,7 +8,7 @@ add_library(trace_model STATIC emulator/encoder.c emulator/truth.c ../src/base/t
 target_include_directories(trace_model PUBLIC . ../src)
 set_target_properties(trace_model PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
-add_executable(replay emulator/replay.c)
+add_executable(replay emulator/replay.c emulator/etm3_encoder.c)
 target_link_libraries(replay PRIVATE trace_model)
 
 add_library(board_plugin MODULE board/plugin.c board/etm.c board/etr.c board/component.c emulator/classify.c)

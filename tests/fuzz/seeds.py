@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tracegen import perfdata, side_files
+from tracegen import etm3, perfdata, side_files
 from tracegen.assemble import assemble, parse, read_settings
 from tracegen.elf import Elf
 from tracegen.perffile import COMPRESSED, PerfFile
@@ -88,6 +88,18 @@ def container_seeds(capture, text):
                                           trace * copies)
 
 
+def etm3_seeds():
+    """The T32 code calls, tests a condition in an IT block and returns."""
+    code = bytes.fromhex("00f002f8 fcd1 fbe7 0cbf 0120 0220 7047")
+    for number, name, atoms in [(2, "ptm", etm3.ptm_atoms("E")), (3, "etmv3", etm3.p_headers("EEENE"))]:
+        loop = atoms + etm3.branch(0x8005) + (etm3.ptm_atoms("E") if name == "ptm" else etm3.p_headers("E"))
+        trace = (etm3.ASYNC + etm3.isync(name, 0x8001, etm3.PERIODIC) + etm3.timestamp(1000) + loop * 6 +
+                 etm3.branch(0x800f, 14, cancels=True) + etm3.EXCEPTION_EXIT + etm3.branch(0x8001) + loop)
+        for control, profile in [(0, 0), (etm3.TIMESTAMPS, 2), (etm3.CYCLE_ACCURATE, 1),
+                                 (etm3.RETURN_STACK, 0)]:
+            yield packets_seed(0x8000, [control, 0x411cf250, 0x344008f2], number, profile, code, trace * 4)
+
+
 def dwarf_seeds(folder):
     def run(*command):
         subprocess.run(command, cwd=folder, check=True)
@@ -141,6 +153,7 @@ def all_seeds(coretrail, folder):
     yield "counts", output(sampled, "profile", "--format=counts", "--contexts", "--shard=1/2")
     yield "snapshot", output(made("snapshot", TIMED + " framed core=Cortex-A53" + CARRIER), "archive")
     yield from (("compiler_sections", bytes.fromhex(text)) for text in COMPILER_SECTIONS)
+    yield from (("packets", seed) for seed in etm3_seeds())
     yield "side_files", side_files.apk({"lib/a.so": b"one", "lib/b.so": b"two"}, 16)
     yield "side_files", b"".join([side_files.JITDUMP_HEADER, side_files.jit_load(64, "f", bytes(8)),
                                   side_files.jit_load(96, "g", bytes(8)), side_files.jit_move(64, 128, 8)])

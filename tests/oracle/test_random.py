@@ -26,10 +26,18 @@ def random_shape(seed):
                  timestamp_period=pick([50, 5000]), quantum=pick([300, 20_000]))
 
 
-@pytest.fixture(scope="module", params=SEEDS)
+def older_shape(seed):
+    shape, is_ptm = random_shape(seed), seed % 2 == 0
+    return shape.but(protocol="ptm" if is_ptm else "etmv3", return_stack=is_ptm and shape.return_stack,
+                     speculation=0, short_exceptions=seed % 4 == 1,
+                     cancels=not is_ptm and shape.cpus == 1 and seed % 3 == 0)
+
+
+@pytest.fixture(scope="module", ids=lambda shape: f"{shape.protocol}-{shape.seed}",
+                params=[*map(random_shape, SEEDS), *map(older_shape, SEEDS[:len(SEEDS) // 2])])
 def case(request, build, tmp_path_factory):
-    seed, folder = request.param, tmp_path_factory.mktemp("random")
-    shape, run = random_shape(seed), random_run(folder, seed, wide=seed % 2 == 0, steps=5000)
+    shape, folder = request.param, tmp_path_factory.mktemp("random")
+    run = random_run(folder, shape.seed, wide=shape.seed % 2 == 0 and not shape.protocol_number, steps=5000)
     return write_capture(build, folder, [run], shape), shape, run
 
 
@@ -39,10 +47,10 @@ def small_pieces(shape):
 
 def test_ranges_equal_libopencsd(case, build, coretrail, tmp_path):
     capture, shape, run = case
-    # libopencsd 1.3 ignores commits in cycle counts, so it gets the same run in one record without them.
-    commits_in_cycles = shape.speculation and shape.cycle_threshold
+    # libopencsd 1.3 ignores commits in cycle counts and ETMv3's cancels, so it gets the run without them.
+    differs = shape.cancels or (shape.speculation and shape.cycle_threshold)
     twin = write_capture(build, tmp_path, [run],
-                         shape.but(cycle_threshold=0)) if commits_in_cycles else capture
+                         shape.but(cycle_threshold=0, cancels=False)) if differs else capture
     expected = oracle.ranges(build, twin)
     assert sum(int(line.split()[3]) for line in expected) == sum(capture.instructions().values())
     result = coretrail(*capture.command("dump", "--ranges"), env=small_pieces(shape))

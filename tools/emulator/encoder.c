@@ -5,23 +5,41 @@
 
 enum { LONGEST_ATOM_PACKET = 24 };
 
-static void put(struct encoder *encoder, uint64_t byte)
+void encoder_put(struct encoder *encoder, uint64_t byte)
 {
     if (!CT_PUSH(encoder->bytes, (uint8_t)byte))
         errx(1, "out of memory");
 }
 
-static void put_fixed(struct encoder *encoder, uint64_t value, unsigned size)
+void encoder_put_fixed(struct encoder *encoder, uint64_t value, unsigned size)
 {
     for (unsigned i = 0; i < size; i++)
-        put(encoder, value >> 8 * i);
+        encoder_put(encoder, value >> 8 * i);
 }
 
-static void put_variable(struct encoder *encoder, uint64_t value)
+void encoder_put_variable(struct encoder *encoder, uint64_t value)
 {
     for (; value > 0x7f; value >>= 7)
-        put(encoder, value | 0x80);
-    put(encoder, value);
+        encoder_put(encoder, value | 0x80);
+    encoder_put(encoder, value);
+}
+
+void encoder_put_time(struct encoder *encoder, uint64_t time)
+{
+    uint64_t changed = time ^ encoder->timestamp;
+    encoder->timestamp = time;
+    for (; changed > 0x7f; changed >>= 7, time >>= 7)
+        encoder_put(encoder, time | 0x80);
+    encoder_put(encoder, time & 0x7f);
+}
+
+void encoder_push_return(struct encoder *encoder, const struct block *block)
+{
+    if (block->flags & BLOCK_CALL && encoder->options->return_stack) {
+        if (encoder->return_count == RETURN_STACK_DEPTH)
+            memmove(encoder->returns, encoder->returns + 1, --encoder->return_count * sizeof(location));
+        encoder->returns[encoder->return_count++] = locate(block->end, block);
+    }
 }
 
 unsigned encoder_random(struct encoder *encoder, unsigned limit)
@@ -38,8 +56,7 @@ uint64_t encoder_spend_cycles(struct encoder *encoder, const struct block *block
     return cycles;
 }
 
-/* Whether to pass over the shortest encoding this time. */
-static bool vary(struct encoder *encoder)
+bool encoder_varies(struct encoder *encoder)
 {
     return encoder->options->seed && encoder_random(encoder, 4) == 0;
 }
@@ -55,17 +72,17 @@ static unsigned put_atom_packet(struct encoder *encoder, unsigned limit)
     uint64_t atoms = encoder->atoms;
     unsigned run = CT_MIN((unsigned)__builtin_ctzll(~atoms), CT_MIN(limit, LONGEST_ATOM_PACKET) - 1);
     if (run >= 3) {
-        put(encoder, (atoms >> run & 1 ? 0xc0 : 0xe0) + run - 3);
+        encoder_put(encoder, (atoms >> run & 1 ? 0xc0 : 0xe0) + run - 3);
         return run + 1;
     }
     for (size_t i = 0; limit >= 4 && i < CT_LENGTH(patterns); i++) {
         if (limit >= patterns[i].count && (atoms & ((1u << patterns[i].count) - 1)) == patterns[i].atoms) {
-            put(encoder, patterns[i].header);
+            encoder_put(encoder, patterns[i].header);
             return patterns[i].count;
         }
     }
     unsigned count = CT_MIN(limit, 3);
-    put(encoder, short_headers[count] | (atoms & ((1u << count) - 1)));
+    encoder_put(encoder, short_headers[count] | (atoms & ((1u << count) - 1)));
     return count;
 }
 
@@ -73,7 +90,8 @@ static void put_atoms_until(struct encoder *encoder, unsigned left)
 {
     while (encoder->atom_count > left) {
         unsigned limit = encoder->atom_count;
-        unsigned count = put_atom_packet(encoder, vary(encoder) ? 1 + encoder_random(encoder, limit) : limit);
+        unsigned count =
+            put_atom_packet(encoder, encoder_varies(encoder) ? 1 + encoder_random(encoder, limit) : limit);
         encoder->atoms >>= count;
         encoder->atom_count -= count;
     }
@@ -83,7 +101,7 @@ static void put_atoms_until(struct encoder *encoder, unsigned left)
 static void put_header(struct encoder *encoder, unsigned header)
 {
     put_atoms_until(encoder, 0);
-    put(encoder, header);
+    encoder_put(encoder, header);
 }
 
 /* Elements beyond the greatest depth commit the oldest ones without a packet. */
@@ -107,9 +125,9 @@ static void remember(struct encoder *encoder, location target)
 
 static void put_long_address(struct encoder *encoder, location target, unsigned size)
 {
-    put(encoder, target >> (target & 1 ? 1 : 2) & 0x7f);
-    put(encoder, target & 1 ? target >> 8 : target >> 9 & 0x7f);
-    put_fixed(encoder, target >> 16, size - 2);
+    encoder_put(encoder, target >> (target & 1 ? 1 : 2) & 0x7f);
+    encoder_put(encoder, target & 1 ? target >> 8 : target >> 9 & 0x7f);
+    encoder_put_fixed(encoder, target >> 16, size - 2);
 }
 
 static void put_address(struct encoder *encoder, location target)
@@ -118,17 +136,17 @@ static void put_address(struct encoder *encoder, location target)
     uint64_t changed = (target ^ encoder->history[0]) >> shift;
     while (match < ADDRESS_HISTORY && encoder->history[match] != target)
         match++;
-    if (match < ADDRESS_HISTORY && !vary(encoder)) {
+    if (match < ADDRESS_HISTORY && !encoder_varies(encoder)) {
         put_header(encoder, 0x90 + match);
-    } else if (changed >> 7 == 0 && !vary(encoder)) {
+    } else if (changed >> 7 == 0 && !encoder_varies(encoder)) {
         put_header(encoder, 0x95 + thumb);
-        put(encoder, target >> shift & 0x7f);
-    } else if (changed >> 15 == 0 && !vary(encoder)) {
+        encoder_put(encoder, target >> shift & 0x7f);
+    } else if (changed >> 15 == 0 && !encoder_varies(encoder)) {
         put_header(encoder, 0x95 + thumb);
-        put(encoder, target >> shift | 0x80);
-        put(encoder, target >> (shift + 7));
+        encoder_put(encoder, target >> shift | 0x80);
+        encoder_put(encoder, target >> (shift + 7));
     } else {
-        bool wide = changed >> (32 - shift) || vary(encoder);
+        bool wide = changed >> (32 - shift) || encoder_varies(encoder);
         put_header(encoder, (wide ? 0x9d : 0x9a) + thumb);
         put_long_address(encoder, target, wide ? 8 : 4);
     }
@@ -139,16 +157,16 @@ static void put_context(struct encoder *encoder, bool wide, uint32_t tid)
 {
     enum { AARCH64 = 0x10, NON_SECURE = 0x20, HAS_VMID = 0x40, HAS_CONTEXT_ID = 0x80 };
     bool has_vmid = encoder->options->vmids, has_id = encoder->options->context_ids;
-    put(encoder, encoder->level | NON_SECURE | (wide ? AARCH64 : 0) | (has_vmid ? HAS_VMID : 0) |
-                     (has_id ? HAS_CONTEXT_ID : 0));
-    put_fixed(encoder, tid, has_vmid ? 4 : 0);
-    put_fixed(encoder, tid, has_id ? 4 : 0);
+    encoder_put(encoder, encoder->level | NON_SECURE | (wide ? AARCH64 : 0) | (has_vmid ? HAS_VMID : 0) |
+                             (has_id ? HAS_CONTEXT_ID : 0));
+    encoder_put_fixed(encoder, tid, has_vmid ? 4 : 0);
+    encoder_put_fixed(encoder, tid, has_id ? 4 : 0);
 }
 
 static void put_address_and_context(struct encoder *encoder, const struct block *block, uint32_t tid)
 {
     location target = locate(block->start, block);
-    bool wide = block->isa == ISA_A64, apart = vary(encoder);
+    bool wide = block->isa == ISA_A64, apart = encoder_varies(encoder);
     if (apart) {
         put_header(encoder, 0x81);
     } else {
@@ -166,7 +184,7 @@ static void put_commit(struct encoder *encoder, unsigned count)
     if (count == 0)
         return;
     put_header(encoder, 0x2d);
-    put_variable(encoder, count);
+    encoder_put_variable(encoder, count);
     encoder->uncommitted -= count;
 }
 
@@ -185,15 +203,15 @@ static void put_trace_info(struct encoder *encoder)
         encode_flush(encoder);
     put_atoms_until(encoder, 0);
     encoder->sync_offset = encoder->bytes.count;
-    put_fixed(encoder, 0, 8);
-    put_fixed(encoder, 0x80000000, 4);
-    put(encoder, 0x01);
-    put(encoder, HAS_INFO | (encoder->uncommitted ? HAS_DEPTH : 0) | (threshold ? HAS_THRESHOLD : 0));
-    put(encoder, threshold != 0);
+    encoder_put_fixed(encoder, 0, 8);
+    encoder_put_fixed(encoder, 0x80000000, 4);
+    encoder_put(encoder, 0x01);
+    encoder_put(encoder, HAS_INFO | (encoder->uncommitted ? HAS_DEPTH : 0) | (threshold ? HAS_THRESHOLD : 0));
+    encoder_put(encoder, threshold != 0);
     if (encoder->uncommitted)
-        put_variable(encoder, encoder->uncommitted);
+        encoder_put_variable(encoder, encoder->uncommitted);
     if (threshold)
-        put_variable(encoder, threshold);
+        encoder_put_variable(encoder, threshold);
     memset(encoder->history, 0, sizeof encoder->history);
     encoder->return_count = 0;
     encoder->timestamp = 0;
@@ -218,7 +236,7 @@ void encode_trace_on(struct encoder *encoder, const struct block *block, uint32_
 void encode_exception(struct encoder *encoder, unsigned type, location preferred_return)
 {
     put_header(encoder, 0x06);
-    put(encoder, type << 1 | 1);
+    encoder_put(encoder, type << 1 | 1);
     put_address(encoder, preferred_return);
     count_element(encoder);
 }
@@ -250,11 +268,7 @@ void encode_timestamp(struct encoder *encoder, uint64_t time)
     if (!encoder->options->timestamps)
         return;
     put_header(encoder, 0x02);
-    uint64_t changed = time ^ encoder->timestamp;
-    encoder->timestamp = time;
-    for (; changed > 0x7f; changed >>= 7, time >>= 7)
-        put(encoder, time | 0x80);
-    put(encoder, time & 0x7f);
+    encoder_put_time(encoder, time);
 }
 
 static void put_cycle_count(struct encoder *encoder)
@@ -262,16 +276,16 @@ static void put_cycle_count(struct encoder *encoder)
     bool commits = encoder->options->speculation;
     uint64_t excess = encoder->cycles - encoder->options->cycle_threshold;
     unsigned count = commits ? 1 + encoder_random(encoder, encoder->uncommitted) : 1;
-    if (excess < 4 && count <= 4 && !vary(encoder)) {
+    if (excess < 4 && count <= 4 && !encoder_varies(encoder)) {
         put_header(encoder, 0x10 | (count - 1) << 2 | (unsigned)excess);
-    } else if (excess < 16 && count <= 16 && !vary(encoder)) {
+    } else if (excess < 16 && count <= 16 && !encoder_varies(encoder)) {
         put_header(encoder, 0x0c);
-        put(encoder, (count - 1) << 4 | excess);
+        encoder_put(encoder, (count - 1) << 4 | excess);
     } else {
         put_header(encoder, 0x0e);
         if (commits)
-            put_variable(encoder, count);
-        put_variable(encoder, excess);
+            encoder_put_variable(encoder, count);
+        encoder_put_variable(encoder, excess);
     }
     encoder->uncommitted -= commits ? count : 0;
     encoder->cycles_written += encoder->cycles;
@@ -287,13 +301,13 @@ static void put_wrong_path(struct encoder *encoder, bool taken)
     add_atom(encoder, taken != (mispredicted || count == 0));
     for (unsigned i = 0; i < count; i++) {
         add_atom(encoder, encoder_random(encoder, 2));
-        if (vary(encoder))
+        if (encoder_varies(encoder))
             put_address(encoder, encoder->history[0] + 8 * (uint64_t)encoder_random(encoder, 64));
     }
     encoder->uncommitted -= count;
-    if (count > 0 && (!mispredicted || count > 5 || vary(encoder))) {
+    if (count > 0 && (!mispredicted || count > 5 || encoder_varies(encoder))) {
         put_header(encoder, 0x2e + mispredicted);
-        put_variable(encoder, count);
+        encoder_put_variable(encoder, count);
         return;
     }
     /* The one-byte forms can carry the newest atom themselves. */
@@ -311,11 +325,7 @@ static void put_target(struct encoder *encoder, const struct block *block, locat
         encoder->return_count--;
     else if (block->flags & BLOCK_INDIRECT || encoder->options->broadcast)
         put_address(encoder, target);
-    if (block->flags & BLOCK_CALL && encoder->options->return_stack) {
-        if (encoder->return_count == RETURN_STACK_DEPTH)
-            memmove(encoder->returns, encoder->returns + 1, --encoder->return_count * sizeof target);
-        encoder->returns[encoder->return_count++] = locate(block->end, block);
-    }
+    encoder_push_return(encoder, block);
 }
 
 void encode_waypoint(struct encoder *encoder, const struct block *block, const struct block *next, bool taken)
@@ -335,3 +345,11 @@ void encode_waypoint(struct encoder *encoder, const struct block *block, const s
     if (options->seed && encoder_random(encoder, 64) == 0)
         put_header(encoder, 0x70 + encoder_random(encoder, 16));
 }
+
+static void encode_nothing(struct encoder *encoder, const struct block *block)
+{
+    (void)encoder, (void)block;
+}
+
+const struct encoding etm4_encoding = {encode_trace_on,  encode_sync,      encode_nothing, encode_waypoint,
+                                       encode_exception, encode_timestamp, encode_flush};

@@ -1,4 +1,4 @@
-/* A model of one ETMv4 or ETE trace unit: execution goes in and packets come out. */
+/* A model of one trace unit: execution goes in and packets come out. */
 #ifndef TOOLS_EMULATOR_ENCODER_H
 #define TOOLS_EMULATOR_ENCODER_H
 
@@ -16,7 +16,11 @@ enum {
 };
 enum { RETURN_STACK_DEPTH = 15, ADDRESS_HISTORY = 3 };
 
+enum { PROTOCOL_ETM4, PROTOCOL_ETM3, PROTOCOL_PTM };
+
 struct encoder_options {
+    uint64_t protocol;
+    uint64_t short_exceptions, cancels;                               /* flags for ETMv3 */
     uint64_t timestamps, context_ids, vmids, return_stack, broadcast; /* flags */
     uint64_t speculation;     /* the greatest depth; with it, cycle counts commit */
     uint64_t cycle_threshold; /* 0 for no cycle counts */
@@ -46,6 +50,7 @@ struct encoder {
     uint64_t timestamp; /* the last one written since the Trace Info, or 0 */
     uint64_t cycles;    /* not yet written */
     uint64_t cycles_written;
+    location unmarked; /* for PTM, the last instruction that ran if it was no waypoint, or 0 */
 };
 
 /* A pseudo-random number below LIMIT. */
@@ -53,7 +58,17 @@ unsigned encoder_random(struct encoder *encoder, unsigned limit);
 /* Adds the cycles that BLOCK takes, and returns them. */
 uint64_t encoder_spend_cycles(struct encoder *encoder, const struct block *block);
 
-/* Trace starts, or starts again, at BLOCK. */
+/* Whether to pass over the shortest encoding this time. */
+bool encoder_varies(struct encoder *encoder);
+void encoder_put(struct encoder *encoder, uint64_t byte);
+void encoder_put_fixed(struct encoder *encoder, uint64_t value, unsigned size);
+void encoder_put_variable(struct encoder *encoder, uint64_t value);
+/* The bits that differ from the last timestamp's. */
+void encoder_put_time(struct encoder *encoder, uint64_t time);
+/* BLOCK's branch was taken. */
+void encoder_push_return(struct encoder *encoder, const struct block *block);
+
+/* The rest writes ETMv4 and ETE. Trace starts, or starts again, at BLOCK. */
 void encode_trace_on(struct encoder *encoder, const struct block *block, uint32_t tid);
 /* A periodic sync point, between a waypoint and BLOCK. */
 void encode_sync(struct encoder *encoder, const struct block *block, uint32_t tid);
@@ -70,5 +85,20 @@ void encode_context(struct encoder *encoder, uint32_t tid);
 void encode_timestamp(struct encoder *encoder, uint64_t time);
 /* Writes and commits all that is held back. */
 void encode_flush(struct encoder *encoder);
+
+/* Those of them that every protocol has. */
+struct encoding {
+    void (*trace_on)(struct encoder *encoder, const struct block *block, uint32_t tid);
+    void (*sync)(struct encoder *encoder, const struct block *block, uint32_t tid);
+    /* The instructions of BLOCK ran, short of any waypoint. */
+    void (*straight)(struct encoder *encoder, const struct block *block);
+    void (*waypoint)(struct encoder *encoder, const struct block *block, const struct block *next,
+                     bool taken);
+    void (*exception)(struct encoder *encoder, unsigned type, location preferred_return);
+    void (*timestamp)(struct encoder *encoder, uint64_t time);
+    void (*flush)(struct encoder *encoder);
+};
+
+extern const struct encoding etm4_encoding, etm3_encoding;
 
 #endif

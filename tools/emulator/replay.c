@@ -37,6 +37,7 @@ struct thread {
 
 struct cpu {
     const struct options *options;
+    const struct encoding *encoding;
     struct encoder encoder;
     unsigned number;
     uint32_t tid;
@@ -69,7 +70,7 @@ static void announce(const char *event, const struct cpu *cpu, uint64_t ip, size
 static void stamp(struct cpu *cpu)
 {
     const struct options *options = cpu->options;
-    encode_timestamp(&cpu->encoder, cpu->time - cpu->time % options->timer_period);
+    cpu->encoding->timestamp(&cpu->encoder, cpu->time - cpu->time % options->timer_period);
     cpu->stamped_time = cpu->time;
     if (options->timestamp_atoms)
         cpu->atoms_to_stamp = 1 + encoder_random(&cpu->encoder, (unsigned)options->timestamp_atoms);
@@ -85,7 +86,7 @@ static void stop_trace(struct cpu *cpu)
 {
     if (cpu->tracing) {
         stamp(cpu);
-        encode_flush(&cpu->encoder);
+        cpu->encoding->flush(&cpu->encoder);
     }
     cpu->tracing = false;
     cpu->time += KERNEL_TIME;
@@ -138,19 +139,20 @@ static void trace_block(struct machine *machine, struct cpu *cpu, struct thread 
     bool continues = next && !(next->flags & BLOCK_ANONYMOUS);
     truth_count(&machine->truth, thread->truth, block, taken && continues ? next->start : 0);
     encoder_spend_cycles(encoder, block);
+    cpu->encoding->straight(encoder, block);
     if (block->flags & BLOCK_WAYPOINT) {
-        encode_waypoint(encoder, block, next ? next : block, taken);
+        cpu->encoding->waypoint(encoder, block, next ? next : block, taken);
         if (!continues) {
             stop_trace(cpu);
         } else if (encoder->bytes.count - encoder->sync_offset >= machine->options.sync_bytes) {
-            encode_sync(encoder, next, cpu->tid);
+            cpu->encoding->sync(encoder, next, cpu->tid);
             stamp(cpu);
         } else if (stamp_is_due(cpu)) {
             stamp(cpu);
         }
     } else if (block->flags & BLOCK_SYSCALL || !continues || next->start != block->end) {
-        encode_exception(encoder, block->flags & BLOCK_SYSCALL ? EXCEPTION_CALL : EXCEPTION_IRQ,
-                         locate(block->end, block));
+        cpu->encoding->exception(encoder, block->flags & BLOCK_SYSCALL ? EXCEPTION_CALL : EXCEPTION_IRQ,
+                                 locate(block->end, block));
         stop_trace(cpu);
     }
 }
@@ -177,7 +179,7 @@ static bool step(struct machine *machine, struct cpu *cpu, struct thread *thread
     bool taken = next && block->flags & BLOCK_BRANCH &&
                  (!(block->flags & BLOCK_CONDITIONAL) || next->start != block->end);
     if (!cpu->tracing && !(block->flags & BLOCK_ANONYMOUS) && in_window(&machine->options, thread)) {
-        encode_trace_on(&cpu->encoder, block, cpu->tid);
+        cpu->encoding->trace_on(&cpu->encoder, block, cpu->tid);
         stamp(cpu);
         truth_restart(thread->truth);
         cpu->tracing = true;
@@ -228,7 +230,7 @@ static void run_slice(struct machine *machine, struct cpu *cpu, struct thread *t
     struct block storage;
     const struct block *next = current_block(thread, &storage);
     if (next && cpu->tracing)
-        encode_exception(&cpu->encoder, EXCEPTION_IRQ, locate(next->start, next));
+        cpu->encoding->exception(&cpu->encoder, EXCEPTION_IRQ, locate(next->start, next));
     stop_trace(cpu);
     if (options->short_records)
         announce("leave", cpu, 0, 0);
@@ -342,6 +344,9 @@ static void set_option(struct machine *machine, const char *argument)
         const char *prefix;
         uint64_t *value;
     } known[] = {
+        {"protocol_number=", &options->encoder.protocol},
+        {"short_exceptions=", &options->encoder.short_exceptions},
+        {"cancels=", &options->encoder.cancels},
         {"timestamps=", &options->encoder.timestamps},
         {"context_ids=", &options->encoder.context_ids},
         {"return_stack=", &options->encoder.return_stack},
@@ -391,11 +396,12 @@ int main(int argc, char **argv)
     if (!machine.cpus)
         errx(1, "out of memory");
     for (unsigned i = 0; i < options->cpus; i++)
-        machine.cpus[i] =
-            (struct cpu){.options = options,
-                         .encoder = {.options = &options->encoder, .random = options->encoder.seed << 16 | i},
-                         .number = i,
-                         .time = START_TIME};
+        machine.cpus[i] = (struct cpu){
+            .options = options,
+            .encoding = options->encoder.protocol == PROTOCOL_ETM4 ? &etm4_encoding : &etm3_encoding,
+            .encoder = {.options = &options->encoder, .random = options->encoder.seed << 16 | i},
+            .number = i,
+            .time = START_TIME};
     read_threads(&machine);
     truth_open(&machine.truth);
     run(&machine);

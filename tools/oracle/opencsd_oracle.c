@@ -1,9 +1,10 @@
-/* Decodes ETMv4 or ETE trace with libopencsd alone, with all code in memory.
+/* Decodes CoreSight trace with libopencsd alone, with all code in memory.
  *
  * usage: opencsd_oracle ranges|count CAPTURE < PLAN, or --version
  * `ranges` prints as `coretrail dump --ranges` does, and `count` prints the number of instructions.
  * tracegen/oracle.py writes the plan. Its numbers are hexadecimal:
  *   unit TRACE_ID TRCCONFIGR TRCIDR0 TRCIDR1 TRCIDR2 TRCIDR8 TRCDEVARCH   (TRCDEVARCH is 0 for ETMv4)
+ *   unit TRACE_ID ETMCR ETMCCER ETMIDR                                    (ETMv3 and PTM)
  *   image ADDRESS OFFSET SIZE PATH
  *   fragment TRACE_ID OFFSET SIZE                                         (TRACE_ID is 0 for frames) */
 #include <err.h>
@@ -51,15 +52,34 @@ static ocsd_datapath_resp_t on_element(const void *context, ocsd_trc_index_t ind
     struct oracle *oracle = (struct oracle *)context;
     if (element->elem_type != OCSD_GEN_TRC_ELEM_INSTR_RANGE)
         return OCSD_RESP_CONT;
-    oracle->instructions += element->num_instr_range;
+    /* ETMv3 has an element for each instruction, and libopencsd 1.3 does not count it. */
+    uint32_t count =
+        element->en_addr - element->st_addr == element->last_instr_sz ? 1 : element->num_instr_range;
+    oracle->instructions += count;
     if (oracle->prints_ranges)
         printf("%x %" PRIx64 " %" PRIx64 " %" PRIu32 " %c\n", oracle->raw_id ? oracle->raw_id : trace_id,
-               element->st_addr, element->en_addr, element->num_instr_range,
-               element->last_instr_exec ? 'E' : 'N');
+               element->st_addr, element->en_addr, count, element->last_instr_exec ? 'E' : 'N');
     return OCSD_RESP_CONT;
 }
 
-static void add_decoder(struct oracle *oracle, dcd_tree_handle_t tree, const ocsd_ete_cfg *ete)
+static void add_decoder(struct oracle *oracle, dcd_tree_handle_t tree, const char *name, const void *unit)
+{
+    unsigned char id;
+    check(ocsd_dt_create_decoder(tree, name, OCSD_CREATE_FLG_FULL_DECODER, unit, &id), "create a decoder");
+    /* libopencsd 1.3 connects only the decoders that exist already. */
+    check(ocsd_dt_set_gen_elem_outfn(tree, on_element, oracle), "set the output");
+}
+
+/* One decoder reads all raw fragments, so every unit must be set up alike. */
+static void add_unit(struct oracle *oracle, const char *name, const void *unit)
+{
+    add_decoder(oracle, oracle->framed, name, unit);
+    if (!oracle->has_raw_decoder)
+        add_decoder(oracle, oracle->raw, name, unit);
+    oracle->has_raw_decoder = true;
+}
+
+static void add_etm4_unit(struct oracle *oracle, const ocsd_ete_cfg *ete)
 {
     ocsd_etmv4_cfg etm = {.reg_idr0 = ete->reg_idr0,
                           .reg_idr1 = ete->reg_idr1,
@@ -69,22 +89,20 @@ static void add_decoder(struct oracle *oracle, dcd_tree_handle_t tree, const ocs
                           .reg_traceidr = ete->reg_traceidr,
                           .arch_ver = ete->arch_ver,
                           .core_prof = ete->core_prof};
-    unsigned char id;
-    check(ocsd_dt_create_decoder(tree, ete->reg_devarch ? OCSD_BUILTIN_DCD_ETE : OCSD_BUILTIN_DCD_ETMV4I,
-                                 OCSD_CREATE_FLG_FULL_DECODER, ete->reg_devarch ? (const void *)ete : &etm,
-                                 &id),
-          "create a decoder");
-    /* libopencsd 1.3 connects only the decoders that exist already. */
-    check(ocsd_dt_set_gen_elem_outfn(tree, on_element, oracle), "set the output");
+    if (ete->reg_devarch)
+        add_unit(oracle, OCSD_BUILTIN_DCD_ETE, ete);
+    else
+        add_unit(oracle, OCSD_BUILTIN_DCD_ETMV4I, &etm);
 }
 
-/* One decoder reads all raw fragments, so every unit must be set up alike. */
-static void add_unit(struct oracle *oracle, const ocsd_ete_cfg *unit)
+static void add_etm3_unit(struct oracle *oracle, const ocsd_etmv3_cfg *etm)
 {
-    add_decoder(oracle, oracle->framed, unit);
-    if (!oracle->has_raw_decoder)
-        add_decoder(oracle, oracle->raw, unit);
-    oracle->has_raw_decoder = true;
+    ocsd_ptm_cfg ptm = {etm->reg_idr,    etm->reg_ctrl, etm->reg_ccer,
+                        etm->reg_trc_id, etm->arch_ver, etm->core_prof};
+    if ((etm->reg_idr >> 8 & 15) == 3)
+        add_unit(oracle, OCSD_BUILTIN_DCD_PTM, &ptm);
+    else
+        add_unit(oracle, OCSD_BUILTIN_DCD_ETMV3, etm);
 }
 
 static void add_image(struct oracle *oracle, uint64_t address, uint64_t offset, uint64_t size,
@@ -112,10 +130,14 @@ static void follow_plan(struct oracle *oracle, const uint8_t *capture)
     char line[8192], path[4096];
     while (fgets(line, sizeof line, stdin)) {
         ocsd_ete_cfg unit = {.arch_ver = ARCH_AA64, .core_prof = profile_CortexA};
+        ocsd_etmv3_cfg old = {.arch_ver = ARCH_V7, .core_prof = profile_CortexA};
         uint64_t address, offset, size;
         if (sscanf(line, "unit %x %x %x %x %x %x %x", &unit.reg_traceidr, &unit.reg_configr, &unit.reg_idr0,
                    &unit.reg_idr1, &unit.reg_idr2, &unit.reg_idr8, &unit.reg_devarch) == 7)
-            add_unit(oracle, &unit);
+            add_etm4_unit(oracle, &unit);
+        else if (sscanf(line, "unit %x %x %x %x", &old.reg_trc_id, &old.reg_ctrl, &old.reg_ccer,
+                        &old.reg_idr) == 4)
+            add_etm3_unit(oracle, &old);
         else if (sscanf(line, "image %" SCNx64 " %" SCNx64 " %" SCNx64 " %4095[^\n]", &address, &offset,
                         &size, path) == 4)
             add_image(oracle, address, offset, size, path);

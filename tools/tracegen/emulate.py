@@ -47,6 +47,7 @@ class Shape(Unit):
     call_chains: bool = False  # samples have them
     aux_sample_size: int = 0  # windows go inside their samples
     shadow_period: int = 0  # of truth.shadow, which is for A64; 0 for none
+    cancels: bool = False  # in ETMv3, each interrupt cancels an instruction that has been traced
     seed: int = 0  # unless 0, encodings and interrupts are chosen at random
 
     def but(self, **changes: Any) -> "Shape":
@@ -63,6 +64,8 @@ SHAPES = {
     "fleet": _DEFAULT.but(cpus=32, copies=200, scattered=True, record_bytes=4000, strobes=62),
     "thread-ete": Shape(),
     "thread-etmv4": Shape(protocol="etmv4", framed=True, metadata_version=1),
+    "etmv3": Shape(protocol="etmv3", framed=True, metadata_version=1),
+    "ptm": Shape(protocol="ptm", framed=True, metadata_version=1),
     "retstack": Shape(return_stack=True),
     "speculative": Shape(speculation=32),
     "cycles": Shape(cycle_threshold=64),
@@ -74,7 +77,8 @@ SHAPES = {
 }
 _REPLAY_OPTIONS = """timestamps context_ids return_stack broadcast speculation cycle_threshold seed cpus
     shared_sink record_bytes sync_bytes timestamp_period quantum repeat sample_period window window_every
-    shadow_period timestamp_atoms timer_period short_records total_bytes strobes call_chains""".split()
+    shadow_period timestamp_atoms timer_period short_records total_bytes strobes call_chains
+    protocol_number short_exceptions cancels""".split()
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Iterator
 
 from . import perfdata
 from .capture import Capture
-from .unit import ETE_MAGIC
+from .unit import ETE_MAGIC, ETMV3_MAGIC
 
 
 def _records(data: mmap.mmap, position: int, end: int) -> Iterator[tuple[int, int, bytes]]:
@@ -35,7 +35,8 @@ def _units(metadata: bytes) -> dict[int, tuple[int, ...]]:
     units = {}
     while len(words) > 3:
         magic, cpu, count, configuration, trace_id, *rest = words
-        units[cpu] = (trace_id & 0x7f, configuration, *rest[:4], rest[5] if magic == ETE_MAGIC else 0)
+        others = rest[:2] if magic == ETMV3_MAGIC else (*rest[:4], rest[5] if magic == ETE_MAGIC else 0)
+        units[cpu] = (trace_id & 0x7f, configuration, *others)
         words = words[3 + count:]
     return units
 

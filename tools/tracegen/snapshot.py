@@ -34,7 +34,7 @@ def write_snapshot(folder: Path, unit: Unit, core: str, cpus: Sequence[int], dum
         registers = {**unit.registers(trace_id(cpu)), **{f"TRCIDR{number}": 0 for number in range(9, 14)}}
         _write_ini(folder / f"unit{cpu}.ini", {
             "device": {"name": f"unit{cpu}", "class": "trace_source",
-                       "type": "ETE" if unit.protocol == "ete" else "ETM4"},
+                       "type": unit.protocol.upper().replace("V", "")},
             "regs": {name: hex(value) for name, value in registers.items()}})
     _write_ini(folder / "trace.ini", {
         "trace_buffers": {"buffers": "buffer0"},

@@ -1,12 +1,12 @@
 """How a trace unit is set up, and the registers that say so."""
 from dataclasses import dataclass
 
-ETMV4_MAGIC, ETE_MAGIC = 0x4040404040404040, 0x5050505050505050
+ETMV3_MAGIC, ETMV4_MAGIC, ETE_MAGIC = 0x3030303030303030, 0x4040404040404040, 0x5050505050505050
 
 
 @dataclass(frozen=True)
 class Unit:
-    protocol: str = "ete"  # or "etmv4"
+    protocol: str = "ete"  # or "etmv4", "etmv3" or "ptm"
     timestamps: bool = False
     context_ids: bool = False
     vmids: bool = False  # the thread ID is in the VMID field, as on a VHE host
@@ -17,9 +17,27 @@ class Unit:
     q_elements: bool = False
     timestamp_markers: bool = False
     wait_waypoints: bool = False  # WFI and WFE have atoms
+    short_exceptions: bool = False  # ETMv3's alternative encoding of branches
+
+    @property
+    def protocol_number(self) -> int:
+        """As in tools/emulator/encoder.h: 0 for ETMv4 and ETE."""
+        return {"etmv3": 1, "ptm": 2}.get(self.protocol, 0)
+
+    def _etmv3_registers(self, trace_id: int) -> dict[str, int]:
+        ptm = self.protocol == "ptm"
+        return {
+            "ETMCR": (self.broadcast << 8 | bool(self.cycle_threshold) << 12 | self.context_ids * 0xc000 |
+                      self.timestamps << 28 | self.return_stack << 29),
+            "ETMTRACEIDR": trace_id,
+            "ETMCCER": 0x34c01ac2 if ptm else 0x344008f2,
+            "ETMIDR": 0x411cf312 if ptm else 0x410cf250 | self.short_exceptions << 20,
+        }
 
     def registers(self, trace_id: int) -> dict[str, int]:
         """In the order of perf's metadata."""
+        if self.protocol_number:
+            return self._etmv3_registers(trace_id)
         ete = self.protocol == "ete"
         registers = {
             "TRCCONFIGR": (1 | self.broadcast << 3 | bool(self.cycle_threshold) << 4 | self.context_ids << 6 |
@@ -41,7 +59,7 @@ class Unit:
                 self.vmids << 15 | self.timestamps << 28 | self.return_stack << 29)
 
     def magic(self) -> int:
-        return ETE_MAGIC if self.protocol == "ete" else ETMV4_MAGIC
+        return {"ete": ETE_MAGIC, "etmv4": ETMV4_MAGIC}.get(self.protocol, ETMV3_MAGIC)
 
 
 def trace_id(cpu: int) -> int:
