@@ -40,8 +40,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     write_file("fuzzed.dwo", data + second, size - second);
     write_file("fuzzed.dwp", data + second, size - second);
 
+    static const struct ct_open_options options = {.jobs = 1};
     struct ct_error error;
-    struct ct_binaries *binaries = ct_binaries_create(&fuzz_options, &error);
+    struct ct_binaries *binaries = ct_binaries_create(&options, &error);
     struct ct_binary *binary = binaries ? ct_binaries_add(binaries, "./fuzzed", NULL) : NULL;
     struct ct_source *source = binary ? ct_binary_source(binary) : NULL;
     if (source) {
