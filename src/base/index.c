@@ -6,7 +6,7 @@
 
 enum {
     LEAST_BITS = 9,
-    SPARSENESS = 3, /* slots for each record, at least: every probe that fails costs a cache miss */
+    SPARSENESS = 3, /* slots for each record, at least: most must be in one of their first two */
     SAMPLING = 16,  /* threads would contend to count every record */
     PAGE = 4096,
     HUGE_SLOTS = 1 << 17,
@@ -37,7 +37,7 @@ static struct ct_index_slots *make_slots(unsigned bits, struct ct_index_slots *o
     }
     /* A page that is read before it is written faults twice. */
     for (size_t i = 0; i < slot_count(slots); i += PAGE / sizeof *slots->items)
-        atomic_store_explicit(&slots->items[i], NULL, memory_order_relaxed);
+        atomic_store_explicit(&slots->items[i], 0, memory_order_relaxed);
     return slots;
 }
 
@@ -61,13 +61,15 @@ void ct_index_clear(struct ct_index *index)
 
 static void place(const struct ct_index_slots *slots, struct ct_key *record)
 {
-    _Atomic(struct ct_key *) *slot = ct_home_slot(slots, *record);
+    uint64_t hash = ct_key_hash(*record);
+    ct_index_slot *slot = ct_home_slot(slots, hash);
     for (unsigned probes = 1; probes < CT_INDEX_PROBES; probes++, slot++) {
-        const struct ct_key *known = atomic_load_explicit(slot, memory_order_acquire);
-        if (!known || ct_same_key(*known, *record))
+        uint64_t known = atomic_load_explicit(slot, memory_order_acquire);
+        if (!known ||
+            ((uint16_t)known == ct_hash_tag(hash) && ct_same_key(*(struct ct_key *)ct_slot_record(known), *record)))
             break;
     }
-    atomic_store_explicit(slot, record, memory_order_release);
+    atomic_store_explicit(slot, (uint64_t)(uintptr_t)record << CT_TAG_BITS | ct_hash_tag(hash), memory_order_release);
 }
 
 /* Other threads go on meanwhile. Without memory the slots stay as they are, which is only slower. */
@@ -81,8 +83,8 @@ static void grow(struct ct_index *index, size_t count)
         count > slot_count(old) / SPARSENESS ? make_slots(64 - old->shift + 2, old) : NULL;
     for (size_t i = 0; larger && i < slot_count(old) + CT_INDEX_PROBES; i++) {
         if (i + AHEAD < slot_count(old))
-            __builtin_prefetch(atomic_load_explicit(&old->items[i + AHEAD], memory_order_relaxed));
-        struct ct_key *record = atomic_load_explicit(&old->items[i], memory_order_acquire);
+            __builtin_prefetch(ct_slot_record(atomic_load_explicit(&old->items[i + AHEAD], memory_order_relaxed)));
+        struct ct_key *record = ct_slot_record(atomic_load_explicit(&old->items[i], memory_order_acquire));
         if (record)
             place(larger, record);
     }

@@ -16,9 +16,13 @@ struct ct_key {
 
 enum { CT_INDEX_PROBES = 16 };
 
+/* A record's address, above some bits of its hash, which spare most looks at other records. 0 if empty. */
+typedef _Atomic uint64_t ct_index_slot;
+enum { CT_TAG_BITS = 16 };
+
 /* Those that have been outgrown stay until the end, for threads that are still looking in them. */
 struct ct_index_slots {
-    _Atomic(struct ct_key *) *items;
+    ct_index_slot *items;
     unsigned shift; /* from a hash to a slot */
     struct ct_index_slots *older;
 };
@@ -44,10 +48,27 @@ static inline uint64_t ct_key_hash(struct ct_key key)
     return key.first * 0x9e3779b97f4a7c15ULL + key.second * 0xc2b2ae3d27d4eb4fULL;
 }
 
-/* Where a record most likely is. */
-static inline _Atomic(struct ct_key *) *ct_home_slot(const struct ct_index_slots *slots, struct ct_key key)
+static inline ct_index_slot *ct_home_slot(const struct ct_index_slots *slots, uint64_t hash)
 {
-    return &slots->items[ct_key_hash(key) >> slots->shift];
+    return &slots->items[hash >> slots->shift];
+}
+
+static inline uint16_t ct_hash_tag(uint64_t hash)
+{
+    return (uint16_t)(hash >> 24);
+}
+
+static inline void *ct_slot_record(uint64_t slot)
+{
+    return (void *)(uintptr_t)(slot >> CT_TAG_BITS); // NOLINT(performance-no-int-to-ptr)
+}
+
+/* Most likely the record with this hash, found without a branch. It may be any other, or NULL. */
+static inline void *ct_slots_guess(const struct ct_index_slots *slots, uint64_t hash)
+{
+    ct_index_slot *slot = ct_home_slot(slots, hash);
+    slot += (uint16_t)atomic_load_explicit(slot, memory_order_relaxed) != ct_hash_tag(hash);
+    return ct_slot_record(atomic_load_explicit(slot, memory_order_acquire));
 }
 
 static inline bool ct_same_key(struct ct_key a, struct ct_key b)
@@ -55,23 +76,20 @@ static inline bool ct_same_key(struct ct_key a, struct ct_key b)
     return !((a.first ^ b.first) | (a.second ^ b.second));
 }
 
-static inline void *ct_slots_find(const struct ct_index_slots *slots, struct ct_key key)
+static inline void *ct_index_find(const struct ct_index *index, struct ct_key key)
 {
-    _Atomic(struct ct_key *) *slot = ct_home_slot(slots, key);
+    uint64_t hash = ct_key_hash(key);
+    ct_index_slot *slots = ct_home_slot(ct_index_slots(index), hash);
     for (unsigned probes = 0; probes < CT_INDEX_PROBES; probes++) {
-        struct ct_key *record = atomic_load_explicit(slot + probes, memory_order_acquire);
-        if (__builtin_expect(!record || ct_same_key(*record, key), true))
+        uint64_t slot = atomic_load_explicit(slots + probes, memory_order_acquire);
+        struct ct_key *record = ct_slot_record(slot);
+        if (!slot || __builtin_expect((uint16_t)slot == ct_hash_tag(hash) && ct_same_key(*record, key), true))
             return record;
     }
     return NULL;
 }
 
-static inline void *ct_index_find(const struct ct_index *index, struct ct_key key)
-{
-    return ct_slots_find(ct_index_slots(index), key);
-}
-
-/* It takes the place of any record with the same key. */
+/* It takes the place of any record with the same key. It must be from an arena, whose addresses have 48 bits. */
 void ct_index_publish(struct ct_index *index, struct ct_key *record);
 
 #endif

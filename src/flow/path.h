@@ -35,14 +35,13 @@ enum { CT_PATH_ATOMS = 16 };
 /* What to add to the atoms; 0 in the rare case that the position does not fit. */
 static inline uint64_t ct_ask_towards(uint64_t position)
 {
-    uint64_t packed = position >> 32 << 30 | ct_position_offset(position);
-    return packed >> (61 - CT_PATH_ATOMS) ? 0 : CT_ASK_TOWARDS | packed << (CT_PATH_ATOMS + 1);
+    return position >> (61 - CT_PATH_ATOMS) ? 0 : CT_ASK_TOWARDS | position << (CT_PATH_ATOMS + 1);
 }
 
 /* The offset of that position. */
 static inline uint32_t ct_asked_target(uint64_t question)
 {
-    return question >> (CT_PATH_ATOMS + 1) & ((1U << 30) - 1);
+    return ct_position_offset(question >> (CT_PATH_ATOMS + 1));
 }
 
 /* INSTRUCTIONS ran by a way that is not known, and the next is DISTANCE bytes on. */

@@ -20,10 +20,20 @@ static inline uint32_t phrase_end(const struct ct_phrases *phrases, size_t targe
 /* A long phrase is cut after a taken branch, where a run starts, so that paths meet again. */
 static inline uint64_t next_atoms(const uint8_t *bits, uint32_t at, uint32_t left, unsigned most)
 {
-    unsigned count = CT_MIN(left, most);
-    uint64_t atoms = ct_bits_at(bits, at, count), all = 1ULL << count;
-    uint64_t cut = 2ULL << ct_atom_count(atoms | (all / 2 & -(uint64_t)!atoms) | 1);
-    return atoms | (all ^ ((all ^ cut) & -(uint64_t)(left > most)));
+    enum { LEEWAY = 4 };
+    uint64_t atoms = ct_load(bits + at / 8, 8) >> at % 8;
+    uint64_t late = (atoms | 1ULL << (most - 1)) & ~0ULL << (most - 1 - LEEWAY);
+    uint64_t end = left > most ? (late & -late) * 2 : 1ULL << left % 64;
+    return (atoms & (end - 1)) | end;
+}
+
+/* The most atoms, if so few of them are N that there cannot be many such paths; else 0. */
+static inline uint64_t atoms_of_loop(const uint8_t *bits, uint32_t at)
+{
+    uint64_t atoms = ct_bits_at(bits, at, CT_MOST_ATOMS), end = 1ULL << CT_MOST_ATOMS;
+    uint64_t untaken = atoms ^ (end - 1);
+    untaken &= untaken - 1;
+    return untaken & (untaken - 1) || atoms < end / 2 ? 0 : atoms | end;
 }
 
 /* What differs between the loops that the compiler makes. */
@@ -31,17 +41,15 @@ struct variant {
     bool has_return_stack, tells_targets, has_atom_per_instruction;
 };
 
-/* Of the next atoms, of which LEFT lead to NEXT. */
-static inline uint64_t question_of(const uint8_t *bits, uint32_t at, uint32_t left,
-                                   const struct ct_phrase_start *next, struct variant variant)
+/* Of the next atoms, of which LEFT lead to the target that TOWARDS tells. */
+static inline uint64_t question_of(const uint8_t *bits, uint32_t at, uint32_t left, uint64_t towards,
+                                   struct variant variant)
 {
     /* Only the code then knows the branches, and it does the cutting. */
     if (variant.has_atom_per_instruction)
         return ct_bits_at(bits, at, CT_MIN(left, CT_MOST_ATOMS)) | 1ULL << CT_MIN(left, CT_MOST_ATOMS);
     unsigned most = variant.has_return_stack ? RETURN_STACK_ATOMS : CT_PATH_ATOMS;
-    uint64_t towards = variant.tells_targets ? ct_ask_towards(next->key.first) : 0;
-    return next_atoms(bits, at, left, most) |
-           (towards & -(uint64_t)((left <= most) & (next->region != NULL)));
+    return next_atoms(bits, at, left, most) | (variant.tells_targets ? towards & -(uint64_t)(left <= most) : 0);
 }
 
 /* With no region if the code there is not available. */
@@ -50,7 +58,7 @@ static struct ct_phrase_start start_in(const struct ct_code_window *window, uint
     return window ? (struct ct_phrase_start){{address + window->to_position, 0},
                                              window->start,
                                              window->region,
-                                             {NULL}}
+                                             {0}}
                   : (struct ct_phrase_start){.region = NULL};
 }
 
@@ -63,36 +71,52 @@ static const struct ct_code_window *window_of(const struct ct_flow *flow, uint64
  */
 static inline __attribute__((always_inline)) void
 find_starts(const struct ct_flow *flow, const struct ct_phrases *phrases, size_t first,
-            struct ct_code_window window, struct ct_phrase_start *starts, struct variant variant)
+            struct ct_code_window window, struct ct_phrase_room *room, struct variant variant)
 {
+ struct ct_phrase_start *starts = room->starts;
     static const struct ct_path blank;
     const struct ct_index_slots slots = *ct_index_slots(&flow->recorder->walker->code->paths);
-    uint64_t mask = ct_flow_address_mask(flow);
-    size_t count = phrases->target_count;
-    for (size_t i = first; i < count; i++) {
-        uint64_t address = phrases->targets[i] & mask;
+    const uint8_t *bits = phrases->bits;
+    const uint64_t *targets = phrases->targets, mask = ct_flow_address_mask(flow);
+    const struct ct_hop *ends = phrases->ends;
+    size_t count = phrases->target_count, long_count = 0;
+    uint64_t position = 0;
+    uint32_t at = phrase_end(phrases, first);
+    for (size_t i = first; i < count; at = ends[i++].atoms) {
+        uint64_t address = targets[i] & mask;
         if (__builtin_expect(address - window.start >= window.size, false)) {
             const struct ct_code_window *other = window_of(flow, address);
-            window = other ? *other : (struct ct_code_window){0};
+            window = other ? *other : (struct ct_code_window){.to_position = ~address};
         }
-        starts[i + 1].key.first = address + window.to_position;
+        struct ct_key key = {position, 0};
+        position = address + window.to_position;
+        key.second = question_of(bits, at, ends[i].atoms - at, ct_ask_towards(position), variant);
+        __builtin_prefetch(ct_home_slot(&slots, starts[i].hash = ct_key_hash(key)));
+        room->long_phrases[long_count] = (uint16_t)i;
+        long_count += ends[i].atoms - at > CT_PATH_ATOMS;
+        starts[i].key.second = key.second;
+        starts[i + 1].key.first = position;
         starts[i + 1].bias = window.start;
         starts[i + 1].region = window.region;
     }
-    starts[count + 1] = (struct ct_phrase_start){.region = NULL};
-    for (size_t i = first + 1; i <= count; i++) {
-        uint32_t at = phrases->ends[i - 1].atoms;
-        starts[i].key.second =
-            question_of(phrases->bits, at, phrase_end(phrases, i) - at, &starts[i + 1], variant);
-        __builtin_prefetch(starts[i].slot = ct_home_slot(&slots, starts[i].key));
-    }
-    for (size_t i = first + 1; i <= count; i++) {
+    starts[count + 1] = (struct ct_phrase_start){.key.first = UINT64_MAX};
+    for (size_t i = first + 1; i < count; i++) {
         const struct ct_path *guess =
-            (const void *)atomic_load_explicit(starts[i].slot, memory_order_acquire);
+            ct_slots_guess(&slots, starts[i].hash);
         __builtin_prefetch(starts[i].guess = guess ? guess : &blank);
         if (phrases->reading_count)
             __builtin_prefetch(starts[i].guess->ranges + 1);
     }
+    for (size_t k = 0; k < long_count; k++) {
+        size_t i = room->long_phrases[k];
+        const struct ct_path *path = starts[i].guess;
+        at = ends[i - 1].atoms + CT_MIN(path->atoms_used, CT_PATH_ATOMS);
+        struct ct_key key = {path->key.first >> 32 << 32 | (uint32_t)path->next,
+                             question_of(bits, at, ends[i].atoms - at, ct_ask_towards(starts[i + 1].key.first), variant)};
+        __builtin_prefetch(ct_home_slot(&slots, room->hashes[k] = ct_key_hash(key)));
+    }
+    for (size_t k = 0; k < long_count; k++)
+        __builtin_prefetch(ct_slots_guess(&slots, room->hashes[k]));
 }
 
 /* Where phrases are followed to. */
@@ -138,8 +162,10 @@ run(const struct ct_flow *flow, const struct ct_phrases *phrases, struct progres
 {
     for (uint32_t left; (left = phrase_end(phrases, progress->target) - progress->atom);) {
         const struct ct_phrase_start *next = &starts[progress->target + 1];
-        const struct ct_path *path = ct_ask(flow->recorder->walker, at->region, at->key.first,
-                                            question_of(phrases->bits, progress->atom, left, next, variant));
+        uint64_t question = left > CT_MOST_ATOMS ? atoms_of_loop(phrases->bits, progress->atom) : 0;
+        if (!question)
+            question = question_of(phrases->bits, progress->atom, left, ct_ask_towards(next->key.first), variant);
+        const struct ct_path *path = ct_ask(flow->recorder->walker, at->region, at->key.first, question);
         if (path->outcome > CT_NEEDS_TARGET)
             break;
         add_step(output, path, at->bias);
@@ -181,7 +207,7 @@ follow_plainly(const struct ct_flow *flow, const struct ct_phrases *phrases, str
         return;
     struct ct_phrase_start at = start_in(window, address);
     if (!progress->has_starts)
-        find_starts(flow, phrases, progress->target, *window, room->starts, variant);
+        find_starts(flow, phrases, progress->target, *window, room, variant);
     progress->has_starts = true;
     struct output output = {log->steps.items + log->steps.count, log->instructions, 0};
     struct progress reached = *progress;
@@ -215,10 +241,10 @@ static void log_readings(struct ct_recorder *recorder, const struct ct_phrases *
                          struct ct_phrase_room *room)
 {
     typedef uint16_t eight __attribute__((vector_size(16), aligned(2), may_alias));
-    _Static_assert(CT_PATH_ATOMS <= 16, "two vectors cover a step");
+    _Static_assert(CT_MOST_ATOMS <= 32, "four vectors cover a step");
     for (uint16_t step = 0; first < progress->atom; first += steps[step++].path->atoms_used) {
         eight *atoms = (eight *)&room->step_of_atom[first];
-        atoms[0] = atoms[1] = (eight){0} + step;
+        atoms[0] = atoms[1] = atoms[2] = atoms[3] = (eight){0} + step;
         room->first_atom_of_step[step] = (uint16_t)first;
     }
     const struct ct_reading *reading = phrases->readings + progress->reading,

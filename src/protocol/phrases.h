@@ -43,15 +43,17 @@ struct ct_phrase_start {
     uint64_t bias;
     const struct ct_region *region; /* NULL if the code is not available */
     union {
-        _Atomic(struct ct_key *) *slot;
-        const struct ct_path *guess; /* what was in the slot */
+        uint64_t hash; /* of the key */
+        const struct ct_path *guess; 
     };
 };
 
 /* Room to work in. */
 struct ct_phrase_room {
     struct ct_phrase_start starts[CT_PHRASE_WINDOW + 2]; /* by phrase; the first is not used */
-    uint16_t step_of_atom[CT_WINDOW_ATOMS + 16], first_atom_of_step[CT_WINDOW_ATOMS];
+    uint16_t long_phrases[CT_PHRASE_WINDOW + 1];
+    uint64_t hashes[CT_PHRASE_WINDOW]; /* of their second paths */
+    uint16_t step_of_atom[CT_WINDOW_ATOMS + CT_MOST_ATOMS], first_atom_of_step[CT_WINDOW_ATOMS];
 };
 
 void ct_follow_phrases(const struct ct_flow *flow, const struct ct_phrases *phrases,
