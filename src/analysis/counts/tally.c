@@ -44,6 +44,7 @@ struct tally {
     const struct ct_tally_options *options;
     struct ct_session *session;
     struct ct_reduction *reduction;
+    unsigned jobs;
     struct ct_index hops;
     CT_VEC(struct lane) lanes;
 };
@@ -55,25 +56,55 @@ struct group_counts {
     CT_VEC(const struct ct_path *) paths;
 };
 
-enum { GROUPS_AT_ONCE = 32 };
+enum { GROUPS_AT_ONCE = 32, HOPS_AT_ONCE = 64 };
 
 struct counter {
     struct tally *tally;
     struct ct_walker *walker;
     CT_VEC(struct hop *) made;
     struct group_counts groups[GROUPS_AT_ONCE];
+    size_t waiting_count;
+    struct hop waiting[HOPS_AT_ONCE]; /* so that their cache misses overlap */
 };
 
-/* NULL when memory runs out. */
-static struct hop *add_hop(struct counter *counter, const struct hop *model)
+static void add_hop(struct counter *counter, const struct hop *model)
 {
     struct hop *hop = CT_RESERVE(counter->made, 1) ? ct_walker_take(counter->walker, sizeof *hop) : NULL;
     counter->walker->failed |= !hop;
     if (!hop)
-        return NULL;
+        return;
     memcpy(hop, model, sizeof *hop);
     ct_index_publish(&counter->tally->hops, &hop->key);
-    return counter->made.items[counter->made.count++] = hop;
+    counter->made.items[counter->made.count++] = hop;
+}
+
+static void add_waiting(struct counter *counter)
+{
+    const struct ct_index *hops = &counter->tally->hops;
+    const struct hop *end = counter->waiting + counter->waiting_count;
+    for (const struct hop *model = counter->waiting; model < end; model++)
+        __builtin_prefetch(ct_slots_guess(ct_index_slots(hops), ct_key_hash(model->key)));
+    for (const struct hop *model = counter->waiting; model < end; model++) {
+        struct hop *hop = ct_index_find(hops, model->key);
+        if (hop && hop->group == model->group)
+            atomic_fetch_add_explicit(&hop->count, atomic_load_explicit(&model->count, memory_order_relaxed), memory_order_relaxed);
+        else
+            add_hop(counter, model);
+    }
+    counter->waiting_count = 0;
+}
+
+/* Fill it in, then count it. */
+static inline struct hop *next_hop(struct counter *counter)
+{
+    return &counter->waiting[counter->waiting_count];
+}
+
+static inline void count_hop(struct counter *counter)
+{
+    __builtin_prefetch(ct_home_slot(ct_index_slots(&counter->tally->hops), ct_key_hash(next_hop(counter)->key)));
+    if (++counter->waiting_count == HOPS_AT_ONCE)
+        add_waiting(counter);
 }
 
 static void count_edge(struct counter *counter, const struct ct_region *region,
@@ -84,12 +115,9 @@ static void count_edge(struct counter *counter, const struct ct_region *region,
     struct ct_key key = {(region->position + last) | 1ULL << 63,
                          (target.region ? target.region->position : 0) + offset +
                              group * 0x9e3779b97f4a7c15ULL};
-    struct hop *hop = ct_index_find(&counter->tally->hops, key);
-    if (!hop || hop->group != group)
-        hop = add_hop(counter, &(struct hop){key, .group = group, region, target.region, .last = last, offset,
-                                             .flags = branch->flags, .is_edge = true});
-    if (hop)
-        atomic_fetch_add_explicit(&hop->count, count, memory_order_relaxed);
+    *next_hop(counter) = (struct hop){key, count, group, region, target.region, .last = last, offset,
+                                             .flags = branch->flags, .is_edge = true};
+    count_hop(counter);
 }
 
 /* The run from FIRST to the end of LAST. A TARGET is that of the direct branch there. */
@@ -100,13 +128,9 @@ static inline void count_run(struct counter *counter, const struct ct_region *re
     uint64_t kind = (uint64_t)(last->flags / CT_IS_SKIPPED) << 1 | (target != NULL);
     struct ct_key key = {region->position + first + (last->isa == CT_ISA_T32),
                          (uint64_t)group << 32 | kind << 30 | ct_path_range_last(last)};
-    struct hop *hop = ct_index_find(&counter->tally->hops, key);
-    if (!hop)
-        hop = add_hop(counter,
-                      &(struct hop){key, .group = group, region, region, first, ct_path_range_last(last),
-                                    target ? *target : 0, last->isa, last->flags, true, target != NULL});
-    if (hop)
-        atomic_fetch_add_explicit(&hop->count, count, memory_order_relaxed);
+    *next_hop(counter) = (struct hop){key, count, group, region, region, first, ct_path_range_last(last),
+                                    target ? *target : 0, last->isa, last->flags, true, target != NULL};
+    count_hop(counter);
 }
 
 static void end_trail(struct counter *counter, struct trail *trail, struct target target)
@@ -161,16 +185,38 @@ static void expand(struct counter *counter, const struct ct_path *path, uint32_t
                    group, count);
 }
 
-static void empty_counts(struct counter *counter, struct group_counts *counts)
+/* All threads' count of a path if it falls to the thread that has OWN to expand it, or else 0. They take turns by
+ * its number. */
+static uint64_t share_of(const struct tally *tally, const struct group_counts *own, uint32_t number)
 {
-    enum { AHEAD = 8 };
+    uint64_t sum = 0;
+    for (unsigned i = 0, thread = number % tally->jobs; i < tally->jobs; i++, thread = thread ? thread - 1 : tally->jobs - 1) {
+        const struct counter *counter = tally->reduction->locals[thread];
+        const struct group_counts *counts = counter ? &counter->groups[own->group % GROUPS_AT_ONCE] : NULL;
+        if (!counts || counts->group != own->group || number >= counts->by_number.count)
+            continue;
+        if (!sum && counts != own && counts->by_number.items[number])
+            return 0;
+        sum += counts->by_number.items[number];
+    }
+    return sum;
+}
+
+/* When all threads have ended, their counts stay as they are for the others to read. */
+static void expand_all(struct counter *counter, struct group_counts *counts, bool all_have_ended)
+{
+    enum { AHEAD = 16 };
     for (size_t i = 0; i < counts->paths.count; i++) {
         const struct ct_path *path = counts->paths.items[i];
         const char *later = (const char *)counts->paths.items[CT_MIN(i + AHEAD, counts->paths.count - 1)];
-        __builtin_prefetch(later);
-        __builtin_prefetch(later + 64);
-        expand(counter, path, counts->group, counts->by_number.items[path->number]);
-        counts->by_number.items[path->number] = 0;
+        for (size_t line = 0; line < 3; line++)
+            __builtin_prefetch(later + 64 * line);
+        uint16_t *own = &counts->by_number.items[path->number];
+        uint64_t count = all_have_ended ? share_of(counter->tally, counts, path->number) : *own;
+        if (count)
+            expand(counter, path, counts->group, count);
+        if (!all_have_ended)
+            *own = 0;
     }
     counts->paths.count = 0;
 }
@@ -215,7 +261,7 @@ static void count_item(struct counter *counter, struct item *item)
     }
     struct group_counts *counts = &counter->groups[trail->group % GROUPS_AT_ONCE];
     if (counts->group != trail->group)
-        empty_counts(counter, counts);
+        expand_all(counter, counts, false);
     counts->group = trail->group;
     unsigned numbers = atomic_load(&counter->walker->code->numbers); /* once, since other threads raise it */
     counter->walker->failed |= !CT_REACH(counts->by_number, numbers);
@@ -253,7 +299,8 @@ static bool finish(void *local, struct ct_error *error)
 {
     struct counter *counter = local;
     for (size_t i = 0; i < GROUPS_AT_ONCE && !counter->walker->failed; i++)
-        empty_counts(counter, &counter->groups[i]);
+        expand_all(counter, &counter->groups[i], true);
+ add_waiting(counter);
     return !counter->walker->failed || ct_fail_memory(error);
 }
 
@@ -369,7 +416,7 @@ bool ct_tally(struct ct_trace *trace, const struct ct_tally_options *options,
     enum { BYTES_PER_HOP = 64, MOST_EXPECTED = 80000 };
     if (trace->stored)
         return trace->stored->replay(trace->stored->context, options, sink, error);
-    struct tally tally = {.options = options};
+    struct tally tally = {.options = options, .jobs = trace->options.jobs};
     struct ct_reducer reducer = {&tally, .create = create, .consume = consume, .finish = finish,
                                  .destroy = destroy};
     struct ct_session_options session = {.timeless = !options->needs_time,
@@ -382,7 +429,7 @@ bool ct_tally(struct ct_trace *trace, const struct ct_tally_options *options,
                 (tally.session = ct_session_open(trace, &session, error)) &&
                 (tally.reduction = ct_session_reduce(tally.session, &reducer, error)) &&
                 ct_session_run(tally.session, take_slice, &tally, error);
-    for (unsigned i = 0; done && i < trace->options.jobs; i++) {
+    for (unsigned i = 0; done && i < tally.jobs; i++) {
         const struct counter *counter = tally.reduction->locals[i];
         for (size_t k = 0; done && counter && k < counter->made.count; k++)
             done = pass_on(counter->made.items[k], sink, error);
