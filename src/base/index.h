@@ -45,7 +45,7 @@ static inline const struct ct_index_slots *ct_index_slots(const struct ct_index 
 
 static inline uint64_t ct_key_hash(struct ct_key key)
 {
-    return key.first * 0x9e3779b97f4a7c15ULL + key.second * 0xc2b2ae3d27d4eb4fULL;
+    return (key.first * 0x9e3779b97f4a7c15ULL + key.second) * 0x9e3779b97f4a7c15ULL;
 }
 
 static inline ct_index_slot *ct_home_slot(const struct ct_index_slots *slots, uint64_t hash)

@@ -213,6 +213,12 @@ static void walk_counted(struct walk *walk, unsigned count, uint32_t distance)
     walk->outcome = range.flags & CT_IS_TAKEN ? CT_NEEDS_TARGET : CT_GOES_ON;
 }
 
+/* Any other kind of question stays as it is. */
+static uint64_t atoms_of(uint64_t question)
+{
+    return question & CT_ASK_TOWARDS ? question % (2U << CT_PATH_ATOMS) : question;
+}
+
 static const struct ct_path *publish(const struct walk *walk, struct ct_key key)
 {
     struct ct_walker *walker = walk->walker;
@@ -238,6 +244,8 @@ static const struct ct_path *publish(const struct walk *walk, struct ct_key key)
         path->last_flags = path->ranges[i].flags;
         path->taken = (uint8_t)(path->taken + !!(path->last_flags & CT_IS_TAKEN));
     }
+    path->is_phrase = path->outcome == CT_NEEDS_TARGET && atoms_of(key.second) >> path->atoms_used == CT_NO_ATOMS;
+    path->is_closed = path->last_flags & CT_IS_TAKEN && path->outcome <= (key.second & CT_ASK_TOWARDS ? CT_NEEDS_TARGET : 0);
     ct_index_publish(&walker->code->paths, &path->key);
     return path;
 }
@@ -255,7 +263,7 @@ const struct ct_path *ct_walk_path(struct ct_walker *walker, const struct ct_reg
                                    struct ct_key key)
 {
     struct walk walk = {walker, region, .next = (int32_t)(key.first - region->position)};
-    uint64_t question = key.second & CT_ASK_TOWARDS ? key.second % (2U << CT_PATH_ATOMS) : key.second;
+    uint64_t question = atoms_of(key.second);
     uint64_t argument = question & ARGUMENT_MASK, end = ct_position_offset(key.first) + argument;
     walker->ranges.count = 0;
     switch (question - argument) {

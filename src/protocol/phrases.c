@@ -20,11 +20,8 @@ static inline uint32_t phrase_end(const struct ct_phrases *phrases, size_t targe
 /* A long phrase is cut after a taken branch, where a run starts, so that paths meet again. */
 static inline uint64_t next_atoms(const uint8_t *bits, uint32_t at, uint32_t left, unsigned most)
 {
-    enum { LEEWAY = 4 };
-    uint64_t atoms = ct_load(bits + at / 8, 8) >> at % 8;
-    uint64_t late = (atoms | 1ULL << (most - 1)) & ~0ULL << (most - 1 - LEEWAY);
-    uint64_t end = left > most ? (late & -late) * 2 : 1ULL << left % 64;
-    return (atoms & (end - 1)) | end;
+    uint64_t atoms = ct_bits_at(bits, at, CT_MIN(left, most)), end = 1ULL << CT_MIN(left, most);
+    return atoms | (left > most && atoms ? 2ULL << ct_atom_count(atoms) : end);
 }
 
 /* The most atoms, if so few of them are N that there cannot be many such paths; else 0. */
@@ -41,82 +38,62 @@ struct variant {
     bool has_return_stack, tells_targets, has_atom_per_instruction;
 };
 
-/* Of the next atoms, of which LEFT lead to the target that TOWARDS tells. */
-static inline uint64_t question_of(const uint8_t *bits, uint32_t at, uint32_t left, uint64_t towards,
-                                   struct variant variant)
-{
-    /* Only the code then knows the branches, and it does the cutting. */
-    if (variant.has_atom_per_instruction)
-        return ct_bits_at(bits, at, CT_MIN(left, CT_MOST_ATOMS)) | 1ULL << CT_MIN(left, CT_MOST_ATOMS);
-    unsigned most = variant.has_return_stack ? RETURN_STACK_ATOMS : CT_PATH_ATOMS;
-    return next_atoms(bits, at, left, most) | (variant.tells_targets ? towards & -(uint64_t)(left <= most) : 0);
-}
-
-/* With no region if the code there is not available. */
-static struct ct_phrase_start start_in(const struct ct_code_window *window, uint64_t address)
-{
-    return window ? (struct ct_phrase_start){{address + window->to_position, 0},
-                                             window->start,
-                                             window->region,
-                                             {0}}
-                  : (struct ct_phrase_start){.region = NULL};
-}
+#define NOWHERE UINT64_MAX /* the position of code that is not available */
 
 static const struct ct_code_window *window_of(const struct ct_flow *flow, uint64_t address)
 {
     return ct_walker_window(flow->recorder->walker, flow->recorder->place.space, address, ct_flow_mode(flow));
 }
 
-/* A lookup takes two cache misses, one after the other. Each is asked for a whole window before it is needed.
- */
+static const struct ct_path no_path;
+
+/* Works out where each phrase after the FIRST starts, and guesses its path. A lookup takes two cache misses, one
+ * after the other, so each is asked for a whole window before it is needed. A long phrase gets no valid key. */
 static inline __attribute__((always_inline)) void
-find_starts(const struct ct_flow *flow, const struct ct_phrases *phrases, size_t first,
-            struct ct_code_window window, struct ct_phrase_room *room, struct variant variant)
+find_starts_with(const struct ct_flow *flow, const struct ct_phrases *phrases, size_t first,
+            struct ct_code_window window, struct ct_phrase_start *starts, bool tells_targets)
 {
- struct ct_phrase_start *starts = room->starts;
-    static const struct ct_path blank;
     const struct ct_index_slots slots = *ct_index_slots(&flow->recorder->walker->code->paths);
     const uint8_t *bits = phrases->bits;
     const uint64_t *targets = phrases->targets, mask = ct_flow_address_mask(flow);
     const struct ct_hop *ends = phrases->ends;
-    size_t count = phrases->target_count, long_count = 0;
+    struct ct_phrase_start *start = starts + first, *last = starts + phrases->target_count;
     uint64_t position = 0;
-    uint32_t at = phrase_end(phrases, first);
-    for (size_t i = first; i < count; at = ends[i++].atoms) {
-        uint64_t address = targets[i] & mask;
+    for (size_t i = first, at = phrase_end(phrases, first); start < last; at = ends[i++].atoms, start++) {
+        size_t count = ends[i].atoms - at;
+        uint64_t address = targets[i] & mask, end = 1ULL << count % 64;
+        struct ct_key key = {position, (ct_load(bits + at / 8, 8) >> at % 8 & (end - 1)) | end};
         if (__builtin_expect(address - window.start >= window.size, false)) {
             const struct ct_code_window *other = window_of(flow, address);
-            window = other ? *other : (struct ct_code_window){.to_position = ~address};
+            window = other ? *other : (struct ct_code_window){.to_position = NOWHERE - address};
+            count = other ? count : SIZE_MAX;
         }
-        struct ct_key key = {position, 0};
         position = address + window.to_position;
-        key.second = question_of(bits, at, ends[i].atoms - at, ct_ask_towards(position), variant);
-        __builtin_prefetch(ct_home_slot(&slots, starts[i].hash = ct_key_hash(key)));
-        room->long_phrases[long_count] = (uint16_t)i;
-        long_count += ends[i].atoms - at > CT_PATH_ATOMS;
-        starts[i].key.second = key.second;
-        starts[i + 1].key.first = position;
-        starts[i + 1].bias = window.start;
-        starts[i + 1].region = window.region;
+        key.second = (key.second | (tells_targets ? ct_ask_towards(position) : 0)) & -(uint64_t)(count <= CT_PATH_ATOMS);
+        start->key.second = key.second;
+        __builtin_prefetch(ct_home_slot(&slots, start->hash = ct_key_hash(key)));
+        start[1].key.first = position;
+        start[1].bias = window.start;
     }
-    starts[count + 1] = (struct ct_phrase_start){.key.first = UINT64_MAX};
-    for (size_t i = first + 1; i < count; i++) {
-        const struct ct_path *guess =
-            ct_slots_guess(&slots, starts[i].hash);
-        __builtin_prefetch(starts[i].guess = guess ? guess : &blank);
-        if (phrases->reading_count)
-            __builtin_prefetch(starts[i].guess->ranges + 1);
+    last->guess = &no_path;
+    last[1].key.first = NOWHERE;
+    bool reads_ranges = phrases->reading_count;
+    for (start = starts + first + 1; start < last; start++) {
+        const struct ct_path *guess = ct_slots_guess(&slots, start->hash);
+        __builtin_prefetch(start->guess = guess ? guess : &no_path);
+        if (reads_ranges)
+            __builtin_prefetch(start->guess->ranges + 1);
     }
-    for (size_t k = 0; k < long_count; k++) {
-        size_t i = room->long_phrases[k];
-        const struct ct_path *path = starts[i].guess;
-        at = ends[i - 1].atoms + CT_MIN(path->atoms_used, CT_PATH_ATOMS);
-        struct ct_key key = {path->key.first >> 32 << 32 | (uint32_t)path->next,
-                             question_of(bits, at, ends[i].atoms - at, ct_ask_towards(starts[i + 1].key.first), variant)};
-        __builtin_prefetch(ct_home_slot(&slots, room->hashes[k] = ct_key_hash(key)));
-    }
-    for (size_t k = 0; k < long_count; k++)
-        __builtin_prefetch(ct_slots_guess(&slots, room->hashes[k]));
+}
+
+/* Apart, so that the loops have all the registers. */
+static __attribute__((noinline)) void find_starts(const struct ct_flow *flow, const struct ct_phrases *phrases, size_t first,
+            const struct ct_code_window *window, struct ct_phrase_start *starts)
+{
+    if (flow->recorder->settings->tells_targets)
+        find_starts_with(flow, phrases, first, *window, starts, true);
+    else
+        find_starts_with(flow, phrases, first, *window, starts, false);
 }
 
 /* Where phrases are followed to. */
@@ -127,30 +104,24 @@ struct output {
 
 static inline void add_step(struct output *output, const struct ct_path *path, uint64_t bias)
 {
+    uint64_t instructions = path->instructions, taken = path->taken;
     *output->step++ = (struct ct_step){path, bias, output->instructions};
-    output->instructions += path->instructions;
-    output->taken += path->taken;
+    output->instructions += instructions;
+    output->taken += taken;
 }
 
-/* Follows whole phrases for as long as each is the path that was guessed. */
-static inline __attribute__((always_inline)) void run_guesses(const struct ct_phrases *phrases,
-                                                              struct progress *progress,
-                                                              const struct ct_phrase_start *starts,
-                                                              struct output *output)
+/* Follows whole phrases for as long as each is the path that was guessed, and returns the first that is not. */
+static inline const struct ct_phrase_start *run_guesses(const struct ct_phrase_start *start, struct output *output)
 {
-    size_t target = progress->target;
-    uint32_t at = progress->atom;
-    for (; target < phrases->target_count; at = phrases->ends[target++].atoms) {
-        const struct ct_path *path = starts[target].guess;
-        if (__builtin_expect(
-                !ct_same_key(path->key, starts[target].key) | (path->outcome != CT_NEEDS_TARGET) |
-                    (path->atoms_used != phrases->ends[target].atoms - at) | !starts[target + 1].region,
-                false))
-            break;
-        add_step(output, path, starts[target].bias);
-    }
-    progress->target = target;
-    progress->atom = at;
+    for (; __builtin_expect(start->guess->key.first == start->key.first, true) && __builtin_expect(start->guess->key.second == start->key.second, true) && __builtin_expect(start->guess->is_phrase, true); start++)
+        add_step(output, start->guess, start->bias);
+    return start;
+}
+
+static __attribute__((noinline)) const struct ct_path *walk(const struct ct_flow *flow, struct ct_key key, uint64_t bias)
+{
+    const struct ct_code_window *window = window_of(flow, bias + (uint32_t)key.first);
+    return window && window->start == bias ? ct_walk_path(flow->recorder->walker, window->region, key) : NULL;
 }
 
 /* Adds steps until something needs care. Returns true if execution is then AT, and false if it has yet to be
@@ -160,13 +131,20 @@ run(const struct ct_flow *flow, const struct ct_phrases *phrases, struct progres
     const struct ct_phrase_start *starts, struct ct_phrase_start *at, struct output *output,
     struct variant variant)
 {
+    const struct ct_index *paths = &flow->recorder->walker->code->paths;
+    unsigned most = variant.has_return_stack ? RETURN_STACK_ATOMS : CT_PATH_ATOMS;
     for (uint32_t left; (left = phrase_end(phrases, progress->target) - progress->atom);) {
         const struct ct_phrase_start *next = &starts[progress->target + 1];
-        uint64_t question = left > CT_MOST_ATOMS ? atoms_of_loop(phrases->bits, progress->atom) : 0;
-        if (!question)
-            question = question_of(phrases->bits, progress->atom, left, ct_ask_towards(next->key.first), variant);
-        const struct ct_path *path = ct_ask(flow->recorder->walker, at->region, at->key.first, question);
-        if (path->outcome > CT_NEEDS_TARGET)
+        struct ct_key key = {at->key.first, left > CT_MOST_ATOMS ? atoms_of_loop(phrases->bits, progress->atom) : 0};
+        /* Only the code then knows the branches, and it does the cutting. */
+        if (variant.has_atom_per_instruction)
+            key.second = ct_bits_at(phrases->bits, progress->atom, CT_MIN(left, CT_MOST_ATOMS)) | 1ULL << CT_MIN(left, CT_MOST_ATOMS);
+        else if (!key.second)
+            key.second = next_atoms(phrases->bits, progress->atom, left, most);
+        if (variant.tells_targets && left <= most)
+            key.second |= ct_ask_towards(next->key.first);
+        const struct ct_path *path = ct_index_find(paths, key);
+        if ((!path && !(path = walk(flow, key, at->bias))) || path->outcome > CT_NEEDS_TARGET)
             break;
         add_step(output, path, at->bias);
         progress->atom += path->atoms_used;
@@ -174,18 +152,23 @@ run(const struct ct_flow *flow, const struct ct_phrases *phrases, struct progres
             ct_flow_push_returns(flow->state, output->step - 1);
         if (path->outcome == CT_GOES_ON) {
             at->key.first = at->key.first >> 32 << 32 | (uint32_t)path->next;
-        } else if (path->atoms_used == left && next->region) {
-            progress->target++;
+        } else if (path->atoms_used == left && next->key.first != NOWHERE) {
             if (!variant.has_return_stack)
-                run_guesses(phrases, progress, starts, output);
-            *at = starts[progress->target];
-        } else if (variant.has_return_stack && path->atoms_used < left && flow->state->return_count &&
-                   !(path->last_flags & CT_IS_CALL)) {
+                next = run_guesses(next, output);
+            progress->target = (size_t)(next - starts);
+            progress->atom = phrases->ends[progress->target - 1].atoms;
+            at->key.first = next->key.first;
+            at->bias = next->bias;
+        } else if (variant.has_return_stack && path->atoms_used < left && flow->state->return_count && !(path->last_flags & CT_IS_CALL)) {
             uint64_t address = ct_flow_newest_return(flow->state) & ct_flow_address_mask(flow);
-            if (address - at->bias < ct_region_size(at->region))
-                at->key.first = at->region->position + (address - at->bias);
-            else if (!(*at = start_in(window_of(flow, address), address)).region)
-                return false;
+            if (address - at->bias >= ct_region_size(path->region)) {
+                const struct ct_code_window *window = window_of(flow, address);
+                if (!window)
+                    return false;
+                at->bias = window->start;
+                at->key.first = window->region->position;
+            }
+            at->key.first = at->key.first >> 32 << 32 | (address - at->bias);
             ct_flow_pop_return(flow->state);
         } else {
             return false;
@@ -205,9 +188,9 @@ follow_plainly(const struct ct_flow *flow, const struct ct_phrases *phrases, str
     recorder->walker->failed |= !CT_RESERVE(log->steps, phrases->end_atom - progress->atom);
     if (!window || ct_recorder_failed(recorder))
         return;
-    struct ct_phrase_start at = start_in(window, address);
+    struct ct_phrase_start at = {.key.first = address + window->to_position, .bias = window->start};
     if (!progress->has_starts)
-        find_starts(flow, phrases, progress->target, *window, room, variant);
+        find_starts(flow, phrases, progress->target, window, room->starts);
     progress->has_starts = true;
     struct output output = {log->steps.items + log->steps.count, log->instructions, 0};
     struct progress reached = *progress;
@@ -236,7 +219,7 @@ static inline void log_reading(struct ct_recorder *recorder, const struct ct_rea
 }
 
 /* Logs the readings among the atoms of some steps, which start at the atom FIRST. Each has a range. */
-static void log_readings(struct ct_recorder *recorder, const struct ct_phrases *phrases,
+static __attribute__((noinline)) void log_readings(struct ct_recorder *recorder, const struct ct_phrases *phrases,
                          struct progress *progress, uint32_t first, const struct ct_step *steps,
                          struct ct_phrase_room *room)
 {

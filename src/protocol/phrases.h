@@ -41,7 +41,6 @@ struct ct_phrases {
 struct ct_phrase_start {
     struct ct_key key;
     uint64_t bias;
-    const struct ct_region *region; /* NULL if the code is not available */
     union {
         uint64_t hash; /* of the key */
         const struct ct_path *guess; 
@@ -51,8 +50,6 @@ struct ct_phrase_start {
 /* Room to work in. */
 struct ct_phrase_room {
     struct ct_phrase_start starts[CT_PHRASE_WINDOW + 2]; /* by phrase; the first is not used */
-    uint16_t long_phrases[CT_PHRASE_WINDOW + 1];
-    uint64_t hashes[CT_PHRASE_WINDOW]; /* of their second paths */
     uint16_t step_of_atom[CT_WINDOW_ATOMS + CT_MOST_ATOMS], first_atom_of_step[CT_WINDOW_ATOMS];
 };
 

@@ -235,18 +235,11 @@ static void note_path(struct counter *counter, struct group_counts *counts, cons
     *count = 1;
 }
 
-/* Whether it ends in a taken branch, and tells where that went. */
-static inline bool is_closed(const struct ct_path *path)
-{
-    return (path->last_flags & CT_IS_TAKEN) &&
-           path->outcome <= (path->key.second & CT_ASK_TOWARDS ? CT_NEEDS_TARGET : 0);
-}
-
 /* Counts steps that start a run, up to LAST or the first that needs walking, which it returns. */
 static const struct ct_step *count_paths(struct counter *counter, struct group_counts *counts,
                                          const struct ct_step *step, const struct ct_step *last)
 {
-    for (uint16_t *by_number = counts->by_number.items; step < last && is_closed(step->path); step++)
+    for (uint16_t *by_number = counts->by_number.items; step < last && step->path->is_closed; step++)
         if (__builtin_expect(++by_number[step->path->number] <= 1, false))
             note_path(counter, counts, step);
     return step;
