@@ -6,7 +6,7 @@
 
 enum {
     LEAST_BITS = 9,
-    SPARSENESS = 3, /* slots for each record, at least: most must be in one of their first two */
+    SPARSENESS = 2, /* slots for each record, at least: most must be in one of their first two */
     SAMPLING = 16,  /* threads would contend to count every record */
     PAGE = 4096,
     HUGE_SLOTS = 1 << 17,
@@ -44,7 +44,7 @@ static struct ct_index_slots *make_slots(unsigned bits, struct ct_index_slots *o
 bool ct_index_init(struct ct_index *index, size_t expected)
 {
     unsigned bits = LEAST_BITS;
-    while (((size_t)1 << bits) / SPARSENESS < expected)
+    while (((size_t)1 << bits) / (SPARSENESS + 1) < expected)
         bits++;
     *index = (struct ct_index){.slots = make_slots(bits, NULL), .growing = PTHREAD_MUTEX_INITIALIZER};
     return ct_index_slots(index);

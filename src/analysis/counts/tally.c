@@ -54,6 +54,7 @@ struct group_counts {
     uint32_t group;
     CT_VEC(uint16_t) by_number;
     CT_VEC(const struct ct_path *) paths;
+    atomic_size_t claimed; /* of the paths, by the threads that share their expansion at the end */
 };
 
 enum { GROUPS_AT_ONCE = 32, HOPS_AT_ONCE = 64 };
@@ -185,40 +186,52 @@ static void expand(struct counter *counter, const struct ct_path *path, uint32_t
                    group, count);
 }
 
-/* All threads' count of a path if it falls to the thread that has OWN to expand it, or else 0. They take turns by
- * its number. */
-static uint64_t share_of(const struct tally *tally, const struct group_counts *own, uint32_t number)
+static void prefetch_path(const struct group_counts *counts, size_t index)
+{
+    enum { AHEAD = 16, LINES = 3, LINE = 64 };
+    const char *later = (const char *)counts->paths.items[CT_MIN(index + AHEAD, counts->paths.count - 1)];
+    for (size_t line = 0; line < LINES; line++)
+        __builtin_prefetch(later + LINE * line);
+}
+
+static void empty_counts(struct counter *counter, struct group_counts *counts)
+{
+    for (size_t i = 0; i < counts->paths.count; i++) {
+        const struct ct_path *path = counts->paths.items[i];
+        prefetch_path(counts, i);
+        expand(counter, path, counts->group, counts->by_number.items[path->number]);
+        counts->by_number.items[path->number] = 0;
+    }
+    counts->paths.count = 0;
+}
+
+/* What all threads have counted of a path, if FIRST is of the first that has; else 0. */
+static uint64_t sum_of(const struct tally *tally, const struct group_counts *first, uint32_t number)
 {
     uint64_t sum = 0;
-    for (unsigned i = 0, thread = number % tally->jobs; i < tally->jobs; i++, thread = thread ? thread - 1 : tally->jobs - 1) {
-        const struct counter *counter = tally->reduction->locals[thread];
-        const struct group_counts *counts = counter ? &counter->groups[own->group % GROUPS_AT_ONCE] : NULL;
-        if (!counts || counts->group != own->group || number >= counts->by_number.count)
+    for (unsigned i = 0; i < tally->jobs; i++) {
+        const struct counter *counter = tally->reduction->locals[i];
+        const struct group_counts *counts = counter ? &counter->groups[first->group % GROUPS_AT_ONCE] : NULL;
+        if (!counts || counts->group != first->group || number >= counts->by_number.count)
             continue;
-        if (!sum && counts != own && counts->by_number.items[number])
+        if (!sum && counts != first && counts->by_number.items[number])
             return 0;
         sum += counts->by_number.items[number];
     }
     return sum;
 }
 
-/* When all threads have ended, their counts stay as they are for the others to read. */
-static void expand_all(struct counter *counter, struct group_counts *counts, bool all_have_ended)
+/* For when nothing more is counted. COUNTS may be any thread's. */
+static void help_to_expand(struct counter *counter, struct group_counts *counts)
 {
-    enum { AHEAD = 16 };
-    for (size_t i = 0; i < counts->paths.count; i++) {
-        const struct ct_path *path = counts->paths.items[i];
-        const char *later = (const char *)counts->paths.items[CT_MIN(i + AHEAD, counts->paths.count - 1)];
-        for (size_t line = 0; line < 3; line++)
-            __builtin_prefetch(later + 64 * line);
-        uint16_t *own = &counts->by_number.items[path->number];
-        uint64_t count = all_have_ended ? share_of(counter->tally, counts, path->number) : *own;
-        if (count)
-            expand(counter, path, counts->group, count);
-        if (!all_have_ended)
-            *own = 0;
-    }
-    counts->paths.count = 0;
+    enum { AT_ONCE = 512 };
+    for (size_t start; counts->paths.count && (start = atomic_fetch_add(&counts->claimed, AT_ONCE)) < counts->paths.count;)
+        for (size_t i = start; i < CT_MIN(start + AT_ONCE, counts->paths.count); i++) {
+            prefetch_path(counts, i);
+            uint64_t count = sum_of(counter->tally, counts, counts->paths.items[i]->number);
+            if (count)
+                expand(counter, counts->paths.items[i], counts->group, count);
+        }
 }
 
 /* For a count that has just been started, or has overflowed. A path's note is its target's region. */
@@ -254,7 +267,7 @@ static void count_item(struct counter *counter, struct item *item)
     }
     struct group_counts *counts = &counter->groups[trail->group % GROUPS_AT_ONCE];
     if (counts->group != trail->group)
-        expand_all(counter, counts, false);
+        empty_counts(counter, counts);
     counts->group = trail->group;
     unsigned numbers = atomic_load(&counter->walker->code->numbers); /* once, since other threads raise it */
     counter->walker->failed |= !CT_REACH(counts->by_number, numbers);
@@ -291,8 +304,11 @@ static bool consume(void *local, struct ct_work *work, struct ct_error *error)
 static bool finish(void *local, struct ct_error *error)
 {
     struct counter *counter = local;
-    for (size_t i = 0; i < GROUPS_AT_ONCE && !counter->walker->failed; i++)
-        expand_all(counter, &counter->groups[i], true);
+    for (unsigned i = 0; i < counter->tally->jobs; i++) {
+        struct counter *other = counter->tally->reduction->locals[i];
+        for (size_t k = 0; other && k < GROUPS_AT_ONCE; k++)
+            help_to_expand(counter, &other->groups[k]);
+    }
  add_waiting(counter);
     return !counter->walker->failed || ct_fail_memory(error);
 }
@@ -406,7 +422,7 @@ static bool pass_on(const struct hop *hop, const struct ct_tally_sink *sink, str
 bool ct_tally(struct ct_trace *trace, const struct ct_tally_options *options,
               const struct ct_tally_sink *sink, struct ct_error *error)
 {
-    enum { BYTES_PER_HOP = 64, MOST_EXPECTED = 80000 };
+    enum { AHEAD = 16, BYTES_PER_HOP = 64, MOST_EXPECTED = 80000 };
     if (trace->stored)
         return trace->stored->replay(trace->stored->context, options, sink, error);
     struct tally tally = {.options = options, .jobs = trace->options.jobs};
@@ -424,8 +440,10 @@ bool ct_tally(struct ct_trace *trace, const struct ct_tally_options *options,
                 ct_session_run(tally.session, take_slice, &tally, error);
     for (unsigned i = 0; done && i < tally.jobs; i++) {
         const struct counter *counter = tally.reduction->locals[i];
-        for (size_t k = 0; done && counter && k < counter->made.count; k++)
+        for (size_t k = 0; done && counter && k < counter->made.count; k++) {
+            __builtin_prefetch(counter->made.items[CT_MIN(k + AHEAD, counter->made.count - 1)]);
             done = pass_on(counter->made.items[k], sink, error);
+        }
     }
     ct_session_close(tally.session);
     ct_index_clear(&tally.hops);

@@ -91,6 +91,7 @@ enum ct_record_outcome ct_record_await(struct ct_record_reader *reader, struct c
 /* The next record of a run. */
 struct place {
     uint64_t moment, location;
+    uint64_t reach; /* the end of the runs that follow without a gap, which one read may fetch too */
     uint32_t run;
     uint32_t window; /* from 1; 0 until the run is first read */
 };
@@ -145,8 +146,12 @@ struct ct_records *ct_records_open(const struct ct_capture *capture, enum ct_rec
     records->windows_used = 1;
     records->runs = runs->items;
     records->heap.count = runs->count;
-    for (size_t i = runs->count; i--;)
-        sift_down(records, i, (struct place){runs->items[i].moment, runs->items[i].start, (uint32_t)i, 0});
+    uint64_t reach = 0;
+    for (size_t i = runs->count; i--;) {
+        const struct ct_record_series *run = &runs->items[i];
+        reach = reach && run->end == run[1].start ? reach : run->end;
+        sift_down(records, i, (struct place){run->moment, run->start, reach, (uint32_t)i, 0});
+    }
     return records;
 }
 
@@ -154,7 +159,7 @@ static bool read_at(struct ct_records *records, uint64_t location, struct ct_err
 {
     struct place *current = &records->current;
     enum ct_record_outcome outcome =
-        ct_record_read(records->reader, location, records->runs[current->run].end, current->moment, error);
+        ct_record_read(records->reader, location, current->reach, current->moment, error);
     current->location = location;
     return outcome == CT_RECORD_READ ||
            (outcome != CT_RECORD_FAILED &&
