@@ -65,11 +65,12 @@ static void place(const struct ct_index_slots *slots, struct ct_key *record)
     ct_index_slot *slot = ct_home_slot(slots, hash);
     for (unsigned probes = 1; probes < CT_INDEX_PROBES; probes++, slot++) {
         uint64_t known = atomic_load_explicit(slot, memory_order_acquire);
-        if (!known ||
-            ((uint16_t)known == ct_hash_tag(hash) && ct_same_key(*(struct ct_key *)ct_slot_record(known), *record)))
+        if (!known || ((uint16_t)known == ct_hash_tag(hash) &&
+                       ct_same_key(*(struct ct_key *)ct_slot_record(known), *record)))
             break;
     }
-    atomic_store_explicit(slot, (uint64_t)(uintptr_t)record << CT_TAG_BITS | ct_hash_tag(hash), memory_order_release);
+    atomic_store_explicit(slot, (uint64_t)(uintptr_t)record << CT_TAG_BITS | ct_hash_tag(hash),
+                          memory_order_release);
 }
 
 /* Other threads go on meanwhile. Without memory the slots stay as they are, which is only slower. */
@@ -83,7 +84,8 @@ static void grow(struct ct_index *index, size_t count)
         count > slot_count(old) / SPARSENESS ? make_slots(64 - old->shift + 2, old) : NULL;
     for (size_t i = 0; larger && i < slot_count(old) + CT_INDEX_PROBES; i++) {
         if (i + AHEAD < slot_count(old))
-            __builtin_prefetch(ct_slot_record(atomic_load_explicit(&old->items[i + AHEAD], memory_order_relaxed)));
+            __builtin_prefetch(
+                ct_slot_record(atomic_load_explicit(&old->items[i + AHEAD], memory_order_relaxed)));
         struct ct_key *record = ct_slot_record(atomic_load_explicit(&old->items[i], memory_order_acquire));
         if (record)
             place(larger, record);

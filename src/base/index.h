@@ -89,7 +89,8 @@ static inline void *ct_index_find(const struct ct_index *index, struct ct_key ke
     return NULL;
 }
 
-/* It takes the place of any record with the same key. It must be from an arena, whose addresses have 48 bits. */
+/* It takes the place of any record with the same key. It must be from an arena, whose addresses have 48 bits.
+ */
 void ct_index_publish(struct ct_index *index, struct ct_key *record);
 
 #endif

@@ -112,6 +112,21 @@ void *ct_table_add(struct ct_table *table, const void *key, bool *added)
     return entry;
 }
 
+bool ct_table_append(struct ct_table *table, const void *entry)
+{
+    if (table->count == table->capacity) {
+        size_t capacity = table->capacity * 2 + 8;
+        void *entries =
+            capacity < UINT32_MAX / 2 ? reallocarray(table->entries, capacity, table->entry_size) : NULL;
+        if (!entries)
+            return false;
+        table->entries = entries;
+        table->capacity = capacity;
+    }
+    memcpy(ct_table_at(table, table->count++), entry, table->entry_size);
+    return true;
+}
+
 void ct_table_clear(struct ct_table *table)
 {
     free(table->entries);

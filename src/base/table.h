@@ -25,6 +25,10 @@ void *ct_table_find(const struct ct_table *table, const void *key);
  * NULL. */
 void *ct_table_add(struct ct_table *table, const void *key, bool *added);
 
+/* Adds ENTRY whether or not its key is there. From then on the table is only a list: nothing else may be
+ * added or looked for. False when memory runs out. */
+bool ct_table_append(struct ct_table *table, const void *entry);
+
 static inline void *ct_table_at(const struct ct_table *table, size_t index)
 {
     return (char *)table->entries + index * table->entry_size;

@@ -244,8 +244,10 @@ static const struct ct_path *publish(const struct walk *walk, struct ct_key key)
         path->last_flags = path->ranges[i].flags;
         path->taken = (uint8_t)(path->taken + !!(path->last_flags & CT_IS_TAKEN));
     }
-    path->is_phrase = path->outcome == CT_NEEDS_TARGET && atoms_of(key.second) >> path->atoms_used == CT_NO_ATOMS;
-    path->is_closed = path->last_flags & CT_IS_TAKEN && path->outcome <= (key.second & CT_ASK_TOWARDS ? CT_NEEDS_TARGET : 0);
+    path->is_phrase =
+        path->outcome == CT_NEEDS_TARGET && atoms_of(key.second) >> path->atoms_used == CT_NO_ATOMS;
+    path->is_closed = path->last_flags & CT_IS_TAKEN &&
+                      path->outcome <= (key.second & CT_ASK_TOWARDS ? CT_NEEDS_TARGET : 0);
     ct_index_publish(&walker->code->paths, &path->key);
     return path;
 }

@@ -54,20 +54,20 @@ static inline uint64_t ct_ask_counted(uint16_t instructions, uint64_t distance)
 struct ct_path {
     struct ct_key key; /* its position, and the question */
     uint32_t instructions;
-    uint32_t number;    /* see ct_walker_number() */
+    uint32_t number; /* see ct_walker_number() */
     uint16_t range_count;
     uint8_t taken;      /* how many of its ranges end in a taken branch */
     uint8_t atoms_used; /* which may be fewer than were asked about */
     uint8_t outcome;
     uint8_t last_flags; /* of its last range */
-    bool is_phrase; /* it uses all its atoms, and then needs a target and nothing else */
-    bool is_closed; /* it ends in a taken branch, and tells where that went */
+    bool is_phrase;     /* it uses all its atoms, and then needs a target and nothing else */
+    bool is_closed;     /* it ends in a taken branch, and tells where that went */
     /* The offset that it leads to, or with CT_NEEDS_TARGET the one after its end. Bit 0 is set for T32. */
     int32_t next;
     uint32_t inner_branches; /* a bit for each range but the last that ends in a taken branch */
     const struct ct_region *region;
     _Atomic(const void *) note; /* what the job that reads the trace has worked out about it, or NULL */
-    uint32_t inner_calls;    /* those of them that are calls */
+    uint32_t inner_calls;       /* those of them that are calls */
     struct ct_path_range ranges[];
 };
 

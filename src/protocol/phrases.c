@@ -47,11 +47,12 @@ static const struct ct_code_window *window_of(const struct ct_flow *flow, uint64
 
 static const struct ct_path no_path;
 
-/* Works out where each phrase after the FIRST starts, and guesses its path. A lookup takes two cache misses, one
- * after the other, so each is asked for a whole window before it is needed. A long phrase gets no valid key. */
+/* Works out where each phrase after the FIRST starts, and guesses its path. A lookup takes two cache misses,
+ * one after the other, so each is asked for a whole window before it is needed. A long phrase gets no valid
+ * key. */
 static inline __attribute__((always_inline)) void
 find_starts_with(const struct ct_flow *flow, const struct ct_phrases *phrases, size_t first,
-            struct ct_code_window window, struct ct_phrase_start *starts, bool tells_targets)
+                 struct ct_code_window window, struct ct_phrase_start *starts, bool tells_targets)
 {
     const struct ct_index_slots slots = *ct_index_slots(&flow->recorder->walker->code->paths);
     const uint8_t *bits = phrases->bits;
@@ -69,7 +70,8 @@ find_starts_with(const struct ct_flow *flow, const struct ct_phrases *phrases, s
             count = other ? count : SIZE_MAX;
         }
         position = address + window.to_position;
-        key.second = (key.second | (tells_targets ? ct_ask_towards(position) : 0)) & -(uint64_t)(count <= CT_PATH_ATOMS);
+        key.second = (key.second | (tells_targets ? ct_ask_towards(position) : 0)) &
+                     -(uint64_t)(count <= CT_PATH_ATOMS);
         start->key.second = key.second;
         __builtin_prefetch(ct_home_slot(&slots, start->hash = ct_key_hash(key)));
         start[1].key.first = position;
@@ -87,8 +89,10 @@ find_starts_with(const struct ct_flow *flow, const struct ct_phrases *phrases, s
 }
 
 /* Apart, so that the loops have all the registers. */
-static __attribute__((noinline)) void find_starts(const struct ct_flow *flow, const struct ct_phrases *phrases, size_t first,
-            const struct ct_code_window *window, struct ct_phrase_start *starts)
+static __attribute__((noinline)) void find_starts(const struct ct_flow *flow,
+                                                  const struct ct_phrases *phrases, size_t first,
+                                                  const struct ct_code_window *window,
+                                                  struct ct_phrase_start *starts)
 {
     if (flow->recorder->settings->tells_targets)
         find_starts_with(flow, phrases, first, *window, starts, true);
@@ -110,15 +114,21 @@ static inline void add_step(struct output *output, const struct ct_path *path, u
     output->taken += taken;
 }
 
-/* Follows whole phrases for as long as each is the path that was guessed, and returns the first that is not. */
-static inline const struct ct_phrase_start *run_guesses(const struct ct_phrase_start *start, struct output *output)
+/* Follows whole phrases for as long as each is the path that was guessed, and returns the first that is not.
+ */
+static inline const struct ct_phrase_start *run_guesses(const struct ct_phrase_start *start,
+                                                        struct output *output)
 {
-    for (; __builtin_expect(start->guess->key.first == start->key.first, true) && __builtin_expect(start->guess->key.second == start->key.second, true) && __builtin_expect(start->guess->is_phrase, true); start++)
+    for (; __builtin_expect(start->guess->key.first == start->key.first, true) &&
+           __builtin_expect(start->guess->key.second == start->key.second, true) &&
+           __builtin_expect(start->guess->is_phrase, true);
+         start++)
         add_step(output, start->guess, start->bias);
     return start;
 }
 
-static __attribute__((noinline)) const struct ct_path *walk(const struct ct_flow *flow, struct ct_key key, uint64_t bias)
+static __attribute__((noinline)) const struct ct_path *walk(const struct ct_flow *flow, struct ct_key key,
+                                                            uint64_t bias)
 {
     const struct ct_code_window *window = window_of(flow, bias + (uint32_t)key.first);
     return window && window->start == bias ? ct_walk_path(flow->recorder->walker, window->region, key) : NULL;
@@ -135,10 +145,12 @@ run(const struct ct_flow *flow, const struct ct_phrases *phrases, struct progres
     unsigned most = variant.has_return_stack ? RETURN_STACK_ATOMS : CT_PATH_ATOMS;
     for (uint32_t left; (left = phrase_end(phrases, progress->target) - progress->atom);) {
         const struct ct_phrase_start *next = &starts[progress->target + 1];
-        struct ct_key key = {at->key.first, left > CT_MOST_ATOMS ? atoms_of_loop(phrases->bits, progress->atom) : 0};
+        struct ct_key key = {at->key.first,
+                             left > CT_MOST_ATOMS ? atoms_of_loop(phrases->bits, progress->atom) : 0};
         /* Only the code then knows the branches, and it does the cutting. */
         if (variant.has_atom_per_instruction)
-            key.second = ct_bits_at(phrases->bits, progress->atom, CT_MIN(left, CT_MOST_ATOMS)) | 1ULL << CT_MIN(left, CT_MOST_ATOMS);
+            key.second = ct_bits_at(phrases->bits, progress->atom, CT_MIN(left, CT_MOST_ATOMS)) |
+                         1ULL << CT_MIN(left, CT_MOST_ATOMS);
         else if (!key.second)
             key.second = next_atoms(phrases->bits, progress->atom, left, most);
         if (variant.tells_targets && left <= most)
@@ -159,7 +171,8 @@ run(const struct ct_flow *flow, const struct ct_phrases *phrases, struct progres
             progress->atom = phrases->ends[progress->target - 1].atoms;
             at->key.first = next->key.first;
             at->bias = next->bias;
-        } else if (variant.has_return_stack && path->atoms_used < left && flow->state->return_count && !(path->last_flags & CT_IS_CALL)) {
+        } else if (variant.has_return_stack && path->atoms_used < left && flow->state->return_count &&
+                   !(path->last_flags & CT_IS_CALL)) {
             uint64_t address = ct_flow_newest_return(flow->state) & ct_flow_address_mask(flow);
             if (address - at->bias >= ct_region_size(path->region)) {
                 const struct ct_code_window *window = window_of(flow, address);
@@ -219,9 +232,10 @@ static inline void log_reading(struct ct_recorder *recorder, const struct ct_rea
 }
 
 /* Logs the readings among the atoms of some steps, which start at the atom FIRST. Each has a range. */
-static __attribute__((noinline)) void log_readings(struct ct_recorder *recorder, const struct ct_phrases *phrases,
-                         struct progress *progress, uint32_t first, const struct ct_step *steps,
-                         struct ct_phrase_room *room)
+static __attribute__((noinline)) void log_readings(struct ct_recorder *recorder,
+                                                   const struct ct_phrases *phrases,
+                                                   struct progress *progress, uint32_t first,
+                                                   const struct ct_step *steps, struct ct_phrase_room *room)
 {
     typedef uint16_t eight __attribute__((vector_size(16), aligned(2), may_alias));
     _Static_assert(CT_MOST_ATOMS <= 32, "four vectors cover a step");

@@ -43,7 +43,7 @@ struct ct_phrase_start {
     uint64_t bias;
     union {
         uint64_t hash; /* of the key */
-        const struct ct_path *guess; 
+        const struct ct_path *guess;
     };
 };
 

@@ -67,6 +67,10 @@ const char *ct_call_tree_unit(const struct ct_call_tree *tree, const struct ct_p
 
 static uint32_t add_node(struct ct_call_tree *tree, uint32_t parent, uint32_t frame)
 {
+    if (tree->options.has_twins && !tree->samples && parent != CT_NONE)
+        return ct_table_append(&tree->nodes, &(struct ct_call_node){.parent = parent, .frame = frame})
+                   ? (uint32_t)tree->nodes.count - 1
+                   : CT_NONE;
     const struct ct_call_node *node = ct_table_add(&tree->nodes, &(struct node_key){parent, frame}, NULL);
     return node ? (uint32_t)(node - ct_call_node(tree, 0)) : CT_NONE;
 }

@@ -52,7 +52,8 @@ struct ct_call_tree_options {
     enum ct_tree_shape shape;
     struct ct_frame_detail detail;
     bool by_comm, by_thread, by_cpu;
-    bool in_order; /* nodes must have the same numbers for any number of threads, which takes sorting */
+    bool has_twins; /* a node of exact stacks may have several children of one frame, which is faster */
+    bool in_order;  /* nodes must have the same numbers for any number of threads, which takes sorting */
 };
 
 struct ct_recent_child {

@@ -8,7 +8,7 @@ struct node {
     struct node *for_callees; /* itself, unless the stack is too deep */
     uint32_t depth;
     uint32_t root;  /* the tree's */
-    uint32_t index; /* in the tree, once it is there */
+    uint32_t index; /* in the tree; CT_NONE until it is there */
     _Atomic uint64_t count, weight, calls;
 };
 
@@ -27,7 +27,7 @@ struct recent {
     uint64_t unused;
 };
 
-enum { RECENT_BITS = 12 };
+enum { RECENT_BITS = 12, AHEAD = 16 };
 
 /* One thread's. */
 struct grower {
@@ -80,10 +80,13 @@ static struct node *find_node(struct grower *grower, struct node *parent, uint64
         return node;
     node->key = key;
     node->depth = parent ? parent->depth + 1 : 0;
-    node->index = node->root = parent ? parent->root : (uint32_t)which;
+    node->root = parent ? parent->root : (uint32_t)which;
+    node->index = parent ? CT_NONE : node->root;
     node->for_callees = parent && is_too_deep(grower->builder->tree, node) ? parent : node;
     ct_index_publish(&grower->builder->nodes, &node->key);
-    return grower->made.items[grower->made.count++] = node;
+    if (parent)
+        grower->made.items[grower->made.count++] = node;
+    return node;
 }
 
 /* The parent of what runs in CALL. Each call remembers it, for the root that it last had. */
@@ -215,30 +218,17 @@ static bool choose(void *context, struct ct_session *session, const struct ct_sl
 
 typedef CT_VEC(struct node *) node_list;
 
-/* Lists all nodes but the roots, by depth. */
+/* All but the roots. */
 static bool list_nodes(void *const *growers, size_t count, node_list *nodes)
 {
-    CT_VEC(size_t) starts = {0};
-    bool ok = true;
-    for (size_t i = 0; i < count; i++)
-        for (size_t k = 0; ok && growers[i] && k < ((struct grower *)growers[i])->made.count; k++) {
-            uint32_t depth = ((struct grower *)growers[i])->made.items[k]->depth;
-            if ((ok = CT_REACH(starts, depth + 1)))
-                starts.items[depth + 1] += depth > 0;
-        }
-    for (size_t depth = 1; depth < starts.count; depth++)
-        starts.items[depth] += starts.items[depth - 1];
-    ok = ok && CT_RESERVE(*nodes, starts.count ? starts.items[starts.count - 1] : 0);
-    for (size_t i = 0; ok && starts.count && i < count; i++)
-        for (size_t k = 0; growers[i] && k < ((struct grower *)growers[i])->made.count; k++) {
-            struct node *node = ((struct grower *)growers[i])->made.items[k];
-            if (node->depth) {
-                nodes->items[starts.items[node->depth]++] = node;
-                nodes->count++;
-            }
-        }
-    free(starts.items);
-    return ok;
+    for (size_t i = 0; i < count; i++) {
+        const struct grower *grower = growers[i];
+        if (grower && !CT_RESERVE(*nodes, grower->made.count))
+            return false;
+        for (size_t k = 0; grower && k < grower->made.count; k++)
+            nodes->items[nodes->count++] = grower->made.items[k];
+    }
+    return true;
 }
 
 static int by_address(const void *left, const void *right)
@@ -257,6 +247,7 @@ static bool name_sites(struct ct_frames *frames, const node_list *nodes)
     CT_VEC(struct ct_site *) sites = {0};
     bool ok = true;
     CT_EACH (node, *nodes) {
+        __builtin_prefetch(*CT_MIN(node + AHEAD, nodes->items + nodes->count - 1));
         struct ct_site *site = site_of(*node);
         ok = ok && (site->frame || CT_PUSH(sites, site));
         site->frame = CT_NONE;
@@ -277,27 +268,47 @@ static int by_parent(const void *left, const void *right)
     return first != second ? CT_COMPARE(first, second) : CT_COMPARE(site_of(a)->frame, site_of(b)->frame);
 }
 
+static int by_depth(const void *left, const void *right)
+{
+    return CT_COMPARE((*(struct node *const *)left)->depth, (*(struct node *const *)right)->depth);
+}
+
+static bool add_node(struct ct_call_tree *tree, struct node *node)
+{
+    node->index = ct_call_tree_add_child(tree, parent_of(node)->index, site_of(node)->frame - 1);
+    if (node->index == CT_NONE)
+        return false;
+    struct ct_call_node *named = ct_call_node(tree, node->index);
+    named->count += node->count;
+    named->weight += node->weight;
+    /* A function's first instruction may be of one that is inlined in it. */
+    while (node->calls && ct_frame(tree->frames, named->frame)->depth > 0)
+        named = ct_call_node(tree, named->parent);
+    named->calls += node->calls;
+    return true;
+}
+
 static bool add_nodes(struct ct_call_tree *tree, node_list *nodes)
 {
-    for (size_t i = 0, level_end = 0; i < nodes->count; i++) {
+    node_list waiting = {0}; /* for callers that another thread found */
+    bool ok = true;
+    if (tree->options.in_order)
+        CT_SORT(*nodes, by_depth);
+    for (size_t i = 0, level_end = 0; ok && i < nodes->count; i++) {
         if (tree->options.in_order && i == level_end) {
             while (level_end < nodes->count && nodes->items[level_end]->depth == nodes->items[i]->depth)
                 level_end++;
             qsort(nodes->items + i, level_end - i, sizeof *nodes->items, by_parent);
         }
-        struct node *node = nodes->items[i];
-        node->index = ct_call_tree_add_child(tree, parent_of(node)->index, site_of(node)->frame - 1);
-        if (node->index == CT_NONE)
-            return false;
-        struct ct_call_node *named = ct_call_node(tree, node->index);
-        named->count += node->count;
-        named->weight += node->weight;
-        /* A function's first instruction may be of one that is inlined in it. */
-        while (node->calls && ct_frame(tree->frames, named->frame)->depth > 0)
-            named = ct_call_node(tree, named->parent);
-        named->calls += node->calls;
+        __builtin_prefetch(nodes->items[CT_MIN(i + 2 * AHEAD, nodes->count - 1)]);
+        __builtin_prefetch(parent_of(nodes->items[CT_MIN(i + AHEAD, nodes->count - 1)]));
+        for (struct node *node = nodes->items[i]; ok && node->index == CT_NONE; node = parent_of(node))
+            ok = CT_PUSH(waiting, node);
+        while (ok && waiting.count)
+            ok = add_node(tree, waiting.items[--waiting.count]);
     }
-    return true;
+    free(waiting.items);
+    return ok;
 }
 
 static bool end(void *context, void *const *growers, size_t count, struct ct_error *error)

@@ -88,7 +88,8 @@ static void add_waiting(struct counter *counter)
     for (const struct hop *model = counter->waiting; model < end; model++) {
         struct hop *hop = ct_index_find(hops, model->key);
         if (hop && hop->group == model->group)
-            atomic_fetch_add_explicit(&hop->count, atomic_load_explicit(&model->count, memory_order_relaxed), memory_order_relaxed);
+            atomic_fetch_add_explicit(&hop->count, atomic_load_explicit(&model->count, memory_order_relaxed),
+                                      memory_order_relaxed);
         else
             add_hop(counter, model);
     }
@@ -103,7 +104,8 @@ static inline struct hop *next_hop(struct counter *counter)
 
 static inline void count_hop(struct counter *counter)
 {
-    __builtin_prefetch(ct_home_slot(ct_index_slots(&counter->tally->hops), ct_key_hash(next_hop(counter)->key)));
+    __builtin_prefetch(
+        ct_home_slot(ct_index_slots(&counter->tally->hops), ct_key_hash(next_hop(counter)->key)));
     if (++counter->waiting_count == HOPS_AT_ONCE)
         add_waiting(counter);
 }
@@ -116,8 +118,15 @@ static void count_edge(struct counter *counter, const struct ct_region *region,
     struct ct_key key = {(region->position + last) | 1ULL << 63,
                          (target.region ? target.region->position : 0) + offset +
                              group * 0x9e3779b97f4a7c15ULL};
-    *next_hop(counter) = (struct hop){key, count, group, region, target.region, .last = last, offset,
-                                             .flags = branch->flags, .is_edge = true};
+    *next_hop(counter) = (struct hop){key,
+                                      count,
+                                      group,
+                                      region,
+                                      target.region,
+                                      .last = last,
+                                      offset,
+                                      .flags = branch->flags,
+                                      .is_edge = true};
     count_hop(counter);
 }
 
@@ -129,8 +138,18 @@ static inline void count_run(struct counter *counter, const struct ct_region *re
     uint64_t kind = (uint64_t)(last->flags / CT_IS_SKIPPED) << 1 | (target != NULL);
     struct ct_key key = {region->position + first + (last->isa == CT_ISA_T32),
                          (uint64_t)group << 32 | kind << 30 | ct_path_range_last(last)};
-    *next_hop(counter) = (struct hop){key, count, group, region, region, first, ct_path_range_last(last),
-                                    target ? *target : 0, last->isa, last->flags, true, target != NULL};
+    *next_hop(counter) = (struct hop){key,
+                                      count,
+                                      group,
+                                      region,
+                                      region,
+                                      first,
+                                      ct_path_range_last(last),
+                                      target ? *target : 0,
+                                      last->isa,
+                                      last->flags,
+                                      true,
+                                      target != NULL};
     count_hop(counter);
 }
 
@@ -225,7 +244,8 @@ static uint64_t sum_of(const struct tally *tally, const struct group_counts *fir
 static void help_to_expand(struct counter *counter, struct group_counts *counts)
 {
     enum { AT_ONCE = 512 };
-    for (size_t start; counts->paths.count && (start = atomic_fetch_add(&counts->claimed, AT_ONCE)) < counts->paths.count;)
+    for (size_t start;
+         counts->paths.count && (start = atomic_fetch_add(&counts->claimed, AT_ONCE)) < counts->paths.count;)
         for (size_t i = start; i < CT_MIN(start + AT_ONCE, counts->paths.count); i++) {
             prefetch_path(counts, i);
             uint64_t count = sum_of(counter->tally, counts, counts->paths.items[i]->number);
@@ -309,7 +329,7 @@ static bool finish(void *local, struct ct_error *error)
         for (size_t k = 0; other && k < GROUPS_AT_ONCE; k++)
             help_to_expand(counter, &other->groups[k]);
     }
- add_waiting(counter);
+    add_waiting(counter);
     return !counter->walker->failed || ct_fail_memory(error);
 }
 

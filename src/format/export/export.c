@@ -53,13 +53,15 @@ static bool write_stacks(struct ct_writer *writer, struct ct_trace *trace,
                    .entry_addresses = !tree->samples,
                    .short_names = options->format != CT_EXPORT_PPROF && !options->full_names},
         .by_comm = true,
+        .has_twins = options->format != CT_EXPORT_PPROF,
         .in_order = options->format == CT_EXPORT_PPROF,
     };
     const struct ct_perf_event *event = NULL;
     struct ct_flames flames = {0};
     bool ok = ct_call_tree_fill(tree, trace, error) &&
               choose_event(tree, options->event, trace, &event, error) &&
-              ct_flames_from_tree(&flames, tree, event, error) &&
+              ct_flames_from_tree(&flames, tree, event,
+                                  options->format == CT_EXPORT_FOLDED ? 0 : CT_FINEST_FLAME, error) &&
               write_flames(writer, tree, event, &flames, options, error);
     ct_flames_clear(&flames);
     ct_call_tree_close(tree);

@@ -14,6 +14,8 @@ struct ct_caption {
     bool exact;
 };
 
+enum { CT_FINEST_FLAME = 20000 }; /* those lighter than this fraction of the whole are not drawn */
+
 bool ct_write_svg(struct ct_writer *writer, const struct ct_flames *flames, const struct ct_caption *caption,
                   struct ct_error *error);
 

@@ -9,7 +9,6 @@ enum {
     MARGIN = 12,
     TOP = 102, /* of the first row */
     ROW = 18,
-    FINEST = 20000, /* frames lighter than this fraction of the whole are left out */
 };
 
 static const double character_width = 6.65; /* of the 11-pixel monospaced font */
@@ -29,18 +28,12 @@ static const struct colour {
     unsigned hue, saturation;
 } palette[] = {{28, 95}, {206, 78}, {132, 45}, {268, 62}, {52, 85}, {342, 78}, {176, 48}, {30, 18}};
 
-struct share {
-    const char *binary; /* interned */
-    uint64_t weight;
-};
-
 struct picture {
     struct ct_writer *writer;
     const struct ct_flames *flames;
     const char *unit;
     uint64_t total;
-    double scale;           /* pixels for each unit of weight */
-    struct ct_table shares; /* heaviest first, and so no longer searchable */
+    double scale; /* pixels for each unit of weight */
 };
 
 static bool continues_character(char byte)
@@ -89,38 +82,18 @@ static void write_pixels(struct ct_writer *writer, const char *attribute, double
     ct_writef(writer, " %s=\"%u.%02u\"", attribute, hundredths / 100, hundredths % 100);
 }
 
-static int heaviest_first(const void *left, const void *right)
-{
-    const struct share *a = left, *b = right;
-    return a->weight != b->weight ? CT_COMPARE(b->weight, a->weight) : strcmp(a->binary, b->binary);
-}
-
-static bool rank_binaries(struct picture *picture)
-{
-    CT_EACH (flame, picture->flames->list) {
-        if (!flame->frame)
-            continue;
-        struct share *share = ct_table_add(&picture->shares, &flame->frame->binary_name, NULL);
-        if (!share)
-            return false;
-        share->weight += flame->self;
-    }
-    if (picture->shares.count > 1)
-        qsort(picture->shares.entries, picture->shares.count, sizeof(struct share), heaviest_first);
-    return true;
-}
-
 /* The hue tells the binary. The shade follows the name, so that neighbours differ and a function always looks
  * the same; inlined functions are paler. */
 static void write_fill(const struct picture *picture, const struct ct_flame *flame)
 {
-    if (!flame->frame || !picture->shares.entries) {
+    if (!flame->frame || !picture->flames->shares.entries) {
         ct_write_text(picture->writer, flame->depth ? " fill=\"#d5dbe3\"" : " fill=\"#e6eaef\"");
         return;
     }
-    const struct share *shares = picture->shares.entries;
+    const struct ct_binary_share *shares = picture->flames->shares.entries;
     size_t rank = 0;
-    while (rank < CT_LENGTH(palette) - 1 && shares[rank].binary != flame->frame->binary_name)
+    while (rank < CT_LENGTH(palette) - 1 &&
+           (rank >= picture->flames->shares.count || shares[rank].binary != flame->frame->binary_name))
         rank++;
     uint64_t hash = ct_hash_bytes(flame->name, strlen(flame->name));
     unsigned hue = (palette[rank].hue + 354 + (unsigned)(hash % 13)) % 360;
@@ -189,7 +162,7 @@ static bool write_frames(const struct picture *picture)
         return false;
     ct_write_text(picture->writer, "<g id=\"frames\">\n");
     CT_EACH (flame, picture->flames->list) {
-        if (flame->total >= picture->total / FINEST)
+        if (flame->total >= picture->total / CT_FINEST_FLAME)
             write_frame(picture, flame, starts[flame->depth]);
         starts[flame->depth + 1] = starts[flame->depth];
         starts[flame->depth] += flame->total;
@@ -202,10 +175,10 @@ static bool write_frames(const struct picture *picture)
 static void write_legend(const struct picture *picture)
 {
     struct ct_writer *writer = picture->writer;
-    const struct share *shares = picture->shares.entries;
+    const struct ct_binary_share *shares = picture->flames->shares.entries;
     ct_write_text(writer, "<g id=\"legend\">\n");
     size_t x = MARGIN;
-    for (size_t i = 0; i < CT_MIN(picture->shares.count, CT_LENGTH(palette) - 1); i++) {
+    for (size_t i = 0; i < CT_MIN(picture->flames->shares.count, CT_LENGTH(palette) - 1); i++) {
         char percent[16];
         size_t length = (size_t)snprintf(percent, sizeof percent, " %.1f%%",
                                          ct_percent(shares[i].weight, picture->total));
@@ -275,17 +248,12 @@ bool ct_write_svg(struct ct_writer *writer, const struct ct_flames *flames, cons
         .unit = caption->unit,
         .total = flames->list.items->total,
         .scale = (PAGE_WIDTH - 2 * MARGIN) / (double)flames->list.items->total,
-        .shares = CT_TABLE(const char *, struct share),
     };
-    bool ok = rank_binaries(&picture);
-    if (ok) {
-        write_start(&picture);
-        write_heading(&picture, caption->title, caption->exact);
-        ok = write_frames(&picture);
-        ct_write_text(writer, "<script><![CDATA[\n");
-        ct_write(writer, script, sizeof script);
-        ct_write_text(writer, "]]></script>\n</svg>\n");
-    }
-    ct_table_clear(&picture.shares);
+    write_start(&picture);
+    write_heading(&picture, caption->title, caption->exact);
+    bool ok = write_frames(&picture);
+    ct_write_text(writer, "<script><![CDATA[\n");
+    ct_write(writer, script, sizeof script);
+    ct_write_text(writer, "]]></script>\n</svg>\n");
     return ok || ct_fail_memory(error);
 }
