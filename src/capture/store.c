@@ -212,6 +212,9 @@ bool ct_window_refill(struct ct_window *window, const struct ct_store *store, ui
 {
     if (size > CT_WINDOW_SIZE)
         return ct_store_read(store, location, bytes, size, error);
+    const struct ct_store_part *part = part_at(store, location);
+    if (!part->spool)
+        end = location + (part->size - CT_MIN(ct_location_offset(location), part->size));
     bool goes_on = location - window->held.location <= window->held.size;
     uint64_t ahead = CT_MAX(goes_on ? 4 * window->held.size : 0, FIRST_WINDOW);
     size_t wanted = CT_MAX(CT_MIN(CT_MIN(ahead, CT_WINDOW_SIZE), end - location), size);

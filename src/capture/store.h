@@ -87,7 +87,7 @@ struct ct_window {
 bool ct_window_refill(struct ct_window *window, const struct ct_store *store, uint64_t location, uint64_t end,
                       void *bytes, size_t size, struct ct_error *error);
 
-/* Nothing from END on is read. */
+/* Nothing from END on is read of a spool, which may have dropped it. */
 static inline bool ct_window_read(struct ct_window *window, const struct ct_store *store, uint64_t location,
                                   uint64_t end, void *bytes, size_t size, struct ct_error *error)
 {

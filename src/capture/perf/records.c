@@ -1,7 +1,7 @@
 /* Reading records one at a time, and putting them in order by merging the runs that the scan found. */
 #include "capture/container.h"
 
-enum { MAX_WINDOWS = 512 };
+enum { MAX_WINDOWS = 512, GROUP_RUNS = 32, SHORT_RUN = 512 };
 
 struct ct_record_reader *ct_record_reader_create(const struct ct_capture *capture, size_t windows)
 {
@@ -91,7 +91,6 @@ enum ct_record_outcome ct_record_await(struct ct_record_reader *reader, struct c
 /* The next record of a run. */
 struct place {
     uint64_t moment, location;
-    uint64_t reach; /* the end of the runs that follow without a gap, which one read may fetch too */
     uint32_t run;
     uint32_t window; /* from 1; 0 until the run is first read */
 };
@@ -100,7 +99,9 @@ struct ct_records {
     struct ct_record_reader *reader;
     enum ct_record_selection selection;
     const struct ct_record_series *runs;
-    CT_VEC(struct place) heap; /* the runs that are waiting, earliest first */
+    CT_VEC(struct place) heap;    /* the runs that are waiting, earliest first */
+    size_t run_count, runs_added; /* they join the heap a group at a time, so that it stays small */
+    uint64_t *floors;             /* for each group, the earliest moment in it or any later one */
     struct place current;
     bool has_current;
     /* A run has a window until it ends. Those that find none share the first. */
@@ -136,7 +137,7 @@ struct ct_records *ct_records_open(const struct ct_capture *capture, enum ct_rec
         selection == CT_RECORDS_IN_FILE_ORDER ? 1 : (uint32_t)CT_MIN(runs->count + 1, MAX_WINDOWS);
     struct ct_records *records = calloc(1, sizeof *records);
     if (!records || !(records->reader = ct_record_reader_create(capture, windows)) ||
-        !CT_RESERVE(records->heap, runs->count)) {
+        !(records->floors = calloc(runs->count / GROUP_RUNS + 1, sizeof *records->floors))) {
         ct_records_close(records);
         ct_fail_memory(error);
         return NULL;
@@ -145,13 +146,10 @@ struct ct_records *ct_records_open(const struct ct_capture *capture, enum ct_rec
     records->window_count = windows;
     records->windows_used = 1;
     records->runs = runs->items;
-    records->heap.count = runs->count;
-    uint64_t reach = 0;
-    for (size_t i = runs->count; i--;) {
-        const struct ct_record_series *run = &runs->items[i];
-        reach = reach && run->end == run[1].start ? reach : run->end;
-        sift_down(records, i, (struct place){run->moment, run->start, reach, (uint32_t)i, 0});
-    }
+    records->run_count = runs->count;
+    uint64_t floor = UINT64_MAX;
+    for (size_t i = runs->count; i--;)
+        records->floors[i / GROUP_RUNS] = floor = CT_MIN(floor, runs->items[i].moment);
     return records;
 }
 
@@ -159,7 +157,7 @@ static bool read_at(struct ct_records *records, uint64_t location, struct ct_err
 {
     struct place *current = &records->current;
     enum ct_record_outcome outcome =
-        ct_record_read(records->reader, location, current->reach, current->moment, error);
+        ct_record_read(records->reader, location, records->runs[current->run].end, current->moment, error);
     current->location = location;
     return outcome == CT_RECORD_READ ||
            (outcome != CT_RECORD_FAILED &&
@@ -181,6 +179,48 @@ static bool advance(struct ct_records *records, struct ct_error *error)
     return true;
 }
 
+/* Whether a run that is not in the heap may hold the next record. Such a run loses ties. */
+static bool needs_more_runs(const struct ct_records *records)
+{
+    if (records->runs_added == records->run_count)
+        return false;
+    uint64_t floor = records->selection == CT_RECORDS_IN_FILE_ORDER
+                         ? UINT64_MAX
+                         : records->floors[records->runs_added / GROUP_RUNS];
+    return !(records->has_current && records->current.moment <= floor) &&
+           !(records->heap.count && records->heap.items->moment <= floor);
+}
+
+static bool add_group(struct ct_records *records)
+{
+    if (!CT_RESERVE(records->heap, GROUP_RUNS))
+        return false;
+    struct place *heap = records->heap.items;
+    for (size_t end = CT_MIN(records->runs_added + GROUP_RUNS, records->run_count);
+         records->runs_added < end;) {
+        const struct ct_record_series *run = &records->runs[records->runs_added];
+        struct place place = {run->moment, run->start, (uint32_t)records->runs_added++, 0};
+        size_t at = records->heap.count++;
+        for (; at && comes_before(records, &place, &heap[(at - 1) / 2]); at = (at - 1) / 2)
+            heap[at] = heap[(at - 1) / 2];
+        heap[at] = place;
+    }
+    return true;
+}
+
+/* Short runs start one after another in the file, so they are read through the shared window. */
+static bool preload(const struct ct_records *records, struct ct_error *error)
+{
+    const struct ct_record_series *run = &records->runs[records->current.run];
+    struct ct_record_reader *reader = records->reader;
+    struct ct_span whole = {run->start, run->end - run->start};
+    if (!records->current.window || records->current.location != run->start || whole.size > SHORT_RUN)
+        return true;
+    reader->window->held = whole;
+    return ct_window_read(reader->windows, &ct_container_of(reader->capture)->store, run->start, run->end,
+                          reader->window->bytes, whole.size, error);
+}
+
 static void switch_to(struct ct_records *records, struct place place)
 {
     struct ct_window *windows = records->reader->windows;
@@ -200,9 +240,15 @@ static void switch_to(struct ct_records *records, struct place place)
 const struct ct_record *ct_records_next(struct ct_records *records, struct ct_error *error)
 {
     struct ct_record *record = &records->reader->record;
-    struct place *heap = records->heap.items;
     if (records->has_current && !advance(records, error))
         return NULL;
+    while (needs_more_runs(records)) {
+        if (!add_group(records)) {
+            ct_fail_memory(error);
+            return NULL;
+        }
+    }
+    struct place *heap = records->heap.items;
     if (records->has_current && (records->heap.count == 0 || comes_before(records, &records->current, heap)))
         return record;
     if (records->heap.count == 0) {
@@ -212,7 +258,7 @@ const struct ct_record *ct_records_next(struct ct_records *records, struct ct_er
     struct place earliest = heap[0];
     sift_down(records, 0, records->has_current ? records->current : heap[--records->heap.count]);
     switch_to(records, earliest);
-    if (!read_at(records, earliest.location, error))
+    if (!preload(records, error) || !read_at(records, earliest.location, error))
         return NULL;
     record->moment = earliest.moment;
     return record;
@@ -224,5 +270,6 @@ void ct_records_close(struct ct_records *records)
         return;
     free(records->reader);
     free(records->heap.items);
+    free(records->floors);
     free(records);
 }

@@ -254,7 +254,7 @@ static bool check_for_doubt(struct ct_perf_streams *streams, bool *is_in_doubt, 
         link->is_examined = ct_id_count(ids) > 0;
         *is_in_doubt |=
             link->is_examined && !ct_has_id(ids, self->capture.layout.units.items[link->unit].trace_id);
-        for (uint8_t id = 0; id < CT_TRACE_IDS; id++) {
+        for (uint8_t id = 0; id < (uint8_t)CT_TRACE_IDS; id++) {
             const struct link *claimant = claimant_of(streams, link, id);
             *is_in_doubt |= ct_has_id(ids, id) && !(claimant && claimant->is_traced);
         }
@@ -284,7 +284,7 @@ static uint8_t only_free_id(const struct ct_perf_streams *streams, const struct 
                             struct ct_id_set ids, enum certainty least)
 {
     uint8_t found = 0;
-    for (uint8_t id = 0; id < CT_TRACE_IDS; id++) {
+    for (uint8_t id = 0; id < (uint8_t)CT_TRACE_IDS; id++) {
         const struct link *other = claimant_of(streams, own, id);
         if (!ct_has_id(ids, id) || (other && other != own && certainty_of(streams, other, own) >= least))
             continue;
@@ -336,7 +336,7 @@ static bool add_strays(struct ct_perf_streams *streams, bool may_add_units, stru
     struct ct_trace_unit stray = model ? *model : (struct ct_trace_unit){0};
     for (size_t i = 0; i < streams->links.count; i++) {
         const struct link *link = link_at(streams, i);
-        for (uint8_t id = 0; id < CT_TRACE_IDS; id++) {
+        for (uint8_t id = 0; id < (uint8_t)CT_TRACE_IDS; id++) {
             if (!ct_has_id(link->seen, id) || streams->strays[id] ||
                 framed_stream(streams, link)->unit_by_id[id] != CT_NO_UNIT)
                 continue;
