@@ -41,6 +41,14 @@ void ct_helpers_start(struct ct_helpers *helpers, unsigned jobs)
         helpers->count++;
 }
 
+void ct_run_tasks(void (*run)(void *context, size_t task), void *context, size_t task_count, unsigned jobs)
+{
+    struct ct_helpers helpers = {.run = run, .context = context, .task_count = task_count};
+    ct_helpers_start(&helpers, (unsigned)CT_MIN(ct_choose_jobs(jobs), CT_MAX(task_count, 1)));
+    help(&helpers);
+    ct_helpers_stop(&helpers);
+}
+
 void ct_helpers_stop(struct ct_helpers *helpers)
 {
     helpers->next = helpers->task_count;

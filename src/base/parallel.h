@@ -33,4 +33,7 @@ void ct_helpers_start(struct ct_helpers *helpers, unsigned jobs);
 /* Waits for the tasks that have begun, and drops the others. */
 void ct_helpers_stop(struct ct_helpers *helpers);
 
+/* Does all the tasks, on the caller's thread too. */
+void ct_run_tasks(void (*run)(void *context, size_t task), void *context, size_t task_count, unsigned jobs);
+
 #endif

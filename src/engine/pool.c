@@ -116,6 +116,11 @@ void ct_pool_finish(struct ct_pool *pool, struct ct_task *task)
     pthread_mutex_unlock(&pool->lock);
 }
 
+unsigned ct_pool_threads(const struct ct_pool *pool)
+{
+    return pool->started;
+}
+
 void ct_pool_destroy(struct ct_pool *pool)
 {
     if (!pool)

@@ -14,6 +14,9 @@ struct ct_task {
 /* JOBS counts the caller. Threads start as tasks are offered. NULL when memory runs out. */
 struct ct_pool *ct_pool_create(unsigned jobs);
 
+/* How many threads it has needed so far. They have the lowest numbers. */
+unsigned ct_pool_threads(const struct ct_pool *pool);
+
 /* Waits for the tasks that are running, and drops the others. */
 void ct_pool_destroy(struct ct_pool *pool);
 

@@ -152,6 +152,11 @@ bool ct_reduction_finish(struct ct_reduction *reduction, struct ct_error *error)
     struct finishing *all = calloc(feeds->jobs, sizeof *all);
     if (!all)
         return ct_fail_memory(error);
+    /* A thread that has only decoded may still help. Without memory it does not. */
+    for (unsigned i = 0; i < ct_pool_threads(feeds->pool); i++)
+        if (!reduction->locals[i])
+            reduction->locals[i] =
+                reduction->reducer.create(reduction->reducer.context, &feeds->decoding.workers[i].walker);
     for (unsigned i = 0; i < feeds->jobs; i++) {
         all[i].task.run = finish;
         all[i].reducer = &reduction->reducer;

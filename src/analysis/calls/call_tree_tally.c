@@ -53,7 +53,7 @@ bool ct_call_tree_add_tally(struct ct_call_tree *tree, struct ct_trace *trace, s
     struct ct_tally_options options = {.needs_time = ct_filter_parts(tree->filter) & CT_FILTER_TIME,
                                        .group = has_tasks ? choose_root : NULL,
                                        .context = &builder};
-    bool ok = ct_tally(trace, &options, &(struct ct_tally_sink){tree, add_run, add_edge}, error);
+    bool ok = ct_tally(trace, &options, &(struct ct_tally_sink){tree, add_run, add_edge, NULL}, error);
     free(builder.owners.items);
     return ok;
 }

@@ -4,6 +4,7 @@
 #include "image/binary.h"
 #include "isa/instruction.h"
 
+#include <pthread.h>
 #include <string.h>
 
 /* Run-time addresses that lie in one binary at one load bias. */
@@ -13,10 +14,17 @@ struct window {
     struct ct_binary_counts *entry; /* NULL if they lie in none that was found */
 };
 
+/* Runs have one, and edges another. */
 struct placer {
-    struct ct_counts part;
+    struct placing *placing;
     struct window recent;
     CT_VEC(struct ct_binary_counts *) by_number; /* of the machine's binaries */
+};
+
+struct placing {
+    struct ct_counts part;
+    pthread_mutex_t adding_entry;
+    struct placer runs, edges;
 };
 
 static struct ct_binary_counts *entry_for(struct placer *placer, struct ct_binary *binary)
@@ -26,9 +34,11 @@ static struct ct_binary_counts *entry_for(struct placer *placer, struct ct_binar
     struct ct_binary_counts **entry = &placer->by_number.items[binary->number];
     if (*entry)
         return *entry;
-    *entry = ct_counts_entry(&placer->part, binary->path, ct_binary_build_id(binary));
+    pthread_mutex_lock(&placer->placing->adding_entry);
+    *entry = ct_counts_entry(&placer->placing->part, binary->path, ct_binary_build_id(binary));
     if (*entry)
         (*entry)->binary = binary;
+    pthread_mutex_unlock(&placer->placing->adding_entry);
     return *entry;
 }
 
@@ -73,13 +83,13 @@ static inline bool place(struct placer *placer, const struct ct_mapping *mapping
 
 static bool take_run(void *context, const struct ct_run_count *run, struct ct_error *error)
 {
-    struct placer *placer = context;
+    struct placer *placer = &((struct placing *)context)->runs;
     struct placed first, last;
     if (!place(placer, run->mapping, run->first, &first) || !place(placer, run->mapping, run->last, &last))
         return ct_fail_memory(error);
     if (!first.entry || first.entry != last.entry || last.address < first.address ||
         last.address - first.address != run->last - run->first) {
-        placer->part.totals.unplaced_runs += run->count;
+        placer->placing->part.totals.unplaced_runs += run->count;
         return true;
     }
     uint8_t flags = run->ends_untaken ? CT_IS_SKIPPED : 0;
@@ -98,7 +108,7 @@ static inline bool add_edge(struct ct_binary_counts *entry, uint64_t from, uint6
 
 static bool take_edge(void *context, const struct ct_edge_count *edge, struct ct_error *error)
 {
-    struct placer *placer = context;
+    struct placer *placer = &((struct placing *)context)->edges;
     struct placed from, to = {0};
     if (!place(placer, edge->source, edge->from, &from) ||
         (edge->to && !place(placer, edge->target, edge->to, &to)))
@@ -107,6 +117,15 @@ static bool take_edge(void *context, const struct ct_edge_count *edge, struct ct
                                         : add_edge(from.entry, from.address, CT_OUTSIDE, edge) &&
                                               add_edge(to.entry, CT_OUTSIDE, to.address, edge);
     return added || ct_fail_memory(error);
+}
+
+static bool settle(void *context, bool edges, struct ct_error *error)
+{
+    struct placing *placing = context;
+    CT_EACH (entry, (edges ? &placing->edges : &placing->runs)->by_number)
+        if (*entry && !ct_count_list_settle(edges ? &(*entry)->edges : &(*entry)->runs))
+            return ct_fail_memory(error);
+    return true;
 }
 
 static uint64_t instructions_in(struct ct_binary *binary, const struct ct_count *run)
@@ -138,11 +157,13 @@ static bool sum_parts(struct ct_counts *part, struct ct_error *error)
 bool ct_counts_add_from(struct ct_counts *counts, ct_count_producer *produce, void *context, uint64_t weight,
                         struct ct_error *error)
 {
-    struct placer placer = {0};
-    bool done = produce(context, &(struct ct_tally_sink){&placer, take_run, take_edge}, error) &&
-                sum_parts(&placer.part, error) && ct_counts_absorb(counts, &placer.part, weight, error);
-    ct_counts_clear(&placer.part);
-    free(placer.by_number.items);
+    struct placing placing = {
+        .adding_entry = PTHREAD_MUTEX_INITIALIZER, .runs.placing = &placing, .edges.placing = &placing};
+    bool done = produce(context, &(struct ct_tally_sink){&placing, take_run, take_edge, settle}, error) &&
+                sum_parts(&placing.part, error) && ct_counts_absorb(counts, &placing.part, weight, error);
+    ct_counts_clear(&placing.part);
+    free(placing.runs.by_number.items);
+    free(placing.edges.by_number.items);
     return done;
 }
 

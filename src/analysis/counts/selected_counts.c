@@ -51,7 +51,7 @@ static bool produce(void *context, const struct ct_tally_sink *sink, struct ct_e
 {
     struct watcher *watcher = context;
     const struct ct_filter *filter = watcher->selected->filter;
-    struct ct_tally_sink watched = {watcher, watch_run, watch_edge};
+    struct ct_tally_sink watched = {watcher, watch_run, watch_edge, NULL};
     watcher->sink = sink;
     if (ct_has_trace(watcher->trace))
         return ct_tally_filtered(watcher->trace, filter, &watched, error);

@@ -3,6 +3,8 @@
  * open. */
 #include "analysis/counts/tally.h"
 
+#include "base/parallel.h"
+
 /* A run, an edge, or a run with the direct branch that ends it. */
 struct hop {
     struct ct_key key;
@@ -424,7 +426,8 @@ static bool take_slice(void *context, const struct ct_slice *slice, struct ct_er
     return add_item(tally, slice, &item, error);
 }
 
-static bool pass_on(const struct hop *hop, const struct ct_tally_sink *sink, struct ct_error *error)
+static bool pass_on(const struct hop *hop, bool as_edge, const struct ct_tally_sink *sink,
+                    struct ct_error *error)
 {
     const struct ct_mapping *mapping = &hop->region->mapping;
     const struct ct_mapping *target = hop->target_region ? &hop->target_region->mapping : NULL;
@@ -435,14 +438,51 @@ static bool pass_on(const struct hop *hop, const struct ct_tally_sink *sink, str
         hop->group};
     struct ct_edge_count edge = {mapping, target,     run.last,  (target ? target->start : 0) + hop->target,
                                  count,   hop->flags, hop->group};
-    return (!hop->is_run || sink->run(sink->context, &run, error)) &&
-           (!hop->is_edge || hop->flags & CT_IS_EXCEPTION_RETURN || sink->edge(sink->context, &edge, error));
+    return as_edge ? !hop->is_edge || hop->flags & CT_IS_EXCEPTION_RETURN ||
+                         sink->edge(sink->context, &edge, error)
+                   : !hop->is_run || sink->run(sink->context, &run, error);
+}
+
+/* By whether it is of the edges. */
+struct delivery {
+    const struct tally *tally;
+    const struct ct_tally_sink *sink;
+    bool done[2];
+    struct ct_error errors[2];
+};
+
+static void deliver(void *context, size_t edges)
+{
+    enum { AHEAD = 16 };
+    struct delivery *delivery = context;
+    const struct ct_tally_sink *sink = delivery->sink;
+    for (unsigned i = 0; i < delivery->tally->jobs; i++) {
+        const struct counter *counter = delivery->tally->reduction->locals[i];
+        for (size_t k = 0; counter && k < counter->made.count; k++) {
+            __builtin_prefetch(counter->made.items[CT_MIN(k + AHEAD, counter->made.count - 1)]);
+            if (!pass_on(counter->made.items[k], edges, sink, &delivery->errors[edges]))
+                return;
+        }
+    }
+    delivery->done[edges] = !sink->settle || sink->settle(sink->context, edges, &delivery->errors[edges]);
+}
+
+static bool deliver_all(const struct tally *tally, const struct ct_tally_sink *sink, struct ct_error *error)
+{
+    enum { WORTH_A_THREAD = 4096 };
+    struct delivery delivery = {.tally = tally, .sink = sink};
+    ct_run_tasks(deliver, &delivery, 2,
+                 sink->settle && atomic_load(&tally->hops.count) > WORTH_A_THREAD ? tally->jobs : 1);
+    if (delivery.done[0] && delivery.done[1])
+        return true;
+    *error = delivery.errors[delivery.done[0]];
+    return false;
 }
 
 bool ct_tally(struct ct_trace *trace, const struct ct_tally_options *options,
               const struct ct_tally_sink *sink, struct ct_error *error)
 {
-    enum { AHEAD = 16, BYTES_PER_HOP = 64, MOST_EXPECTED = 80000 };
+    enum { BYTES_PER_HOP = 64, MOST_EXPECTED = 80000 };
     if (trace->stored)
         return trace->stored->replay(trace->stored->context, options, sink, error);
     struct tally tally = {.options = options, .jobs = trace->options.jobs};
@@ -457,14 +497,7 @@ bool ct_tally(struct ct_trace *trace, const struct ct_tally_options *options,
     bool done = (ct_index_init(&tally.hops, expected) || ct_fail_memory(error)) &&
                 (tally.session = ct_session_open(trace, &session, error)) &&
                 (tally.reduction = ct_session_reduce(tally.session, &reducer, error)) &&
-                ct_session_run(tally.session, take_slice, &tally, error);
-    for (unsigned i = 0; done && i < tally.jobs; i++) {
-        const struct counter *counter = tally.reduction->locals[i];
-        for (size_t k = 0; done && counter && k < counter->made.count; k++) {
-            __builtin_prefetch(counter->made.items[CT_MIN(k + AHEAD, counter->made.count - 1)]);
-            done = pass_on(counter->made.items[k], sink, error);
-        }
-    }
+                ct_session_run(tally.session, take_slice, &tally, error) && deliver_all(&tally, sink, error);
     ct_session_close(tally.session);
     ct_index_clear(&tally.hops);
     free(tally.lanes.items);

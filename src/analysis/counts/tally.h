@@ -30,6 +30,9 @@ struct ct_tally_sink {
     void *context;
     bool (*run)(void *context, const struct ct_run_count *run, struct ct_error *error);
     bool (*edge)(void *context, const struct ct_edge_count *edge, struct ct_error *error);
+    /* If set, runs and edges may come at the same time, on a thread each, which may call this after its last.
+     */
+    bool (*settle)(void *context, bool edges, struct ct_error *error);
 };
 
 #define CT_NO_GROUP UINT32_MAX
