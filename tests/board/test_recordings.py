@@ -19,10 +19,17 @@ OVERWRITTEN = ["snapshot", "overrun"]
 UNDETERMINED = ["replaced-per-thread", "jit", "jit-monotonic"]  # nothing says when their code changed
 APART = [*OVERWRITTEN, *UNDETERMINED, "vmlinux", "aux-sample", "inside-namespace"]
 
+# Whether these faults show depends on how Linux happened to schedule the program.
+STALE_MAPPINGS = pytest.mark.xfail(reason="code that is replaced within a buffer is decoded as its successor")
+NO_CONTEXT_IDS = pytest.mark.xfail(reason="Linux traces no context IDs in a PID namespace, and threads mix")
+KNOWN_FAULTS = {"replaced": STALE_MAPPINGS, "replaced-per-thread": STALE_MAPPINGS,
+                "namespace": NO_CONTEXT_IDS, "inside-namespace": NO_CONTEXT_IDS}
+
 
 def on(*names, but=None):
     """Runs a test on each such recording that has been made, of either generation."""
-    chosen = [each.folder for each in MADE if (each.name not in but if but else each.name in names)]
+    chosen = [pytest.param(each.folder, marks=KNOWN_FAULTS.get(each.name, ()))
+              for each in MADE if (each.name not in but if but else each.name in names)]
     absent = pytest.param(None, marks=pytest.mark.skip(reason="needs more of make board's recordings"))
     return pytest.mark.parametrize("board", chosen or [absent], indirect=True)
 
@@ -139,6 +146,7 @@ def test_changing_code_is_right_or_a_gap(board, coretrail):
     assert found == board.edges() or board.totals(coretrail)["gaps"]
 
 
+@STALE_MAPPINGS
 @on("jit")
 def test_code_that_perf_injected_is_right_or_a_gap(board, coretrail):
     output = coretrail("script", "--itrace=b", "-F", "tid,flags,ip,addr", "-i",

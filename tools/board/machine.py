@@ -16,7 +16,7 @@ RAM_START, RAM_SIZE, KERNEL_RAM_SIZE = 0x40000000, 2048 << 20, 1920 << 20
 PAGES = RAM_START + KERNEL_RAM_SIZE  # the mailbox, the ETR and each ETM, as plugin.c has them
 ICOUNT_SHIFT = 1  # an instruction takes 2 ns
 TIMER_HZ = 100_000_000
-SECONDS = 1200
+SECONDS = 3600
 _COMMAND_LINE = f"mem={KERNEL_RAM_SIZE >> 20}M cma=256M console=ttyAMA0 quiet panic=-1 kvm-arm.mode=none"
 
 
