@@ -100,9 +100,10 @@ struct ct_capture *ct_capture_open_memory(const void *bytes, size_t size,
 void ct_capture_close(struct ct_capture *capture);
 
 /* A capture is read in rounds, of which the first is there once it is open. Together they give the buffers
- * and records in order of moment. A file is one round, and so is a pipe without the option `single_pass`.
- * This replaces the present round with the next and sets *MORE, or after the last one changes nothing. No
- * other thread may be using the capture, and no ct_records may be open. */
+ * and records in order of moment. Without the option `single_pass` there is one round. With it, a pipe has
+ * many, and so has a file of very many buffers. This replaces the present round with the next and sets *MORE,
+ * or after the last one changes nothing. No other thread may be using the capture, and no ct_records may be
+ * open. */
 bool ct_capture_advance(struct ct_capture *capture, bool *more, struct ct_error *error);
 
 /* Copies SIZE of a buffer's bytes from OFFSET on. Any thread may call it. */

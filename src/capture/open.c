@@ -43,7 +43,8 @@ static bool read_folder(struct ct_container_state *self, const char *folder, str
     if (has_kcore && !(self->capture.kcore_dir = ct_container_path(self, "kcore_dir")))
         return ct_fail_memory(error);
     struct ct_span span;
-    return ct_container_open_member(self, name, &span, error) && ct_read_perf(self, span, false, error);
+    return ct_container_open_member(self, name, &span, error) &&
+           ct_read_perf(self, span, CT_IN_ONE_ROUND, error);
 }
 
 /* IS_NAMED says that the capture's path leads to SPAN's bytes again. */
@@ -64,15 +65,18 @@ static bool read_file(struct ct_container_state *self, struct ct_span span, bool
     if (is_bundle)
         return read_folder(self, path, error);
     /* A kernel's file is patched from the whole trace before any is decoded. */
-    bool in_rounds = options->single_pass && !options->vmlinux && !options->guest_vmlinux && !options->raw &&
-                     ct_is_perf_pipe(start, size) && self->store.parts.items->spool;
-    if (!in_rounds && (options->raw || ct_is_perf_data(start, size)) &&
+    bool is_pipe = ct_is_perf_pipe(start, size) && self->store.parts.items->spool;
+    enum ct_pacing pacing =
+        !options->single_pass || options->vmlinux || options->guest_vmlinux || options->raw ? CT_IN_ONE_ROUND
+        : is_pipe                                                                           ? CT_AS_IT_ARRIVES
+                  : CT_IN_ROUNDS_IF_HUGE;
+    if (pacing != CT_AS_IT_ARRIVES && (options->raw || ct_is_perf_data(start, size)) &&
         !ct_store_await(&self->store, &span, UINT64_MAX, error))
         return false;
     if (!CT_PUSH(self->members, (struct ct_member){"perf.data", span}))
         return ct_fail_memory(error);
     return options->raw ? ct_read_raw(self, span, options->raw, error)
-                        : ct_read_perf(self, span, in_rounds, error);
+                        : ct_read_perf(self, span, pacing, error);
 }
 
 static bool read_path(struct ct_container_state *self, const char *path,

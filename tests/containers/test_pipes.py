@@ -59,6 +59,14 @@ def test_a_pipe_gives_what_its_file_does(coretrail, small, shape, command):
     compare(coretrail, capture, in_passes(PerfFile.read(capture.data)).as_pipe(), command.split())
 
 
+@pytest.mark.parametrize("shape", ["default-4", "fleet", "shared-sink"])
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_file_gives_the_same_in_rounds(coretrail, small, shape, command):
+    arguments = small(shape, **SHAPES[shape]).command(*command.split())
+    whole = coretrail(*arguments, binary=True).stdout
+    assert whole and coretrail(*arguments, binary=True, env=SHORT_ROUNDS).stdout == whole
+
+
 def test_a_compressed_pipe(coretrail, small):
     capture = small("default-4", **SHAPES["default-4"])
     compare(coretrail, capture, PerfFile.read(capture.data).compressed().as_pipe(), ["script", "--itrace=b"])

@@ -228,11 +228,11 @@ static bool refuse_magic(const struct ct_container_state *self, struct ct_span f
                    "%s is not a perf.data or an archive; for a bare trace buffer, give --raw-protocol", path);
 }
 
-bool ct_read_perf(struct ct_container_state *self, struct ct_span file, bool in_rounds,
+bool ct_read_perf(struct ct_container_state *self, struct ct_span file, enum ct_pacing pacing,
                   struct ct_error *error)
 {
     struct ct_perf_file *perf = &self->perf;
-    if (in_rounds)
+    if (pacing == CT_AS_IT_ARRIVES)
         ct_store_start_sweeping(&self->store);
     if (!ct_store_read(&self->store, file.location, &perf->header, CT_MIN(file.size, sizeof perf->header),
                        error))
@@ -250,7 +250,7 @@ bool ct_read_perf(struct ct_container_state *self, struct ct_span file, bool in_
     ct_spans data = {0};
     bool done = read_machine(self, error) && read_build_ids(self, error) &&
                 ct_read_module_offsets(self, error) && find_data_files(self, &data, error) &&
-                ct_perf_first_round(self, &data, in_rounds, error) && ct_perf_name_events(self, error);
+                ct_perf_first_round(self, &data, pacing, error) && ct_perf_name_events(self, error);
     free(data.items);
     return done;
 }

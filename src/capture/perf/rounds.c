@@ -5,7 +5,12 @@
 #include "capture/perf/scan.h"
 
 /* Rounds start small, so that output starts soon, and grow until they keep many threads busy. */
-enum { FIRST_ROUND_BYTES = 256 << 10, ROUND_BYTES = 4 << 20, PATIENCE_BYTES = 32 << 20 };
+enum {
+    FIRST_ROUND_BYTES = 256 << 10,
+    ROUND_BYTES = 4 << 20,
+    PATIENCE_BYTES = 32 << 20,
+    HUGE_BUFFER_COUNT = 1 << 16
+};
 #define ROUND_TIME UINT64_C(500000000)
 #define PATIENCE_TIME UINT64_C(10000000000)
 
@@ -20,7 +25,8 @@ struct ct_perf_rounds {
     struct arrival attempt;        /* the latest at ending a round */
     uint64_t round_bytes, most_round_bytes;
     uint64_t last_horizon;
-    bool in_rounds;
+    enum ct_pacing pacing;
+    size_t least_buffers; /* for a round to end */
 };
 
 static bool is_older(const struct ct_perf_scan *scan, struct arrival arrival, uint64_t bytes, uint64_t time)
@@ -30,6 +36,13 @@ static bool is_older(const struct ct_perf_scan *scan, struct arrival arrival, ui
             scan->watermark - CT_MIN(arrival.moment, scan->watermark) >= time);
 }
 
+/* A file has no need to give up waiting. */
+static bool is_overdue(const struct ct_perf_rounds *rounds, struct arrival arrival)
+{
+    return rounds->pacing == CT_AS_IT_ARRIVES &&
+           is_older(&rounds->scan, arrival, PATIENCE_BYTES, PATIENCE_TIME);
+}
+
 static bool cut_buffers(struct ct_perf_rounds *rounds, struct ct_error *error)
 {
     struct ct_perf_scan *scan = &rounds->scan;
@@ -37,7 +50,7 @@ static bool cut_buffers(struct ct_perf_rounds *rounds, struct ct_error *error)
     size_t first = layout->buffers.count;
     if (!ct_rings_cut(&scan->rings, scan->watermark, error))
         return false;
-    for (size_t i = first; rounds->in_rounds && i < layout->buffers.count; i++) {
+    for (size_t i = first; rounds->pacing != CT_IN_ONE_ROUND && i < layout->buffers.count; i++) {
         const struct ct_buffer *buffer = &layout->buffers.items[i];
         if (!CT_REACH(rounds->newest, buffer->stream))
             return ct_fail_memory(error);
@@ -56,13 +69,13 @@ static uint64_t choose_cut(struct ct_perf_rounds *rounds, bool *leaves_trace)
     *leaves_trace = false;
     for (size_t i = 0; i < scan->rings.busy.count; i++) {
         const struct ct_aux_stretch *aux = ct_rings_waiting(&scan->rings, i);
-        if (!is_older(scan, (struct arrival){aux->moment, aux->location}, PATIENCE_BYTES, PATIENCE_TIME))
+        if (!is_overdue(rounds, (struct arrival){aux->moment, aux->location}))
             cut = CT_MIN(cut, aux->moment);
         else
             *leaves_trace |= aux->moment < scan->watermark;
     }
     CT_EACH (newest, rounds->newest)
-        if (newest->position && !is_older(scan, *newest, PATIENCE_BYTES, PATIENCE_TIME))
+        if (newest->position && !is_overdue(rounds, *newest))
             cut = CT_MIN(cut, newest->moment);
     return cut;
 }
@@ -155,8 +168,11 @@ static bool try_to_end_round(struct ct_perf_rounds *rounds, bool *has_ended, str
     struct ct_perf_scan *scan = &rounds->scan;
     struct ct_capture *capture = &scan->container->capture;
     rounds->attempt.moment = rounds->attempt.moment ? rounds->attempt.moment : scan->watermark;
-    if (!is_older(scan, rounds->attempt, rounds->round_bytes, ROUND_TIME))
+    if (capture->layout.buffers.count < rounds->least_buffers ||
+        !is_older(scan, rounds->attempt, rounds->round_bytes, ROUND_TIME))
         return true;
+    /* Each attempt goes through all that is held, which in a file has no bound. */
+    rounds->least_buffers = rounds->least_buffers ? 2 * capture->layout.buffers.count : 0;
     rounds->attempt = (struct arrival){scan->watermark, scan->position};
     bool leaves_trace;
     uint64_t cut = choose_cut(rounds, &leaves_trace);
@@ -165,6 +181,7 @@ static bool try_to_end_round(struct ct_perf_rounds *rounds, bool *has_ended, str
     rounds->round_bytes = CT_MIN(2 * rounds->round_bytes, rounds->most_round_bytes);
     if (!release(rounds, cut, error))
         return false;
+    rounds->least_buffers = rounds->least_buffers ? 2 * scan->container->held_buffers + 1 : 0;
     if (!leaves_trace)
         rounds->last_horizon =
             capture->moments_are_times && capture->layout.units.count && !capture->has_aux_samples
@@ -195,7 +212,7 @@ static bool read_round(struct ct_perf_rounds *rounds, struct ct_error *error)
         if (has_ended)
             return end_last_round(rounds, error);
         if (!cut_buffers(rounds, error) ||
-            (rounds->in_rounds && !try_to_end_round(rounds, &has_ended, error)))
+            (rounds->pacing != CT_IN_ONE_ROUND && !try_to_end_round(rounds, &has_ended, error)))
             return false;
     }
     return true;
@@ -210,17 +227,19 @@ static bool has_rival_branch_stacks(const struct ct_capture *capture)
     return count > 1;
 }
 
-bool ct_perf_first_round(struct ct_container_state *self, const ct_spans *data, bool in_rounds,
+bool ct_perf_first_round(struct ct_container_state *self, const ct_spans *data, enum ct_pacing pacing,
                          struct ct_error *error)
 {
     struct ct_perf_rounds *rounds = self->perf.rounds = calloc(1, sizeof *rounds);
     if (!rounds || !ct_scan_start(&rounds->scan, self))
         return ct_fail_memory(error);
-    rounds->in_rounds = in_rounds && !has_rival_branch_stacks(&self->capture);
+    rounds->pacing = has_rival_branch_stacks(&self->capture) ? CT_IN_ONE_ROUND : pacing;
     /* The tests set it to show that it changes no result. */
     const char *setting = getenv("CORETRAIL_ROUND_BYTES");
     rounds->most_round_bytes = setting ? CT_MIN(strtoul(setting, NULL, 10), ROUND_BYTES) : ROUND_BYTES;
     rounds->round_bytes = CT_MIN(FIRST_ROUND_BYTES, rounds->most_round_bytes);
+    if (pacing == CT_IN_ROUNDS_IF_HUGE)
+        rounds->least_buffers = setting ? 1 : HUGE_BUFFER_COUNT;
     CT_EACH (file, *data) {
         rounds->scan.data = *file;
         rounds->scan.position = file->location;

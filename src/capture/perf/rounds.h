@@ -4,9 +4,14 @@
 
 #include "capture/container.h"
 
-/* DATA holds the records of each file. Without IN_ROUNDS, which is for one pipe, the first round has them
- * all. */
-bool ct_perf_first_round(struct ct_container_state *self, const ct_spans *data, bool in_rounds,
+enum ct_pacing {
+    CT_IN_ONE_ROUND,
+    CT_IN_ROUNDS_IF_HUGE, /* a file, when the list of its buffers would take much memory */
+    CT_AS_IT_ARRIVES,     /* one pipe */
+};
+
+/* DATA holds the records of each file. */
+bool ct_perf_first_round(struct ct_container_state *self, const ct_spans *data, enum ct_pacing pacing,
                          struct ct_error *error);
 bool ct_perf_next_round(struct ct_container_state *self, struct ct_error *error);
 void ct_perf_rounds_destroy(struct ct_perf_rounds *rounds);
