@@ -51,6 +51,7 @@ bool ct_call_tree_add_tally(struct ct_call_tree *tree, struct ct_trace *trace, s
         return ct_fail_memory(error);
     struct builder builder = {.tree = tree};
     struct ct_tally_options options = {.needs_time = ct_filter_parts(tree->filter) & CT_FILTER_TIME,
+                                       .loads_symbols = true,
                                        .group = has_tasks ? choose_root : NULL,
                                        .context = &builder};
     bool ok = ct_tally(trace, &options, &(struct ct_tally_sink){tree, add_run, add_edge, NULL}, error);

@@ -4,6 +4,7 @@
 #include "analysis/counts/tally.h"
 
 #include "base/parallel.h"
+#include "symbols/symbols.h"
 
 /* A run, an edge, or a run with the direct branch that ends it. */
 struct hop {
@@ -263,6 +264,9 @@ static void note_path(struct counter *counter, struct group_counts *counts, cons
     uint16_t *count = &counts->by_number.items[path->number];
     if (!atomic_load_explicit(&path->note, memory_order_relaxed))
         atomic_store_explicit(&path->note, step[1].path->region, memory_order_relaxed);
+    size_t symbol_count;
+    if (counter->tally->options->loads_symbols)
+        ct_binary_symbols(path->region->mapping.binary, &symbol_count);
     if (*count)
         counter->walker->failed |= !CT_PUSH(counts->paths, path);
     else

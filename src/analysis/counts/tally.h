@@ -39,8 +39,9 @@ struct ct_tally_sink {
 
 struct ct_tally_options {
     unsigned shard, shard_count; /* counts only this part, from 0; 0 of 0 is everything */
-    bool open_edges; /* also give indirect branches after which the trace stops, with 0 as their target */
-    bool needs_time; /* for `group` */
+    bool open_edges;    /* also give indirect branches after which the trace stops, with 0 as their target */
+    bool needs_time;    /* for `group` */
+    bool loads_symbols; /* for the sink, on all threads as each binary is met */
     /* If set, it sees each slice of steps, which it may cut, and says which group its runs and edges belong
      * to. Those of CT_NO_GROUP are left out. Otherwise all are of group 0. */
     bool (*group)(void *context, struct ct_session *session, const struct ct_slice *slice, uint32_t *group,

@@ -184,18 +184,16 @@ static struct ct_frame function_frame(struct ct_frames *frames, const struct ct_
     };
 }
 
-/* OWN is the binary's own address for ADDRESS, and the span is in those too. */
-static struct ct_frame_span describe(struct ct_frames *frames, const struct ct_mapping *mapping,
-                                     uint64_t address, uint64_t own)
+/* OWN is the binary's own address for ADDRESS. */
+static uint32_t describe(struct ct_frames *frames, const struct ct_mapping *mapping, uint64_t address,
+                         uint64_t own, const struct ct_provenance *found)
 {
-    struct ct_provenance found = ct_provenance_of(&frames->detail, mapping->binary, own);
-    struct ct_frame frame = function_frame(frames, mapping, &found.function);
-    frame.excluded = !ct_filter_mapped(frames->filter, mapping, found.function.entry + (address - own));
-    return (struct ct_frame_span){found.end, found.failed
-                                                 ? CT_NONE
-                                                 : add_scope(frames, &frame, found.scope,
-                                                             found.line ? &found.line->location : NULL,
-                                                             found.by_address ? own : 0)};
+    struct ct_frame frame = function_frame(frames, mapping, &found->function);
+    frame.excluded = !ct_filter_mapped(frames->filter, mapping, found->function.entry + (address - own));
+    return found->failed
+               ? CT_NONE
+               : add_scope(frames, &frame, found->scope, found->line ? &found->line->location : NULL,
+                           found->by_address ? own : 0);
 }
 
 static uint32_t add_unmapped(struct ct_frames *frames, uint64_t address)
@@ -217,13 +215,17 @@ struct ct_frame_span ct_frames_look_up(struct ct_frames *frames, const struct ct
     if (!mapping)
         return (struct ct_frame_span){address + 1, add_unmapped(frames, address)};
     uint64_t own = ct_mapping_address(mapping, address);
-    bool added;
-    struct own_span *known =
-        ct_table_add(&frames->spans, &(struct own_address){mapping->binary, own}, &added);
-    if (!known)
-        return (struct ct_frame_span){address + 1, CT_NONE};
-    if (added)
-        known->span = describe(frames, mapping, address, own);
+    struct own_span *known = ct_table_find(&frames->spans, &(struct own_address){mapping->binary, own});
+    if (!known) {
+        bool added;
+        struct ct_provenance found = ct_provenance_of(&frames->detail, mapping->binary, own);
+        /* Only a function is found about as fast as it could be remembered for each address. */
+        uint64_t key = found.line || found.scope ? own : found.start;
+        if (!(known = ct_table_add(&frames->spans, &(struct own_address){mapping->binary, key}, &added)))
+            return (struct ct_frame_span){address + 1, CT_NONE};
+        if (added)
+            known->span = (struct ct_frame_span){found.end, describe(frames, mapping, address, own, &found)};
+    }
     return (struct ct_frame_span){address + CT_MIN(known->span.end - own, mapping->end - address),
                                   known->span.frame};
 }
