@@ -104,10 +104,10 @@ def test_other_files_are_named_for_what_they_are(merge):
     merge(status=2)
 
 
-def check_sharding(coretrail, merge, capture, shards):
+def check_sharding(coretrail, merge, capture, shards, env=None):
     def counts(*arguments):
         return coretrail(*capture.command("profile", "--format=counts", "-o", "-", *arguments),
-                         binary=True).stdout
+                         binary=True, env=env).stdout
     whole = counts()
     parts = [counts(f"--shard={index}/{len(shards)}") for index in shards]
     assert whole not in parts
@@ -119,6 +119,12 @@ def check_sharding(coretrail, merge, capture, shards):
                                    "aux-samples"])
 def test_shards_merge_to_the_bytes_of_one_run(coretrail, merge, captured, shape, shards):
     check_sharding(coretrail, merge, captured(shape, repeat=3), shards)
+
+
+@pytest.mark.parametrize("shape", ["thread-ete", "thread-etmv4", "retstack", "speculative", "default"])
+def test_shards_divide_one_buffer(coretrail, merge, captured, shape):
+    capture = captured(shape, record_bytes=1 << 30, sync_bytes=1024)
+    check_sharding(coretrail, merge, capture, range(5), env={"CORETRAIL_CHUNK_BYTES": "700"})
 
 
 @pytest.mark.parametrize("name", ["thread-etmv4", "system-wide"])
