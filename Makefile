@@ -47,7 +47,7 @@ deb: installable
 $(BUILD)/aarch64/root: tools/packages/build
 	@tools/install-packages build aarch64
 	@rm -rf $@
-	@tools/unpack-debian $@ bookworm arm64 $$(grep -- '-dev$$' $<) libcmocka-dev libllvm19
+	@tools/unpack-debian $@ bookworm arm64 $$(grep -- '-dev$$' $<) libcmocka-dev libopencsd-dev libllvm19
 	@touch $@
 
 configure-aarch64: $(BUILD)/aarch64/root
