@@ -11,10 +11,13 @@ set_target_properties(trace_model PROPERTIES POSITION_INDEPENDENT_CODE ON)
 add_executable(replay emulator/replay.c emulator/etm3_encoder.c)
 target_link_libraries(replay PRIVATE trace_model)
 
+add_executable(riscv_encoder riscv/main.c riscv/ntrace.c riscv/etrace.c)
+target_include_directories(riscv_encoder PRIVATE .)
+
 add_library(board_plugin MODULE board/plugin.c board/etm.c board/etr.c board/component.c emulator/classify.c)
 target_link_libraries(board_plugin PRIVATE trace_model)
 
 add_executable(opencsd_oracle oracle/opencsd_oracle.c)
 target_link_libraries(opencsd_oracle PRIVATE opencsd_c_api)
 
-add_custom_target(test_tools DEPENDS qemu_plugin replay opencsd_oracle)
+add_custom_target(test_tools DEPENDS qemu_plugin replay riscv_encoder opencsd_oracle)

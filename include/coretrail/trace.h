@@ -16,12 +16,14 @@ struct ct_trace;
 
 /* Describes a bare trace buffer, which has no container to say how it was recorded. */
 struct ct_raw_options {
-    const char *protocol;      /* "etmv4", "ete", "etmv3" or "ptm" */
+    const char *protocol;      /* "etmv4", "ete", "etmv3", "ptm", "ntrace" or "etrace" */
     const char *framing;       /* "raw" (the default), "frames" or "tpiu" */
     const char *registers;     /* "TRCCONFIGR=0xc1,TRCIDR0=0x28000ea1,..." */
     const char *profile;       /* "a" (the default), "r" or "m" */
     const char *const *images; /* ELF files, each "PATH" or "PATH@LOAD_BIAS" */
     size_t image_count;
+    const char
+        *encoder; /* for RISC-V: "standard" (the default), "sifive", "reference", "qemu" or "esp32c6" */
 };
 
 /* Zero means the default throughout. Strings must outlive the trace. */

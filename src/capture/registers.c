@@ -29,7 +29,7 @@ enum { ETM4_TRCIDR1 = 0x4100f403, ETE_TRCIDR1 = 0x4100fff0, ETE_TRCDEVARCH = 0x4
 
 const char *ct_protocol_name(enum ct_protocol protocol)
 {
-    static const char names[][8] = {"ETMv3", "PTM", "ETMv4", "ETE"};
+    static const char names[][8] = {"ETMv3", "PTM", "ETMv4", "ETE", "N-Trace", "E-Trace"};
     return names[protocol];
 }
 
@@ -94,6 +94,23 @@ bool ct_units_are_alike(const struct ct_trace_unit *a, const struct ct_trace_uni
            a->trcidr8 == b->trcidr8 && a->trcdevarch == b->trcdevarch &&
            !((a->trcidr1 ^ b->trcidr1) & VERSION) && a->etmcr == b->etmcr && a->etmccer == b->etmccer &&
            a->etmidr == b->etmidr;
+}
+
+bool ct_read_register_list(const char *list, ct_register_setter *set, void *context, struct ct_error *error)
+{
+    for (const char *at = list ? list : ""; *(at += strspn(at, ", ")); at += strcspn(at, ", ")) {
+        size_t length = strcspn(at, ", "), name_length = strcspn(at, "=, ");
+        uint64_t value;
+        if (at[name_length] != '=' ||
+            !ct_parse_number(at + name_length + 1, length - name_length - 1, &value) || value > UINT32_MAX)
+            return ct_fail(
+                error, CT_ERROR_USAGE,
+                "--raw-registers: '%.*s' is not NAME=VALUE with a 32-bit value, as in TRCCONFIGR=0xc1",
+                (int)length, at);
+        if (!set(context, (struct ct_register_setting){at, name_length, (uint32_t)value}, error))
+            return false;
+    }
+    return true;
 }
 
 bool ct_parse_number(const char *text, size_t length, uint64_t *number)

@@ -6,7 +6,14 @@
 
 #include <stdint.h>
 
-enum ct_protocol { CT_PROTOCOL_ETM3, CT_PROTOCOL_PTM, CT_PROTOCOL_ETM4, CT_PROTOCOL_ETE };
+enum ct_protocol {
+    CT_PROTOCOL_ETM3,
+    CT_PROTOCOL_PTM,
+    CT_PROTOCOL_ETM4,
+    CT_PROTOCOL_ETE,
+    CT_PROTOCOL_NTRACE,
+    CT_PROTOCOL_ETRACE
+};
 enum ct_core_profile { CT_CORE_A, CT_CORE_R, CT_CORE_M };
 
 /* What TRCCONFIGR, and for ETMv3 and PTM ETMCR, turn on. */
@@ -22,6 +29,26 @@ enum {
     CT_ETMCR_TIMESTAMPS = 1 << 28,
 };
 
+enum ct_encapsulation { CT_ENCAPSULATION_STANDARD, CT_ENCAPSULATION_REFERENCE, CT_ENCAPSULATION_ESP32 };
+
+/* A RISC-V trace encoder's parameters. */
+struct ct_encoder {
+    uint8_t encapsulation; /* of E-Trace; the ESP32's has the packets of version 1.0 */
+    uint8_t source_bits, address_bits;
+    bool has_timestamps;
+    uint16_t source;      /* the one that the unit stands for */
+    bool is_first_source; /* so it answers for the bytes that belong to none */
+    /* N-Trace: */
+    bool extends_addresses;
+    bool is_sifive; /* a timestamp is an XOR with the one before, and not a difference */
+    /* E-Trace: */
+    uint8_t dropped_bits, privilege_bits, cause_bits, context_bits, time_bits;
+    uint8_t timestamp_bits; /* in the encapsulation */
+    bool has_full_addresses;
+    bool is_plain; /* the payload follows a header of `usual_header` plus its length */
+    uint8_t usual_header;
+};
+
 /* One CPU's trace unit. */
 struct ct_trace_unit {
     enum ct_protocol protocol;
@@ -32,7 +59,13 @@ struct ct_trace_unit {
     bool virtual_timestamps; /* they count the clock that TIME_CONV describes */
     uint32_t trcconfigr, trcidr0, trcidr1, trcidr2, trcidr8, trcauthstatus, trcdevarch; /* ETMv4 and ETE */
     uint32_t etmcr, etmccer, etmidr;                                                    /* ETMv3 and PTM */
+    struct ct_encoder encoder;
 };
+
+static inline bool ct_unit_is_riscv(const struct ct_trace_unit *unit)
+{
+    return unit->protocol >= CT_PROTOCOL_NTRACE;
+}
 
 enum ct_framing {
     CT_FRAMING_RAW,    /* one unit's packets */
@@ -75,9 +108,10 @@ struct ct_trace_layout {
     CT_VEC(struct ct_stream) streams;
     CT_VEC(struct ct_buffer) buffers; /* none is empty; in order of moment, then as in the file */
     uint64_t trace_bytes;
-    uint64_t bare_losses; /* places where trace was lost with no buffer of the round beside them */
-    uint64_t horizon;     /* no later round has records or trace before this moment; UINT64_MAX in the last */
-    bool per_thread;      /* buffers belong to threads, not CPUs */
+    uint32_t extra_passes; /* RISC-V sources share their bytes, which are a buffer for each, and counted so */
+    uint64_t bare_losses;  /* places where trace was lost with no buffer of the round beside them */
+    uint64_t horizon; /* no later round has records or trace before this moment; UINT64_MAX in the last */
+    bool per_thread;  /* buffers belong to threads, not CPUs */
 };
 
 #endif

@@ -65,11 +65,13 @@ static const struct cli_option input_options[] = {
 
 static const struct cli_option raw_options[] = {
     {"raw-protocol", 0, "NAME", "The input is a bare buffer of this trace", .text = &raw.protocol,
-     .choices = (const char *const[]){"etmv4", "ete", "etmv3", "ptm", NULL}},
+     .choices = (const char *const[]){"etmv4", "ete", "etmv3", "ptm", "ntrace", "etrace", NULL}},
     {"raw-framing", 0, "NAME", "How the buffer is formatted (default raw)", .text = &raw.framing,
      .choices = (const char *const[]){"raw", "frames", "tpiu", NULL}},
     {"raw-registers", 0, "LIST", "The trace unit's registers, as in TRCCONFIGR=0xc1,TRCIDR0=0x28000ea1",
      .text = &raw.registers},
+    {"raw-encoder", 0, "NAME",
+     "A RISC-V trace encoder: standard (default), sifive, reference, qemu or esp32c6", .text = &raw.encoder},
     {"raw-profile", 0, "NAME", "The core's architecture profile (default a)", .text = &raw.profile,
      .choices = (const char *const[]){"a", "r", "m", NULL}},
     {"raw-image", 0, "FILE", "An ELF file that ran, as PATH or PATH@LOAD_BIAS; may repeat",
@@ -169,7 +171,7 @@ int cli_settle_shared(const struct cli_command *command)
         return cli_usage("%s reads one input, but -i was given %zu times", command->name, cli.inputs.count);
     if (cli.operands.count && !command->operands)
         return cli_usage("unexpected argument '%s'; name an input with -i", cli.operands.items[0]);
-    if (!raw.protocol && (raw.framing || raw.registers || raw.profile || raw_images.count))
+    if (!raw.protocol && (raw.framing || raw.registers || raw.profile || raw.encoder || raw_images.count))
         return cli_usage("the options for a bare buffer need --raw-protocol");
     if (cli.inputs.count == 0)
         cli_append(&cli.inputs, "perf.data");

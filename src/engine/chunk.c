@@ -190,6 +190,8 @@ static bool summarize(const struct pass *pass, struct ct_batch *batch)
 static bool end_batch(const struct pass *pass, struct writing *writing)
 {
     struct ct_batch *batch = &writing->batch;
+    if (writing->recorder.refusal)
+        return ct_fail(&pass->load->error, CT_ERROR_UNSUPPORTED, "%s", writing->recorder.refusal);
     batch->end = ct_log_end(&pass->load->log);
     batch->end_event = (uint32_t)pass->load->log.events.count;
     batch->taken_branches = writing->recorder.taken_branches;

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-static const struct {
+static const struct cause {
     const char *name, *reason, *remedy;
 } causes[CT_GAP_CAUSES] = {
     [CT_GAP_OVERFLOW] = {"overflow", "the trace unit overflowed",
@@ -19,6 +19,27 @@ static const struct {
          "use the very binaries that ran; for a kernel, which patches itself, record with --kcore"},
     [CT_GAP_UNTRACED] = {"untraced", "a Q element hides the path", "record with Q elements off"},
 };
+
+#define CHECK_PARAMETERS "check that --raw-encoder and --raw-registers give the encoder's true parameters"
+
+/* RISC-V trace comes bare, and with the wrong parameters it looks damaged. */
+static const struct cause riscv_causes[CT_GAP_CAUSES] = {
+    [CT_GAP_OVERFLOW] = {NULL, "the encoder overflowed", "trace less, or let it stall the hart"},
+    [CT_GAP_LOST] = {NULL, "trace is missing, as when a buffer has wrapped", "use a larger buffer"},
+    [CT_GAP_BAD_PACKET] = {NULL, "the trace breaks its protocol", "unless it is damaged, " CHECK_PARAMETERS},
+    [CT_GAP_NO_CODE] = {NULL, "the code is not available",
+                        "give every ELF file that ran with --raw-image, and " CHECK_PARAMETERS},
+    [CT_GAP_MISMATCH] = {NULL, "the trace and the code disagree",
+                         "use the very ELF files that ran, and " CHECK_PARAMETERS},
+    [CT_GAP_UNTRACED] = {NULL, "a loop with no conditional branch ran an unknown number of times",
+                         "one pass is counted"},
+};
+
+static const struct cause *causes_for(const struct ct_trace *trace)
+{
+    const struct ct_trace_layout *layout = &trace->capture->layout;
+    return layout->units.count && ct_unit_is_riscv(layout->units.items) ? riscv_causes : causes;
+}
 
 const char *ct_name_of_cause(enum ct_gap_cause cause)
 {
@@ -78,7 +99,7 @@ static void report_gaps(const struct ct_losses *losses, struct ct_trace *trace)
         uint64_t count = totals->gaps_by_cause[cause];
         if (count)
             ct_notice(&trace->notices, CT_NOTICE_LOSS, "%" PRIu64 " gap%s where %s; %s", count, plural(count),
-                      causes[cause].reason, causes[cause].remedy);
+                      causes_for(trace)[cause].reason, causes_for(trace)[cause].remedy);
     }
     if (losses->unmapped_gaps)
         ct_notice(&trace->notices, CT_NOTICE_LOSS,
@@ -106,7 +127,9 @@ static bool fail_empty(const struct ct_losses *losses, const struct ct_trace *tr
         ct_binary_explain_missing(trace->missing.items[0], cause, sizeof cause);
     else if (losses->unmapped_gaps)
         snprintf(cause, sizeof cause, "the capture has no code at %#" PRIx64 ", where the trace runs; %s",
-                 losses->first_unmapped_address, causes[CT_GAP_NO_CODE].remedy);
+                 losses->first_unmapped_address, causes_for(trace)[CT_GAP_NO_CODE].remedy);
+    else if (causes_for(trace) == riscv_causes && !totals->gaps)
+        snprintf(cause, sizeof cause, "the buffer has no sync with instructions after it; " CHECK_PARAMETERS);
     else if (!totals->trace_bytes)
         snprintf(cause, sizeof cause, "the capture holds no CoreSight trace; record with -e cs_etm//");
     else if (totals->undecoded_bytes && !totals->gaps)
@@ -115,7 +138,8 @@ static bool fail_empty(const struct ct_losses *losses, const struct ct_trace *tr
     else
         for (size_t i = 0; i < CT_GAP_CAUSES; i++)
             if (totals->gaps_by_cause[i])
-                snprintf(cause, sizeof cause, "%s; %s", causes[i].reason, causes[i].remedy);
+                snprintf(cause, sizeof cause, "%s; %s", causes_for(trace)[i].reason,
+                         causes_for(trace)[i].remedy);
     return ct_fail(error, CT_ERROR_EMPTY, "no instruction could be decoded: %s", cause);
 }
 

@@ -341,7 +341,8 @@ bool ct_session_load_sample(struct ct_session *session, const struct ct_sample *
 bool ct_session_finish(struct ct_session *session, struct ct_error *error)
 {
     struct ct_readers *reading = &session->reading;
-    reading->trace->totals.trace_bytes = reading->feeds.bytes_delivered;
+    reading->trace->totals.trace_bytes =
+        reading->feeds.bytes_delivered / (1 + reading->trace->capture->layout.extra_passes);
     reading->trace->totals.undecoded_bytes += reading->feeds.undecoded_bytes;
     return (!ct_session_walker(session)->failed || ct_fail_memory(error)) &&
            ct_losses_report(&reading->losses, reading->trace, session->options.may_be_empty, error);

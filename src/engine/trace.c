@@ -58,6 +58,8 @@ bool ct_trace_has_timestamps(const struct ct_trace *trace)
 
 const char *ct_trace_why_timeless(const struct ct_trace *trace)
 {
+    if (!ct_trace_has_timestamps(trace) && trace->capture->container == CT_CONTAINER_RAW)
+        return "--raw-registers does not say that the trace has any";
     if (!ct_trace_has_timestamps(trace))
         return "the trace has none; record with -e cs_etm/timestamp=1/";
     CT_EACH (unit, trace->capture->layout.units)

@@ -32,6 +32,8 @@ static void scan_at(const struct ct_region *region, int32_t offset, unsigned rul
     bool is_thumb = region->mode.isa == CT_ISA_A32 && offset & 1;
     struct ct_location at = {&region->mapping, region->mapping.start + ct_position_offset((uint32_t)offset),
                              is_thumb ? CT_ISA_T32 : region->mode.isa, rules};
+    if (at.isa == CT_ISA_RISCV)
+        at.isa = ct_binary_riscv_isa(region->mapping.binary);
     ct_scan(&at, max_size, max_instructions, scan);
 }
 
@@ -196,6 +198,34 @@ static void walk_until(struct walk *walk, uint64_t end)
     }
 }
 
+static void walk_route(struct walk *walk, uint64_t route)
+{
+    uint64_t outcomes = route % CT_ROUTE_GOES_ON, size = route / ct_route_size(1);
+    for (uint64_t left = size ? size : INT64_MAX; left && !walk->outcome;) {
+        const struct block *block = find_block(walk);
+        if (!block || walk->walker->ranges.count == CT_MOST_ATOMS)
+            return;
+        if (block->range.size >= left + (block->end == CT_AT_WAYPOINT)) {
+            walk_until(walk, block->range.start + left);
+            return;
+        }
+        bool is_conditional = block->range.flags & CT_IS_CONDITIONAL, has_outcome = outcomes != CT_NO_ATOMS;
+        if (block->end == CT_AT_UNDEFINED ||
+            (is_conditional && !has_outcome && !(route & CT_ROUTE_PASSES_BRANCHES))) {
+            walk->outcome = walk->walker->ranges.count ? CT_GOES_ON : CT_MISMATCH;
+            return;
+        }
+        left -= block->range.size;
+        bool is_taken = has_outcome ? outcomes & 1 : !left && route & CT_ROUTE_LAST_IS_TAKEN;
+        run_block(walk, block, is_taken || !is_conditional, false);
+        if (!is_conditional || !has_outcome)
+            continue;
+        walk->atoms_used++;
+        if ((outcomes >>= 1) == CT_NO_ATOMS && !(route & CT_ROUTE_GOES_ON))
+            return;
+    }
+}
+
 /* Only a straight line, or one that ends at a branch, leaves no doubt about the way. */
 static void walk_counted(struct walk *walk, unsigned count, uint32_t distance)
 {
@@ -242,6 +272,7 @@ static const struct ct_path *publish(const struct walk *walk, struct ct_key key)
         if (ct_is_taken_call(path->last_flags))
             path->inner_calls |= 1U << (i - 1);
         path->last_flags = path->ranges[i].flags;
+        path->size += path->ranges[i].size;
         path->taken = (uint8_t)(path->taken + !!(path->last_flags & CT_IS_TAKEN));
     }
     path->is_phrase =
@@ -275,6 +306,14 @@ const struct ct_path *ct_walk_path(struct ct_walker *walker, const struct ct_reg
     case CT_ASK_THROUGH:
         walk_through(&walk, end);
         break;
+    case CT_ASK_ROUTE: {
+        uint64_t limit = 1ULL << affordable_atoms(walker->code), outcomes = argument % CT_ROUTE_GOES_ON;
+        if (outcomes / 2 >= limit)
+            return ct_ask(walker, region, key.first,
+                          ((question - outcomes) & ~CT_ROUTE_GOES_ON) | outcomes % limit | limit);
+        walk_route(&walk, argument);
+        break;
+    }
     case CT_ASK_COUNTED:
         walk_counted(&walk, (unsigned)(argument >> 32), (uint32_t)argument);
         break;

@@ -22,6 +22,20 @@ enum { CT_NO_ATOMS = 1, CT_MOST_ATOMS = 32 };
 #define CT_ASK_THROUGH (2ULL << 56) /* the same past untaken branches, and then the branch there is taken */
 #define CT_ASK_COUNTED (3ULL << 56) /* see ct_ask_counted() */
 
+/* RISC-V gives atoms, or outcomes, to conditional branches alone. This follows up to CT_PATH_ATOMS of them,
+ * through any direct jumps between. Its path has at most CT_MOST_ATOMS ranges, and may stop short at any of
+ * them. */
+#define CT_ASK_ROUTE (8ULL << 56)
+#define CT_ROUTE_GOES_ON (1ULL << 20) /* after the last outcome, up to the next branch that needs one */
+#define CT_ROUTE_PASSES_BRANCHES (1ULL << 21) /* those with no outcome are not taken */
+#define CT_ROUTE_LAST_IS_TAKEN (1ULL << 22)   /* but for one at the very end of the size */
+
+/* What to add for a route that ends after so many bytes of instructions, if not before. */
+static inline uint64_t ct_route_size(uint32_t size)
+{
+    return (uint64_t)size << 24;
+}
+
 static inline unsigned ct_atom_count(uint64_t atoms)
 {
     return 63U - (unsigned)__builtin_clzll(atoms);
@@ -68,6 +82,7 @@ struct ct_path {
     const struct ct_region *region;
     _Atomic(const void *) note; /* what the job that reads the trace has worked out about it, or NULL */
     uint32_t inner_calls;       /* those of them that are calls */
+    uint32_t size;              /* of its instructions, in bytes */
     struct ct_path_range ranges[];
 };
 

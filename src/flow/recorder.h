@@ -53,6 +53,7 @@ struct ct_recorder {
     struct ct_log *log;
 
     uint64_t taken_branches, cycles, undecoded_bytes;
+    const char *refusal; /* why the trace cannot be decoded at all, or NULL */
     bool located;
     struct ct_place place;
     uint64_t view_since, view_until; /* the moments for which the place holds */
@@ -66,6 +67,12 @@ struct ct_recorder {
 static inline bool ct_recorder_failed(const struct ct_recorder *recorder)
 {
     return recorder->walker->failed;
+}
+
+/* Fails the whole decode with a MESSAGE that lasts. */
+static inline void ct_refuse(struct ct_recorder *recorder, const char *message)
+{
+    recorder->refusal = message;
 }
 
 void ct_note_context(struct ct_recorder *recorder, struct ct_context context);

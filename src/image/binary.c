@@ -54,6 +54,14 @@ uint16_t ct_binary_machine(struct ct_binary *binary)
     return binary->kind == CT_BINARY_ANONYMOUS ? state->jitdump.machine : state->file.header.e_machine;
 }
 
+enum ct_isa ct_binary_riscv_isa(struct ct_binary *binary)
+{
+    const struct ct_file *file = &ct_binary_located(binary)->file;
+    return file->header.e_ident[EI_CLASS] != ELFCLASS32 ? CT_ISA_RISCV
+           : file->has_zcmp                             ? CT_ISA_RV32_ZCMP
+                                                        : CT_ISA_RV32;
+}
+
 const char *ct_binary_debug_path(struct ct_binary *binary)
 {
     struct ct_binary_state *state = ct_binary_located(binary);

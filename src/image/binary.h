@@ -9,6 +9,7 @@
 
 #include "image/file.h"
 #include "image/identity.h"
+#include "isa/range.h"
 
 /* Finds binaries without a capture, where OPTIONS say and in the usual places. OPTIONS outlives it. */
 struct ct_binaries;
@@ -45,6 +46,9 @@ Elf *ct_binary_elf(struct ct_binary *binary);
 
 /* The found file's e_machine, or EM_NONE. */
 uint16_t ct_binary_machine(struct ct_binary *binary);
+
+/* Which kind of RISC-V its code is, if it is RISC-V. */
+enum ct_isa ct_binary_riscv_isa(struct ct_binary *binary);
 
 /* The file that holds its DWARF: itself, a separate debug file, or NULL. */
 const char *ct_binary_debug_path(struct ct_binary *binary);

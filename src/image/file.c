@@ -100,6 +100,12 @@ static bool adopt(struct ct_file *file, Elf *elf, const char *path)
         if (gelf_getshdr(section, &header) && header.sh_type == SHT_STRTAB)
             elf_strptr(elf, elf_ndxscn(section), 0);
     }
+    if (file->header.e_machine == EM_RISCV) {
+        struct ct_cursor attributes = ct_file_section_bytes(file, ".riscv.attributes");
+        size_t size = ct_cursor_left(&attributes);
+        file->has_zcmp =
+            size && (memmem(attributes.at, size, "_zcmp", 5) || memmem(attributes.at, size, "_zcmt", 5));
+    }
     const void *id;
     ssize_t size = dwelf_elf_gnu_build_id(elf, &id);
     if (size > 0) {

@@ -28,6 +28,7 @@ struct ct_file {
     GElf_Ehdr header; /* zero unless it is ELF */
     struct ct_build_id build_id;
     bool is_unpacked; /* the bytes are not those at the path */
+    bool has_zcmp;    /* it is for RISC-V with Zcmp or Zcmt */
     void *storage;
     size_t mapped_size; /* of the storage; 0 if it is on the heap */
 };

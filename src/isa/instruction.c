@@ -182,6 +182,14 @@ static const struct encoding riscv[] = {
     OTHER(0, 0, CT_PLAIN),
 };
 
+/* Each of these tables is for one group of RV32's 16-bit opcodes. */
+static const struct encoding c_jal[] = {BRANCH(0, 0, CALL, RISCV_CJ)};
+static const struct encoding zcmp[] = {
+    BRANCH(0xfd03, 0xbc02, RETURN, NO_OFFSET), /* CM.POPRET, CM.POPRETZ */
+    OTHER(0xfc03, 0xa002, CT_UNDEFINED),       /* CM.JT and CM.JALT, whose table cannot be found */
+    OTHER(0, 0, CT_PLAIN),
+};
+
 /* WIDTH bits of OPCODE from bit FROM on, moved to bit TO. */
 static uint64_t bits(uint32_t opcode, unsigned from, unsigned width, unsigned to)
 {
@@ -259,7 +267,9 @@ static const struct encoding *encodings(enum ct_isa isa, uint32_t opcode, unsign
     case CT_ISA_T32:
         return size == 4 ? t32_wide : t32_narrow;
     default:
-        return riscv;
+        if (isa != CT_ISA_RISCV && (opcode & 0xe003) == 0x2001)
+            return c_jal;
+        return isa == CT_ISA_RV32_ZCMP && (opcode & 0xe003) == 0xa002 ? zcmp : riscv;
     }
 }
 
@@ -268,7 +278,7 @@ bool ct_instruction_decode(enum ct_isa isa, const uint8_t *code, size_t availabl
 {
     if (isa == CT_ISA_OTHER || available < 2)
         return false;
-    bool narrow = (isa == CT_ISA_T32 && code[1] < 0xe8) || (isa == CT_ISA_RISCV && (code[0] & 3) != 3);
+    bool narrow = (isa == CT_ISA_T32 && code[1] < 0xe8) || (ct_is_riscv(isa) && (code[0] & 3) != 3);
     if (!narrow && available < 4)
         return false;
     uint8_t size = narrow ? 2 : 4;

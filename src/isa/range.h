@@ -5,7 +5,21 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum ct_isa { CT_ISA_A64, CT_ISA_A32, CT_ISA_T32, CT_ISA_RISCV, CT_ISA_OTHER };
+enum ct_isa {
+    CT_ISA_A64,
+    CT_ISA_A32,
+    CT_ISA_T32,
+    CT_ISA_RISCV, /* RV64 */
+    CT_ISA_OTHER,
+    CT_ISA_RV32,      /* which has C.JAL where RV64 has C.ADDIW */
+    CT_ISA_RV32_ZCMP, /* and returns and table jumps where others have C.FSDSP */
+    CT_ISAS,
+};
+
+static inline bool ct_is_riscv(enum ct_isa isa)
+{
+    return isa == CT_ISA_RISCV || isa > CT_ISA_OTHER;
+}
 
 /* Of every instruction, or 0 where sizes differ. */
 static inline unsigned ct_fixed_size(enum ct_isa isa)

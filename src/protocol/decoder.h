@@ -6,7 +6,7 @@
 #include "flow/recorder.h"
 
 /* No packet is longer, and this many bytes after a decoder's last can be read. */
-enum { CT_DECODER_LOOKAHEAD = 32 };
+enum { CT_DECODER_LOOKAHEAD = 48 };
 
 struct ct_decoder {
     const void *config;

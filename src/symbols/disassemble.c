@@ -3,6 +3,7 @@
 #include "base/cursor.h"
 #include "base/dynamic.h"
 #include "base/vec.h"
+#include "isa/range.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -30,6 +31,8 @@ static const struct target {
     [CT_SYNTAX_T32] = {"ARM", "thumbv8a", ARM_FEATURES},
     [CT_SYNTAX_RISCV] = {"RISCV", "riscv64", "+m,+a,+f,+d,+c,+v,+zba,+zbb,+zbs"},
     [CT_SYNTAX_X86_64] = {"X86", "x86_64", ""},
+    [CT_SYNTAX_RV32] = {"RISCV", "riscv32", "+m,+a,+f,+d,+c,+zba,+zbb,+zbs"},
+    [CT_SYNTAX_RV32_ZCMP] = {"RISCV", "riscv32", "+m,+a,+f,+zca,+zcb,+zcmp,+zba,+zbb,+zbs"},
 };
 
 struct ct_disassembler {
@@ -132,7 +135,7 @@ static void make_operand_absolute(enum ct_syntax syntax, const uint8_t *code, ui
     if ((word & 0x1f000000) == 0x10000000) {
         uint64_t sign = 1 << 20, distance = (((word >> 3 & 0x1ffffc) | (word >> 29 & 3)) ^ sign) - sign;
         target = word >> 31 ? ((address >> 12) + distance) << 12 : address + distance;
-    } else if (space && syntax == CT_SYNTAX_RISCV && is_riscv_branch(text)) {
+    } else if (space && ct_is_riscv((enum ct_isa)syntax) && is_riscv_branch(text)) {
         target = address + (uint64_t)strtoll(space, NULL, 0);
     } else {
         return;

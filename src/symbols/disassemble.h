@@ -8,13 +8,15 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The first four have the values of enum ct_isa. */
+/* They have the values of enum ct_isa, where x86 is CT_ISA_OTHER. */
 enum ct_syntax {
     CT_SYNTAX_A64,
     CT_SYNTAX_A32,
     CT_SYNTAX_T32,
     CT_SYNTAX_RISCV,
     CT_SYNTAX_X86_64,
+    CT_SYNTAX_RV32,
+    CT_SYNTAX_RV32_ZCMP,
     CT_SYNTAX_COUNT,
 };
 

@@ -6,9 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tracegen import etm3, perfdata, side_files
+from tracegen import etm3, perfdata, riscv, side_files
 from tracegen.assemble import assemble, parse, read_settings
 from tracegen.elf import Elf
+from tracegen.emulate import run_program
 from tracegen.perffile import COMPRESSED, PerfFile
 
 TARGETS = sorted(source.stem.removesuffix("_fuzzer") for source in Path(__file__).parent.glob("*_fuzzer.c"))
@@ -169,14 +170,29 @@ def all_seeds(coretrail, folder):
                                       0x10, registers[2], registers[1])
 
 
-def write_seeds(coretrail, folder):
+def riscv_seeds(build, folder):
+    program = folder / "riscv.elf"
+    subprocess.run([*riscv.COMPILE, "-static", TRACES.parent / "programs/riscv.c", "-o", program], check=True)
+    run = run_program(build, folder / "made/riscv", [program], sysroot=riscv.SYSROOT)
+    two = {"source_bits": 1, "sources": 2, "timestamps": True}
+    # The numbers are those of the target's encoders.
+    for number, name, changes in [(0, "ntrace-branches", {"repeats": True}), (0, "ntrace-returns", {}),
+                                  (1, "ntrace-sifive", two), (2, "etrace", {}), (3, "etrace", two),
+                                  (4, "etrace-reference", {}), (5, "etrace-esp32c6", {})]:
+        encoder = riscv.ENCODERS[name].but(sync_bytes=60, interrupt_period=200, **changes)
+        trace = riscv.write_buffer(build, folder / "made/trace.bin", run, encoder).path.read_bytes()
+        yield from (("riscv", bytes([number]) + part) for part in (trace[:300], trace[-300:]))
+
+
+def write_seeds(coretrail, build, folder):
     for target in TARGETS:
         (folder / target).mkdir(parents=True, exist_ok=True)
-    seeds = dict.fromkeys((target, seed) for target, seed in all_seeds(coretrail, folder) if seed)
+    made = [*all_seeds(coretrail, folder), *riscv_seeds(build, folder)]
+    seeds = dict.fromkeys((target, seed) for target, seed in made if seed)
     for index, (target, seed) in enumerate(seeds):
         (folder / target / f"seed-{index}").write_bytes(seed)
     shutil.rmtree(folder / "made")
 
 
 if __name__ == "__main__":
-    write_seeds(sys.argv[1], Path(sys.argv[2]))
+    write_seeds(sys.argv[1], Path(sys.argv[1]).parent, Path(sys.argv[2]))

@@ -10,7 +10,7 @@ def test_seeds_and_findings(build, coretrail, tmp_path):
     programs = {target: build / "tests" / "fuzz" / f"{target}_fuzzer" for target in TARGETS}
     if not all(program.exists() for program in programs.values()):
         pytest.skip("the fuzz targets are not built; run make test")
-    write_seeds(coretrail.path, tmp_path)
+    write_seeds(coretrail.path, build, tmp_path)
     for target, program in programs.items():
         inputs = [*(tmp_path / target).iterdir(), *Path(__file__).parent.glob(f"findings/{target}-*")]
         assert inputs, target

@@ -63,3 +63,34 @@ uint16_t classify_t32(uint32_t word, unsigned size)
     uint16_t flags = size == 2 ? match(t16, word) : match(t32, word << 16 | word >> 16);
     return flags & BLOCK_BRANCH ? flags | BLOCK_CONDITIONAL : flags;
 }
+
+static bool is_link(unsigned number)
+{
+    return number == 1 || number == 5;
+}
+
+static uint16_t classify_jalr(unsigned link, unsigned base, uint32_t before)
+{
+    bool is_loaded = (before & 0x5f) == 0x17 && (before >> 7 & 31) == base;
+    return BLOCK_INDIRECT | (is_link(link) ? BLOCK_CALL : 0) |
+           (is_link(base) && base != link ? BLOCK_RETURN : 0) | (is_loaded ? BLOCK_LOADED : 0);
+}
+
+uint16_t classify_riscv(uint32_t word, uint32_t before, bool is_rv32)
+{
+    unsigned first = word >> 7 & 31, function = word >> 13 & 7;
+    if ((word & 3) == 1 && (function >= 5 || (function == 1 && is_rv32)))
+        return BLOCK_DIRECT | (function > 5 ? BLOCK_CONDITIONAL : function == 1 ? BLOCK_CALL : 0);
+    if ((word & 0x7f) == 2 && function == 4 && first)
+        return classify_jalr(word >> 12 & 1, first, before);
+    switch (word & 0x7f) {
+    case 0x63:
+        return BLOCK_DIRECT | BLOCK_CONDITIONAL;
+    case 0x6f:
+        return BLOCK_DIRECT | (is_link(first) ? BLOCK_CALL : 0);
+    case 0x67:
+        return classify_jalr(first, word >> 15 & 31, before);
+    default:
+        return word == 0x73 ? BLOCK_SYSCALL : 0;
+    }
+}

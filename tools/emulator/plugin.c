@@ -1,5 +1,5 @@
-/* A TCG plugin that records a run (run.h) of an AArch64 program, or of an Arm program that is all T32.
- * usage: qemu-aarch64 -plugin libqemu_plugin.so,folder=FOLDER PROGRAM */
+/* A TCG plugin that records a run (run.h) of an AArch64 or RISC-V program, or of an Arm program that is all
+ * T32. usage: qemu-aarch64 -plugin libqemu_plugin.so,folder=FOLDER PROGRAM */
 #include "classify.h"
 #include "run.h"
 
@@ -41,7 +41,7 @@ struct host_mapping {
 
 /* QEMU translates one block at a time, so only what `enter` touches is shared between threads. */
 static char folder[PATH_MAX / 2];
-static bool thumb;
+static bool thumb, riscv, rv32;
 static FILE *blocks, *maps;
 static uint32_t block_count;
 static struct host_mapping mappings[MAX_MAPPINGS];
@@ -116,6 +116,13 @@ static void translate(uint64_t id, struct qemu_plugin_tb *tb)
         .isa = thumb ? ISA_T32 : ISA_A64,
         .flags = thumb ? classify_t32(word, size) : classify_a64(word),
     };
+    if (riscv) {
+        const struct qemu_plugin_insn *before = qemu_plugin_tb_get_insn(tb, count > 1 ? count - 2 : 0);
+        uint32_t earlier = 0;
+        memcpy(&earlier, qemu_plugin_insn_data(before), qemu_plugin_insn_size(before));
+        block.isa = ISA_RISCV;
+        block.flags = classify_riscv(word, earlier, rv32);
+    }
     if (is_anonymous(qemu_plugin_tb_get_insn(tb, 0)))
         block.flags |= BLOCK_ANONYMOUS;
     fwrite(&block, sizeof block, 1, blocks);
@@ -137,6 +144,8 @@ int qemu_plugin_install(uint64_t id, const struct qemu_info *info, int argc, cha
         errx(1, "the plugin takes one argument, folder=FOLDER");
     snprintf(folder, sizeof folder, "%s", argv[0] + strlen("folder="));
     thumb = strcmp(info->target_name, "arm") == 0;
+    rv32 = strcmp(info->target_name, "riscv32") == 0;
+    riscv = rv32 || strcmp(info->target_name, "riscv64") == 0;
     blocks = create("blocks");
     maps = create("maps");
     qemu_plugin_register_vcpu_tb_trans_cb(id, translate);

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum instruction_set { ISA_A64, ISA_A32, ISA_T32 };
+enum instruction_set { ISA_A64, ISA_A32, ISA_T32, ISA_RISCV };
 
 /* What a block's last instruction is. */
 enum block_flags {
@@ -21,6 +21,7 @@ enum block_flags {
     BLOCK_SYSCALL = 1 << 6,
     BLOCK_ANONYMOUS = 1 << 7, /* no file holds the code, so it is left out of the trace */
     BLOCK_EXCEPTION_RETURN = 1 << 8,
+    BLOCK_LOADED = 1 << 12, /* a RISC-V jump through the register that an AUIPC or LUI has just set */
     BLOCK_BRANCH = BLOCK_DIRECT | BLOCK_INDIRECT,
     BLOCK_WAYPOINT = BLOCK_BRANCH | BLOCK_BARRIER,
 };

@@ -6,7 +6,7 @@ from pathlib import Path
 
 PAGE = 4096
 PT_LOAD, PF_X, SHT_SYMTAB, SHT_NOTE, NT_GNU_BUILD_ID, STT_FUNC, EM_ARM = 1, 1, 2, 7, 3, 2, 40
-SHT_DYNSYM = 11
+SHT_DYNSYM, EM_RISCV = 11, 243
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import IO, Any, Optional, Sequence
 
 from . import frames, perfdata
 from .capture import Capture
-from .elf import EM_ARM, Elf, Segment
+from .elf import EM_ARM, EM_RISCV, Elf, Segment
 from .perfdata import Origin, PerfWriter, Recording
 from .unit import Unit, trace_id
 
@@ -121,7 +121,9 @@ def run_program(build: Path, folder: Path, command: Sequence[object], stdin: byt
     """The program may start threads, but must not fork, unmap code or be killed."""
     folder.mkdir(parents=True)
     program = Path(str(command[0])).resolve()
-    emulator = "qemu-arm" if Elf(program).machine == EM_ARM else "qemu-aarch64"
+    elf = Elf(program)
+    emulators = {EM_ARM: "qemu-arm", EM_RISCV: "qemu-riscv64" if elf.wide else "qemu-riscv32"}
+    emulator = emulators.get(elf.machine, "qemu-aarch64")
     plugin = f"{build.resolve()}/tools/libqemu_plugin.so,folder={folder}"
     # A fixed environment and seed make a run repeatable.
     result = subprocess.run([shutil.which(emulator) or emulator, "-L", sysroot, "-seed", "1", "-0",

@@ -75,7 +75,9 @@ static enum ct_isa isa_at(const struct ct_mapping *mapping, uint64_t address)
         const struct ct_symbol *symbol = ct_mapping_symbol(mapping, address, NULL);
         return !symbol ? CT_ISA_OTHER : symbol->is_thumb ? CT_ISA_T32 : CT_ISA_A32;
     }
-    return machine == EM_AARCH64 ? CT_ISA_A64 : machine == EM_RISCV ? CT_ISA_RISCV : CT_ISA_OTHER;
+    return machine == EM_AARCH64 ? CT_ISA_A64
+           : machine == EM_RISCV ? ct_binary_riscv_isa(mapping->binary)
+                                 : CT_ISA_OTHER;
 }
 
 /* The kernel may have made a branch of this instruction, or a NOP of a branch. The stack shows which: a run

@@ -142,7 +142,7 @@ enum ct_isa ct_isa_at(struct ct_binary *binary, uint64_t address)
     case EM_AARCH64:
         return CT_ISA_A64;
     case EM_RISCV:
-        return CT_ISA_RISCV;
+        return ct_binary_riscv_isa(binary);
     case EM_ARM: {
         const struct ct_symbol *symbol = ct_binary_symbol(binary, address);
         return symbol && symbol->is_thumb ? CT_ISA_T32 : CT_ISA_A32;

@@ -62,8 +62,13 @@ static bool take_unit(struct ct_container_state *self, struct ct_cursor *body, s
     return CT_PUSH(self->capture.layout.units, unit) || ct_fail_memory(error);
 }
 
-static const char *name_of_kind(uint32_t kind)
+/* RISC-V's kind has no number yet, so its event's name tells. */
+static const char *name_of_kind(const struct ct_capture *capture, uint32_t kind)
 {
+    CT_EACH (event, capture->events)
+        if (event->name &&
+            (strstr(event->name, "gtrace") == event->name || strstr(event->name, "rvtrace") == event->name))
+            return "RISC-V gtrace (decoded only as a bare buffer, with --raw-protocol)";
     static const char *const names[] = {[1] = "Intel PT",    [2] = "Intel BTS",     [4] = "Arm SPE",
                                         [5] = "s390 CPUMSF", [6] = "HiSilicon PTT", [7] = "POWER DTL"};
     return kind < CT_LENGTH(names) && names[kind] ? names[kind] : "an unknown kind of";
@@ -75,7 +80,7 @@ bool ct_note_auxtrace_info(struct ct_container_state *self, const struct ct_reco
     struct ct_cursor body = ct_record_body(record);
     uint32_t kind = (uint32_t)ct_take_u64(&body);
     if (kind != KIND_CORESIGHT)
-        self->capture.other_trace = name_of_kind(kind);
+        self->capture.other_trace = name_of_kind(&self->capture, kind);
     if (kind != KIND_CORESIGHT || self->capture.layout.units.count > 0)
         return true;
 

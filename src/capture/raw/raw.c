@@ -1,32 +1,24 @@
 #include "capture/raw/raw.h"
 
 #include "capture/buffer_list.h"
+#include "capture/raw/encoder.h"
 #include "capture/registers.h"
 
 #include <elf.h>
 
-static bool read_registers(struct ct_unit_builder *builder, const char *list, struct ct_error *error)
+static bool set_register(void *context, struct ct_register_setting setting, struct ct_error *error)
 {
-    for (const char *at = list ? list : ""; *(at += strspn(at, ", ")); at += strcspn(at, ", ")) {
-        size_t length = strcspn(at, ", "), name_length = strcspn(at, "=, ");
-        uint64_t value;
-        if (at[name_length] != '=' ||
-            !ct_parse_number(at + name_length + 1, length - name_length - 1, &value) || value > UINT32_MAX)
-            return ct_fail(
-                error, CT_ERROR_USAGE,
-                "--raw-registers: '%.*s' is not NAME=VALUE with a 32-bit value, as in TRCCONFIGR=0xc1",
-                (int)length, at);
-        uint32_t *field = ct_unit_register(builder, at, name_length);
-        if (!field)
-            return ct_fail(error, CT_ERROR_USAGE, "--raw-registers: %s takes %s, but not %.*s",
-                           ct_protocol_name(builder->unit.protocol),
-                           builder->unit.protocol < CT_PROTOCOL_ETM4
-                               ? "ETMCR, ETMIDR, ETMCCER and ETMTRACEIDR"
-                               : "TRCCONFIGR, TRCIDR0, TRCIDR1, TRCIDR2, TRCIDR8, TRCDEVARCH, TRCAUTHSTATUS "
-                                 "and TRCTRACEIDR",
-                           (int)name_length, at);
-        *field = (uint32_t)value;
-    }
+    struct ct_unit_builder *builder = context;
+    uint32_t *field = ct_unit_register(builder, setting.name, setting.length);
+    if (!field)
+        return ct_fail(error, CT_ERROR_USAGE, "--raw-registers: %s takes %s, but not %.*s",
+                       ct_protocol_name(builder->unit.protocol),
+                       builder->unit.protocol < CT_PROTOCOL_ETM4
+                           ? "ETMCR, ETMIDR, ETMCCER and ETMTRACEIDR"
+                           : "TRCCONFIGR, TRCIDR0, TRCIDR1, TRCIDR2, TRCIDR8, TRCDEVARCH, TRCAUTHSTATUS "
+                             "and TRCTRACEIDR",
+                       (int)setting.length, setting.name);
+    *field = setting.value;
     return true;
 }
 
@@ -53,18 +45,55 @@ static bool add_image(struct ct_container_state *self, const char *text, struct 
     return (image.path && CT_PUSH(self->capture.images, image)) || ct_fail_memory(error);
 }
 
-bool ct_read_raw(struct ct_container_state *self, struct ct_span span, const struct ct_raw_options *options,
-                 struct ct_error *error)
+/* Adds a unit with a stream of its own, whose one buffer is SPAN. */
+static bool add_unit(struct ct_container_state *self, const struct ct_trace_unit *unit,
+                     enum ct_framing framing, struct ct_span span, struct ct_error *error)
+{
+    struct ct_trace_layout *layout = &self->capture.layout;
+    int32_t index = (int32_t)layout->units.count;
+    struct ct_stream *stream = ct_container_add_stream(self, framing);
+    if (!stream || !CT_PUSH(layout->units, *unit))
+        return ct_fail_memory(error);
+    *(framing == CT_FRAMING_RAW ? &stream->raw_unit : &stream->unit_by_id[unit->trace_id]) = index;
+    struct ct_buffer buffer = {
+        .moment = 1, .stream = (uint32_t)index, .cpu = unit->cpu, .pid = -1, .tid = -1};
+    return span.size == 0 || (ct_buffers_add(self, buffer) && ct_buffers_extend(self, span)) ||
+           ct_fail_memory(error);
+}
+
+static bool read_riscv(struct ct_container_state *self, struct ct_span span, enum ct_protocol protocol,
+                       const struct ct_raw_options *options, struct ct_error *error)
+{
+    struct ct_encoder_builder builder;
+    if (!ct_read_encoder(&builder, protocol, options, error))
+        return false;
+    self->capture.machine = EM_RISCV;
+    self->capture.layout.extra_passes = builder.source_count - 1;
+    for (unsigned i = 0; i < builder.source_count; i++, builder.unit.encoder.source++) {
+        builder.unit.cpu = builder.unit.encoder.source;
+        builder.unit.trace_id = builder.unit.encoder.source % CT_TRACE_IDS;
+        builder.unit.encoder.is_first_source = i == 0;
+        if (!add_unit(self, &builder.unit, CT_FRAMING_RAW, span, error))
+            return false;
+    }
+    return true;
+}
+
+static bool read_arm(struct ct_container_state *self, struct ct_span span,
+                     const struct ct_raw_options *options, struct ct_error *error)
 {
     struct ct_unit_builder builder;
     unsigned framing, profile;
     if (!options->protocol || !ct_unit_start(&builder, options->protocol))
-        return ct_fail(error, CT_ERROR_USAGE,
-                       "a bare trace buffer needs --raw-protocol, which is etmv4, ete, etmv3 or ptm");
+        return ct_fail(
+            error, CT_ERROR_USAGE,
+            "a bare trace buffer needs --raw-protocol, which is etmv4, ete, etmv3, ptm, ntrace or etrace");
+    if (options->encoder)
+        return ct_fail(error, CT_ERROR_USAGE, "--raw-encoder is for RISC-V's trace");
     if (!choose("--raw-framing", options->framing, (const char *[]){"raw", "frames", "tpiu"}, &framing,
                 error) ||
         !choose("--raw-profile", options->profile, (const char *[]){"a", "r", "m"}, &profile, error) ||
-        !read_registers(&builder, options->registers, error))
+        !ct_read_register_list(options->registers, set_register, &builder, error))
         return false;
     const char *missing = ct_unit_finish(&builder, framing != CT_FRAMING_RAW);
     if (missing)
@@ -72,18 +101,21 @@ bool ct_read_raw(struct ct_container_state *self, struct ct_span span, const str
                        "this trace cannot be decoded without the unit's %s; add it to --raw-registers",
                        missing);
     builder.unit.profile = (enum ct_core_profile)profile;
-    self->capture.container = CT_CONTAINER_RAW;
     self->capture.machine =
         builder.unit.protocol < CT_PROTOCOL_ETM4 || profile == CT_CORE_M ? EM_ARM : EM_AARCH64;
+    return add_unit(self, &builder.unit, (enum ct_framing)framing, span, error);
+}
+
+bool ct_read_raw(struct ct_container_state *self, struct ct_span span, const struct ct_raw_options *options,
+                 struct ct_error *error)
+{
+    enum ct_protocol protocol;
+    self->capture.container = CT_CONTAINER_RAW;
+    if (!(ct_riscv_protocol(options->protocol, &protocol) ? read_riscv(self, span, protocol, options, error)
+                                                          : read_arm(self, span, options, error)))
+        return false;
     for (size_t i = 0; i < options->image_count; i++)
         if (!add_image(self, options->images[i], error))
             return false;
-
-    struct ct_stream *stream = ct_container_add_stream(self, (enum ct_framing)framing);
-    if (!stream || !CT_PUSH(self->capture.layout.units, builder.unit))
-        return ct_fail_memory(error);
-    *(framing == CT_FRAMING_RAW ? &stream->raw_unit : &stream->unit_by_id[builder.unit.trace_id]) = 0;
-    struct ct_buffer buffer = {.moment = 1, .cpu = 0, .pid = -1, .tid = -1};
-    return span.size == 0 || (ct_buffers_add(self, buffer) && ct_buffers_extend(self, span)) ||
-           ct_fail_memory(error);
+    return true;
 }

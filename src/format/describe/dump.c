@@ -6,6 +6,7 @@
 #include "format/describe/info.h"
 #include "format/describe/packets.h"
 #include "format/describe/record_text.h"
+#include "format/describe/riscv_packets.h"
 
 #include <inttypes.h>
 
@@ -39,6 +40,8 @@ static void start_buffer(struct dump *self, const struct ct_stream *stream, uint
 static bool write_buffer(struct dump *self, const struct ct_buffer *buffer)
 {
     uint8_t bytes[1 << 16];
+    if (ct_unit_is_riscv(self->capture->layout.units.items))
+        return buffer->stream || ct_write_riscv_packets(self->writer, self->capture, buffer, self->error);
     start_buffer(self, &self->capture->layout.streams.items[buffer->stream], buffer->size,
                  buffer->file_offset);
     for (uint64_t at = 0; at < buffer->size && !self->writer->failed; at += sizeof bytes) {

@@ -1,4 +1,5 @@
 #include "format/describe/info.h"
+#include "format/describe/riscv_packets.h"
 
 #include "capture/container.h"
 #include "capture/registers.h"
@@ -60,7 +61,9 @@ void ct_write_units(struct ct_writer *writer, const struct ct_trace_layout *layo
     CT_EACH (unit, layout->units) {
         ct_writef(writer, "  CPU %-3d %-5s ID 0x%02x ", unit->cpu, ct_protocol_name(unit->protocol),
                   unit->trace_id);
-        if (unit->protocol < CT_PROTOCOL_ETM4)
+        if (ct_unit_is_riscv(unit))
+            ct_write_encoder(writer, unit);
+        else if (unit->protocol < CT_PROTOCOL_ETM4)
             ct_writef(writer, " ETMCR=0x%x ETMIDR=0x%x ETMCCER=0x%x", unit->etmcr, unit->etmidr,
                       unit->etmccer);
         else
@@ -88,7 +91,8 @@ static void write_trace(struct ct_writer *writer, const struct ct_capture *captu
     }
     uint64_t bytes[CT_FRAMING_TPIU + 1] = {0};
     CT_EACH (buffer, layout->buffers)
-        bytes[layout->streams.items[buffer->stream].framing] += buffer->size;
+        bytes[layout->streams.items[buffer->stream].framing] +=
+            buffer->stream && layout->extra_passes ? 0 : buffer->size;
     if (capture->events.count > 0)
         ct_writef(writer, "  recorded       %s%s\n  metadata       version %" PRIu64 "\n",
                   capture->has_aux_samples ? "inside samples"

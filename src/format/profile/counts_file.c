@@ -175,7 +175,7 @@ static const char *take_path(struct ct_cursor *cursor, struct ct_names *names)
 static bool is_sound(const struct ct_count *item, enum list_kind kind)
 {
     if (kind == RUNS)
-        return item->count && item->from <= item->to && item->to != CT_OUTSIDE && item->isa <= CT_ISA_OTHER;
+        return item->count && item->from <= item->to && item->to != CT_OUTSIDE && item->isa < CT_ISAS;
     return item->count && !(item->flags & CT_IS_TAKEN) &&
            (item->from != CT_OUTSIDE || item->to != CT_OUTSIDE);
 }

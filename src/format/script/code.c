@@ -21,7 +21,7 @@ static enum ct_syntax syntax_at(struct ct_spot spot, enum ct_isa nearby)
         symbol = ct_spot_symbol(spot, NULL);
         return (symbol ? symbol->is_thumb : nearby == CT_ISA_T32) ? CT_SYNTAX_T32 : CT_SYNTAX_A32;
     case EM_RISCV:
-        return CT_SYNTAX_RISCV;
+        return (enum ct_syntax)ct_binary_riscv_isa(spot.mapping->binary);
     case EM_X86_64:
         return CT_SYNTAX_X86_64;
     case EM_NONE:
@@ -46,8 +46,8 @@ struct ct_fetched ct_script_fetch(struct ct_script *script, struct ct_spot spot,
     else if (code.syntax == CT_SYNTAX_X86_64 && ct_script_need_disassembler(script))
         code.size =
             ct_disassemble(script->disassembler, code.syntax, code.bytes, available, spot.address, text);
-    else if (code.syntax < CT_SYNTAX_X86_64 && ct_instruction_decode((enum ct_isa)code.syntax, code.bytes,
-                                                                     available, spot.address, &instruction))
+    else if (code.syntax < CT_SYNTAX_COUNT && ct_instruction_decode((enum ct_isa)code.syntax, code.bytes,
+                                                                    available, spot.address, &instruction))
         code.size = instruction.size;
     return code;
 }
