@@ -90,24 +90,25 @@ static inline void check_reach(struct walk *walk)
 static inline bool fits(const struct block *block, bool executed)
 {
     return block->end != CT_AT_UNDEFINED &&
-           (block->end != CT_AT_WAYPOINT || executed || block->may_be_skipped);
+           ((block->end != CT_AT_WAYPOINT) | executed | block->may_be_skipped);
 }
 
-/* Runs a block, and its waypoint if it has one. */
+/* Runs a block, and its waypoint if it has one. Atoms cannot be predicted, so it does not branch on them. */
 static inline void run_block(struct walk *walk, const struct block *block, bool executed, bool continues)
 {
     struct ct_path_range range = block->range;
     if (block->end == CT_AT_WAYPOINT)
-        range.flags |= executed ? (range.flags & CT_IS_BRANCH) * CT_IS_TAKEN : CT_IS_SKIPPED;
+        range.flags |=
+            (uint8_t)((range.flags & CT_IS_BRANCH & executed) * CT_IS_TAKEN | !executed * CT_IS_SKIPPED);
     range.continues = continues || block->end == CT_AT_LIMIT;
     if (range.instructions)
         add_range(walk, range);
     if (block->end == CT_AT_NO_CODE)
         walk->outcome = CT_NO_CODE;
-    else if (range.flags & CT_IS_TAKEN && range.flags & CT_IS_INDIRECT)
+    else if (!(~range.flags & (CT_IS_TAKEN | CT_IS_INDIRECT)))
         walk->outcome = CT_NEEDS_TARGET | (range.flags & CT_IS_EXCEPTION_RETURN ? CT_LEAVES_EXCEPTION : 0);
-    else if (range.flags & CT_IS_TAKEN)
-        walk->next = block->target;
+    else
+        walk->next ^= (walk->next ^ block->target) & -!!(range.flags & CT_IS_TAKEN);
     check_reach(walk);
 }
 
@@ -265,16 +266,20 @@ static const struct ct_path *publish(const struct walk *walk, struct ct_key key)
     path->outcome = walk->outcome;
     path->region = walk->region;
     path->range_count = (uint16_t)count;
+    uint32_t branches = 0, calls = 0, size = 0, taken = 0;
     for (size_t i = 0; i < count; i++) {
-        path->ranges[i] = walker->ranges.items[i];
-        if (path->last_flags & CT_IS_TAKEN)
-            path->inner_branches |= 1U << (i - 1);
-        if (ct_is_taken_call(path->last_flags))
-            path->inner_calls |= 1U << (i - 1);
-        path->last_flags = path->ranges[i].flags;
-        path->size += path->ranges[i].size;
-        path->taken = (uint8_t)(path->taken + !!(path->last_flags & CT_IS_TAKEN));
+        struct ct_path_range range = path->ranges[i] = walker->ranges.items[i];
+        uint32_t is_taken = !!(range.flags & CT_IS_TAKEN), is_inner = i + 1 < count;
+        branches |= (is_taken & is_inner) << i % 32;
+        calls |= (ct_is_taken_call(range.flags) & is_inner) << i % 32;
+        size += range.size;
+        taken += is_taken;
     }
+    path->inner_branches = branches;
+    path->inner_calls = calls;
+    path->size = size;
+    path->taken = (uint8_t)taken;
+    path->last_flags = count ? path->ranges[count - 1].flags : 0;
     path->is_phrase =
         path->outcome == CT_NEEDS_TARGET && atoms_of(key.second) >> path->atoms_used == CT_NO_ATOMS;
     path->is_closed = path->last_flags & CT_IS_TAKEN &&

@@ -59,15 +59,20 @@ find_starts_with(const struct ct_flow *flow, const struct ct_phrases *phrases, s
     const uint64_t *targets = phrases->targets, mask = ct_flow_address_mask(flow);
     const struct ct_hop *ends = phrases->ends;
     struct ct_phrase_start *start = starts + first, *last = starts + phrases->target_count;
+    struct ct_code_window earlier = {0};
     uint64_t position = 0;
     for (size_t i = first, at = phrase_end(phrases, first); start < last; at = ends[i++].atoms, start++) {
         size_t count = ends[i].atoms - at;
         uint64_t address = targets[i] & mask, end = 1ULL << count % 64;
         struct ct_key key = {position, (ct_load(bits + at / 8, 8) >> at % 8 & (end - 1)) | end};
         if (__builtin_expect(address - window.start >= window.size, false)) {
-            const struct ct_code_window *other = window_of(flow, address);
+            /* Most crossings go back to where the last came from. */
+            struct ct_code_window left = window;
+            const struct ct_code_window *other =
+                address - earlier.start < earlier.size ? &earlier : window_of(flow, address);
             window = other ? *other : (struct ct_code_window){.to_position = NOWHERE - address};
             count = other ? count : SIZE_MAX;
+            earlier = left;
         }
         position = address + window.to_position;
         key.second = (key.second | (tells_targets ? ct_ask_towards(position) : 0)) &

@@ -2,8 +2,15 @@
 
 #include "analysis/samples/attach.h"
 
-/* As ct_work counts them. A branch costs more, but few instructions are branches. */
-enum { ENTRY_COST = 150, BRANCH_COST = 5, STACK_STEP_COST = 12, MOST_PASSAGE_COST = 2 * CT_WORK_COST };
+/* As ct_work counts them. A branch costs more, but few instructions are branches. A step that is passed over
+ * still holds memory. */
+enum {
+    ENTRY_COST = 150,
+    BRANCH_COST = 15,
+    STEP_COST = 4,
+    STACK_STEP_COST = 12,
+    MOST_PASSAGE_COST = 2 * CT_WORK_COST
+};
 
 static struct ct_entry entry_here(const struct ct_sample_plan *plan, enum ct_entry_kind kind)
 {
@@ -107,7 +114,7 @@ static bool add_passage(struct ct_sample_plan *plan, const struct ct_slice *slic
     bool samples = until_sample < slice->end - slice->first;
     size_t kept = samples && itrace->last_branch ? ct_history_count(history, itrace->last_branch_size) : 0;
     size_t cost = ENTRY_COST + cost_of(plan, slice->end - slice->first) + (samples ? plan->sample_cost : 0) +
-                  (plan->follower.options.stacks ? slice->steps.count * STACK_STEP_COST : 0);
+                  slice->steps.count * (plan->follower.options.stacks ? STACK_STEP_COST : STEP_COST);
     struct ct_entry entry = entry_here(plan, CT_ENTRY_PASSAGE);
     if (plan->sampling.is_timed)
         entry.end.time = ct_clock_read(&slice->clocks[CT_METER_TIME], slice->end);

@@ -22,8 +22,8 @@ const struct ct_atom_bits ct_header_atoms[256] = {
     {0, 3}, {1, 3}, {2, 3}, {3, 3}, {4, 3}, {5, 3}, {6, 3}, {7, 3}, /* format 3 */
 };
 
-#define EXACT(index) {.kept = {[index] = ~0ULL}}
-#define FORM(set, kept, whole, second_byte) {{kept}, whole, second_byte, set, 4 >> (set), 2 >> (set)}
+#define EXACT(index) {.kept = ~0ULL, .recalled = -(index)}
+#define FORM(set, kept, whole, second_byte) {kept, whole, 0, (second_byte) | 0x7f, set, 2 >> (set)}
 #define SHORT(set, bits) FORM(set, ~0ULL << ((bits) + 2 - (set)), 0, (bits) > 7 ? 0xff00 : 0)
 #define LONG(set, kept) FORM(set, kept, ~(kept) & ~0xffffULL, (set) ? 0xff00 : 0x7f00)
 
@@ -125,8 +125,7 @@ static void read_address(struct ct_packet_history *history, const uint8_t *bytes
 {
     packet->size = (uint8_t)(address_sizes[low_bits] + (address_sizes[low_bits] == 2 && bytes[1] >> 7));
     const struct ct_address_form *form = &ct_address_forms[packet->size][low_bits & 3];
-    packet->value = ct_address_unpack(form, ct_load(bytes + 1, 8), history->addresses[0],
-                                      history->addresses[1], history->addresses[2]);
+    packet->value = ct_address_unpack(form, ct_load(bytes + 1, 8), history->addresses[-form->recalled]);
     packet->has_address = true;
     remember_address(history, packet->value);
 }

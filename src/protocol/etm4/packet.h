@@ -88,23 +88,22 @@ void ct_packet_read(const struct ct_packet_format *format, struct ct_packet_hist
 
 /* How an address is packed, as masks and factors, so that all forms unpack without a jump. */
 struct ct_address_form {
-    _Alignas(64) uint64_t kept[3]; /* the bits that come from each address of the history */
-    uint64_t whole;                /* the payload bits that stay where they are */
-    uint32_t second_byte;          /* the mask of that byte, which moves, as the first does */
-    uint32_t set, first_factor, second_factor;
+    _Alignas(32) uint64_t kept; /* the bits that come from an address of the history */
+    uint64_t whole;             /* the payload bits that stay where they are */
+    int32_t recalled;           /* which address: 0 for the newest, and then -1 and -2 */
+    uint32_t moved;             /* the payload bits that move up, of the first two bytes */
+    uint32_t set, factor;
 };
 
 /* By a target address packet's size and the low two bits of its header. Those of size 0 give address 0. */
 extern const struct ct_address_form ct_address_forms[10][4];
 
+/* The first byte has seven bits, and so moves one place further than the second. */
 static inline uint64_t ct_address_unpack(const struct ct_address_form *form, uint64_t payload,
-                                         uint64_t newest, uint64_t second, uint64_t third)
+                                         uint64_t recalled)
 {
-    uint32_t low = ((uint32_t)payload & 0x7f) * form->first_factor |
-                   ((uint32_t)payload & form->second_byte) * form->second_factor;
-    uint64_t rest =
-        low | form->set | (payload & form->whole) | (third & form->kept[2]) | (second & form->kept[1]);
-    return (newest & form->kept[0]) | rest;
+    uint32_t low = (((uint32_t)payload & form->moved) + ((uint32_t)payload & 0x7f)) * form->factor;
+    return (recalled & form->kept) | ((low | form->set) | (payload & form->whole));
 }
 
 #endif

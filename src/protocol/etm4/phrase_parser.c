@@ -174,18 +174,17 @@ size_t ct_phrases_stop_at(struct ct_phrase_parser *parser, const struct ct_hop *
 const uint64_t *ct_phrases_targets(struct ct_phrase_parser *parser, struct ct_packet_history *history)
 {
     const uint8_t *bytes = parser->bytes + parser->start;
-    uint64_t newest = history->addresses[0], second = history->addresses[1], third = history->addresses[2];
-    for (size_t i = 0, count = parser->target_count; i < count; i++) {
-        size_t offset = parser->phrases[i].offset, size = parser->shapes[offset] >> 4;
+    uint64_t *newest = parser->addresses + 2;
+    for (int age = 0; age < 3; age++)
+        newest[-age] = history->addresses[age];
+    for (const struct ct_hop *hop = parser->phrases, *end = hop + parser->target_count; hop < end;
+         hop++, newest++) {
+        size_t offset = hop->offset, size = parser->shapes[offset] >> 4;
         const uint8_t *header = bytes + offset + parser->sizes[offset] - size;
         const struct ct_address_form *form = &ct_address_forms[size][*header & 3];
-        uint64_t address = ct_address_unpack(form, ct_load(header + 1, 8), newest, second, third);
-        third = second;
-        second = newest;
-        parser->targets[i] = newest = address;
+        newest[1] = ct_address_unpack(form, ct_load(header + 1, 8), newest[form->recalled]);
     }
-    history->addresses[0] = newest;
-    history->addresses[1] = second;
-    history->addresses[2] = third;
-    return parser->targets;
+    for (int age = 0; age < 3; age++)
+        history->addresses[age] = newest[-age];
+    return parser->addresses + 3;
 }

@@ -25,7 +25,7 @@ struct ct_phrase_parser {
     uint32_t atom_count, target_count, aside_count;
     uint8_t bits[CT_WINDOW_ATOMS / 8 + 16];
     struct ct_hop phrases[CT_PHRASE_WINDOW + 1], asides[CT_PHRASE_WINDOW + 1];
-    uint64_t targets[CT_PHRASE_WINDOW];
+    uint64_t addresses[3 + CT_PHRASE_WINDOW]; /* the history, oldest first, and then the targets */
 };
 
 static inline void ct_phrases_start(struct ct_phrase_parser *parser, const struct ct_packet_format *format,
