@@ -78,8 +78,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         snprintf(registers, sizeof registers, "ETMCR=%u,ETMIDR=%u,ETMCCER=%u", values[0], values[1],
                  values[2]);
     struct ct_raw_options raw = {
-        protocols[settings.protocol % 4], "raw", registers, profiles[settings.profile % 3],
-        (const char *[]){"code.elf"},     1};
+        protocols[settings.protocol % 4], "raw",           registers, profiles[settings.profile % 3],
+        (const char *[]){"code.elf"},     .image_count = 1};
     struct ct_open_options options = fuzz_options;
     options.raw = &raw;
     struct ct_error error = {0};

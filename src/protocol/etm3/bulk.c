@@ -87,7 +87,7 @@ size_t ct_etm3_follow_window(const struct ct_flow *flow, struct ct_etm3_bulk *bu
 {
     const struct ct_etm3_format *format = window->format;
     struct ct_etm3_held *held = window->held;
-    struct gathering gathering = {.writer = {bulk->bits}};
+    struct gathering gathering = {.writer = {.byte = bulk->bits}};
     if (held->atom)
         add_atoms(&gathering, bulk, (struct ct_etm3_header){.atoms = held->atom & 1, .atom_count = 1},
                   held->cycles, format->counts_cycles);
