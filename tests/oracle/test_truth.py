@@ -13,8 +13,9 @@ PRODUCTION = {
     "fleet": {"copies": 20, "cpus": 8, "strobes": 4, "copy_bytes": 10_000},
     "thread-ete": {"repeat": 3},
 }
+# The other protocols cannot trace an AArch64 program, and have tests of their own.
 TRACED_SHAPES = [name for name, shape in SHAPES.items()
-                 if not (shape.aux_sample_size or shape.timestamp_atoms)]
+                 if not (shape.aux_sample_size or shape.timestamp_atoms) and shape.protocol in ("ete", "etmv4")]
 
 
 @pytest.mark.parametrize("shape", TRACED_SHAPES)
