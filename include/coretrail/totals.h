@@ -16,6 +16,7 @@ enum ct_gap_cause {
     CT_GAP_NO_CODE,    /* the code at an address is not available */
     CT_GAP_MISMATCH,   /* the trace and the code disagree */
     CT_GAP_UNTRACED,   /* a Q element hides which way its instructions went */
+    CT_GAP_AMBIGUOUS,  /* more than one thread or binary may have run */
     CT_GAP_CAUSES,
 };
 

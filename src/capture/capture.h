@@ -140,7 +140,8 @@ struct ct_record {
      * in the file, from 1. A record without a time among timed ones takes that of the record before it, but
      * one that perf made up to describe what already existed has moment 0. */
     uint64_t moment;
-    int32_t pid, tid, cpu;             /* of its sample or sample ID; -1 if unknown */
+    int32_t pid, tid, cpu; /* of its sample or sample ID; -1 if unknown */
+    int32_t event_cpu;     /* that CPU, or else the one that its event was opened on; -1 if unknown */
     const struct ct_perf_event *event; /* NULL if unknown */
 };
 

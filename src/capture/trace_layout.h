@@ -92,6 +92,7 @@ struct ct_buffer {
     uint64_t size;
     uint64_t file_offset; /* of its first byte, for messages and dumps */
     uint64_t moment;      /* of its AUX record, which is written when the buffer ends */
+    uint64_t since;       /* the moment of the AUX record before that in its ring, or 0 */
     uint64_t time;        /* of its AUX record, or 0 */
     uint32_t stream;
     int32_t cpu, pid, tid;      /* from its AUX record or its buffer; -1 if unknown */
@@ -110,8 +111,9 @@ struct ct_trace_layout {
     uint64_t trace_bytes;
     uint32_t extra_passes; /* RISC-V sources share their bytes, which are a buffer for each, and counted so */
     uint64_t bare_losses;  /* places where trace was lost with no buffer of the round beside them */
-    uint64_t horizon; /* no later round has records or trace before this moment; UINT64_MAX in the last */
-    bool per_thread;  /* buffers belong to threads, not CPUs */
+    uint64_t horizon;    /* no later round has records or trace before this moment; UINT64_MAX in the last */
+    bool is_overwritten; /* buffers are what was left of rings, so they start anywhere */
+    bool per_thread;     /* buffers belong to threads, not CPUs */
 };
 
 #endif

@@ -54,7 +54,7 @@ void ct_load_empty(struct ct_load *load)
     close_sources(&load->after);
     ct_log_empty(&load->log);
     load->chunks.count = load->summaries.count = load->batches.count = load->first_batch = 0;
-    load->own_size = load->undecoded_bytes = 0;
+    load->own_size = load->undecoded_bytes = load->ownerless_bytes = 0;
     load->failed = load->is_split = false;
 }
 
@@ -358,7 +358,8 @@ static bool take_sources(const struct pass *pass, enum stop stop)
                 return false;
         } else if (!pass->chunk->is_foreign &&
                    (id == CT_UNKNOWN_SOURCE || (!knows_all && id && id < CT_FIRST_RESERVED_SOURCE))) {
-            pass->load->undecoded_bytes += ct_count_unpadded(bytes->bytes, bytes->size);
+            *(id == CT_UNKNOWN_SOURCE ? &pass->load->undecoded_bytes : &pass->load->ownerless_bytes) +=
+                ct_count_unpadded(bytes->bytes, bytes->size);
         }
         bytes->size = 0;
     }

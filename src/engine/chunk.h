@@ -108,9 +108,9 @@ struct ct_load {
     struct ct_log log;
     ct_words summaries; /* for each run of steps, how many words it has, and then those */
     CT_VEC(struct ct_batch) batches;
-    size_t first_batch; /* of the first chunk; those of the others come before it */
-    uint64_t undecoded_bytes;
-    struct ct_buffer_state after; /* the last chunk */
+    size_t first_batch;                        /* of the first chunk; those of the others come before it */
+    uint64_t undecoded_bytes, ownerless_bytes; /* the second have an ID that no unit has */
+    struct ct_buffer_state after;              /* the last chunk */
     bool failed;
     struct ct_error error;
 

@@ -240,9 +240,18 @@ bool ct_feeds_fill_with(struct ct_feeds *feeds, const struct ct_buffer *buffer, 
                         struct ct_error *error)
 {
     feeds->decoding.payload = payload;
-    return empty_feeds(feeds, 1, error) &&
-           (CT_PUSH(feeds->all.items[0]->buffers, buffer) || ct_fail_memory(error)) &&
-           run_ahead(feeds, feeds->all.items[0], error);
+    return ct_feeds_fill_with_part(feeds, buffer, 0, buffer->size, error);
+}
+
+bool ct_feeds_fill_with_part(struct ct_feeds *feeds, const struct ct_buffer *buffer, uint64_t first,
+                             uint64_t end, struct ct_error *error)
+{
+    if (!empty_feeds(feeds, 1, error))
+        return false;
+    struct ct_feed *feed = feeds->all.items[0];
+    feed->first_offset = feed->next_offset = first;
+    feed->end_offset = end;
+    return (CT_PUSH(feed->buffers, buffer) || ct_fail_memory(error)) && run_ahead(feeds, feed, error);
 }
 
 static struct ct_lane *lane_of(struct ct_feeds *feeds, struct ct_feed *feed, const struct ct_batch *batch)
@@ -289,6 +298,7 @@ bool ct_feed_advance(struct ct_feeds *feeds, struct ct_feed *feed, struct ct_err
     feed->bytes_delivered += load->own_size;
     feeds->bytes_delivered += load->own_size;
     feeds->undecoded_bytes += load->undecoded_bytes;
+    feeds->ownerless_bytes += load->ownerless_bytes;
     ct_load_release(feeds, load);
     return true;
 }

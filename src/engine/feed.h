@@ -41,7 +41,7 @@ struct ct_feeds {
     CT_VEC(struct ct_lane *) woken; /* lanes that got a batch while they had none; the reader empties it */
     CT_VEC(struct ct_load *) loads; /* every one */
     struct ct_load *spare_loads;
-    uint64_t batch_count, bytes_wanted, bytes_delivered, undecoded_bytes;
+    uint64_t batch_count, bytes_wanted, bytes_delivered, undecoded_bytes, ownerless_bytes;
 };
 
 /* DECODING has its settings and its summarizer. Close the feeds even if this fails. */
@@ -56,6 +56,10 @@ bool ct_feeds_fill(struct ct_feeds *feeds, unsigned shard, unsigned shard_count,
 /* Gives the one feed a BUFFER whose bytes are PAYLOAD. Both last until it is done. */
 bool ct_feeds_fill_with(struct ct_feeds *feeds, const struct ct_buffer *buffer, const uint8_t *payload,
                         struct ct_error *error);
+
+/* Gives it the bytes of one of the capture's buffers from FIRST up to END. */
+bool ct_feeds_fill_with_part(struct ct_feeds *feeds, const struct ct_buffer *buffer, uint64_t first,
+                             uint64_t end, struct ct_error *error);
 
 static inline bool ct_feed_is_done(const struct ct_feed *feed)
 {

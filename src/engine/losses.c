@@ -18,6 +18,9 @@ static const struct cause {
         {"mismatch", "the trace and the code disagree",
          "use the very binaries that ran; for a kernel, which patches itself, record with --kcore"},
     [CT_GAP_UNTRACED] = {"untraced", "a Q element hides the path", "record with Q elements off"},
+    [CT_GAP_AMBIGUOUS] = {"ambiguous",
+                          "the trace fits more than one thread, or more than one mapping of the same address",
+                          "record with timestamps (-e cs_etm/timestamp=1/), outside any PID namespace"},
 };
 
 #define CHECK_PARAMETERS "check that --raw-encoder and --raw-registers give the encoder's true parameters"
@@ -109,13 +112,19 @@ static void report_gaps(const struct ct_losses *losses, struct ct_trace *trace)
                       ? "for kernel code record with --kcore or give --vmlinux, and for JIT code have "
                         "the runtime write a jitdump"
                       : "add an image of that memory");
-    /* An AUX sample always starts in the middle of something. */
-    if (totals->undecoded_bytes && !trace->capture->has_aux_samples)
+    /* An AUX sample always starts in the middle of something, and so does what is left of a ring. */
+    const struct ct_capture *capture = trace->capture;
+    bool is_ring = capture->layout.is_overwritten || ct_is_bare_metal(capture);
+    if (losses->ownerless_bytes)
         ct_notice(&trace->notices, CT_NOTICE_LOSS,
+                  "%" PRIu64 " trace bytes were skipped, having the ID of no known trace unit",
+                  losses->ownerless_bytes);
+    if (totals->undecoded_bytes > losses->ownerless_bytes && !capture->has_aux_samples)
+        ct_notice(&trace->notices, is_ring ? CT_NOTICE_REMARK : CT_NOTICE_LOSS,
                   "%" PRIu64 " of %" PRIu64
                   " trace bytes were skipped, having no sync point before them; a larger "
                   "buffer, or more frequent syncs, loses less",
-                  totals->undecoded_bytes, totals->trace_bytes);
+                  totals->undecoded_bytes - losses->ownerless_bytes, totals->trace_bytes);
 }
 
 static bool fail_empty(const struct ct_losses *losses, const struct ct_trace *trace, struct ct_error *error)

@@ -9,7 +9,8 @@
 /* A zeroed one is empty. */
 struct ct_losses {
     uint64_t unmapped_gaps, first_unmapped_address;
-    CT_VEC(bool) named; /* by binary */
+    uint64_t ownerless_bytes; /* those of the undecoded ones whose trace ID no unit has */
+    CT_VEC(bool) named;       /* by binary */
     ct_suspects suspects;
 };
 

@@ -54,13 +54,15 @@ static struct ct_session *open_session(struct ct_trace *trace, const struct ct_s
     bool is_perf_time = has_timestamps && (!ct_trace_why_timeless(trace) || options->time_from_trace);
     bool timed = (is_perf_time || (has_timestamps && options->any_clock)) && !options->timeless &&
                  !options->shard_count;
-    bool times_are_moments = is_perf_time && !clues && trace->capture->moments_are_times;
+    bool times_are_moments = is_perf_time && !clues && trace->capture->moments_are_times &&
+                             (trace->clock_fit != CT_CLOCK_MISFITS || options->time_from_trace);
     struct ct_decoding decoding = {
         .settings = {.capture = trace->capture,
                      .machine = trace->machine,
                      .clues = clues,
                      .has_clock = timed || times_are_moments,
                      .times_are_moments = times_are_moments,
+                     .times_fit_records = times_are_moments && trace->clock_fit == CT_CLOCK_FITS,
                      .logs = {[CT_METER_TIME] = timed, [CT_METER_CYCLES] = options->cycles},
                      .logs_every_timestamp = timed && !options->only_order,
                      .tells_targets = options->tells_targets,
@@ -328,6 +330,7 @@ bool ct_session_load_sample(struct ct_session *session, const struct ct_sample *
     session->sample = (struct ct_buffer){
         .size = sample->aux_size - skipped,
         .moment = sample->moment,
+        .since = sample->moment,
         .time = sample->time,
         .stream = (uint32_t)stream,
         .cpu = sample->cpu,
@@ -343,7 +346,8 @@ bool ct_session_finish(struct ct_session *session, struct ct_error *error)
     struct ct_readers *reading = &session->reading;
     reading->trace->totals.trace_bytes =
         reading->feeds.bytes_delivered / (1 + reading->trace->capture->layout.extra_passes);
-    reading->trace->totals.undecoded_bytes += reading->feeds.undecoded_bytes;
+    reading->trace->totals.undecoded_bytes += reading->feeds.undecoded_bytes + reading->feeds.ownerless_bytes;
+    reading->losses.ownerless_bytes = reading->feeds.ownerless_bytes;
     return (!ct_session_walker(session)->failed || ct_fail_memory(error)) &&
            ct_losses_report(&reading->losses, reading->trace, session->options.may_be_empty, error);
 }

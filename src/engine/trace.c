@@ -4,6 +4,22 @@
 #include "protocol/protocols.h"
 #include "symbols/source.h"
 
+static bool claims_perf_time(const struct ct_capture *capture)
+{
+    CT_EACH (unit, capture->layout.units)
+        if (!unit->virtual_timestamps && !ct_is_bare_metal(capture))
+            return false;
+    return true;
+}
+
+static bool check_clock(struct ct_trace *trace, struct ct_error *error)
+{
+    struct ct_capture *capture = trace->capture;
+    return !ct_trace_has_times(trace) || !capture->moments_are_times || !capture->layout.buffers.count ||
+           ct_calibrate(capture, trace->machine, claims_perf_time(capture), &trace->clock_fit,
+                        &trace->notices, error);
+}
+
 struct ct_trace *ct_trace_create(const char *path, const void *bytes, size_t size,
                                  const struct ct_open_options *options, struct ct_error *error)
 {
@@ -19,7 +35,7 @@ struct ct_trace *ct_trace_create(const char *path, const void *bytes, size_t siz
                           : ct_capture_open_memory(bytes, size, &trace->options, &trace->notices, error);
     if (trace->capture)
         trace->machine = ct_machine_create(trace->capture, &trace->options, &trace->notices, error);
-    if (trace->machine)
+    if (trace->machine && check_clock(trace, error))
         return trace;
     ct_trace_destroy(trace);
     return NULL;
@@ -62,9 +78,8 @@ const char *ct_trace_why_timeless(const struct ct_trace *trace)
         return "--raw-registers does not say that the trace has any";
     if (!ct_trace_has_timestamps(trace))
         return "the trace has none; record with -e cs_etm/timestamp=1/";
-    CT_EACH (unit, trace->capture->layout.units)
-        if (!unit->virtual_timestamps && trace->capture->container <= CT_CONTAINER_SIMPLEPERF)
-            return "the trace's are not known to count perf's clock; if they do, add T to --itrace";
+    if (trace->clock_fit != CT_CLOCK_FITS && !claims_perf_time(trace->capture))
+        return "the trace's are not known to count perf's clock; if they do, add T to --itrace";
     return NULL;
 }
 

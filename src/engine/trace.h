@@ -2,7 +2,7 @@
 #ifndef CT_ENGINE_TRACE_H
 #define CT_ENGINE_TRACE_H
 
-#include "machine/machine.h"
+#include "engine/calibration.h"
 
 #include <coretrail/totals.h>
 
@@ -11,6 +11,7 @@ struct ct_trace {
     struct ct_notices notices;
     struct ct_capture *capture;
     struct ct_machine *machine;
+    enum ct_clock_fit clock_fit;
     bool has_patched_kernel;
     const struct ct_stored_tally *stored; /* if set, ct_tally gives this and decodes nothing */
     struct ct_totals totals;              /* of the latest decode */

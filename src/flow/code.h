@@ -6,6 +6,7 @@
 
 #include "base/arena.h"
 #include "base/index.h"
+#include "flow/candidates.h"
 #include "flow/scan.h"
 
 /* How a region's bytes are read. For AArch32, bit 0 of an address chooses between A32 and T32. */
@@ -73,7 +74,8 @@ struct ct_walker {
     uint32_t next_number, last_number;
     unsigned newest_window;
     struct ct_code_window windows[CT_WINDOWS];
-    bool failed; /* memory ran out, and answers since may be wrong */
+    struct ct_candidates candidates; /* of the recorder at work, while it has doubt */
+    bool failed;                     /* memory ran out, and answers since may be wrong */
 };
 
 void ct_walker_init(struct ct_walker *walker, struct ct_code *code);

@@ -70,12 +70,21 @@ static inline struct ct_log_position ct_log_end(const struct ct_log *log)
         {(uint32_t)log->ticks[CT_METER_TIME].count, (uint32_t)log->ticks[CT_METER_CYCLES].count}};
 }
 
-/* Keeps the memory. */
+/* Drops all that was added since START was copied from it. Both of these keep the memory. */
+static inline void ct_log_rewind(struct ct_log *log, const struct ct_log *start)
+{
+    log->steps.count = start->steps.count;
+    log->events.count = start->events.count;
+    log->places.count = start->places.count;
+    for (enum ct_meter meter = 0; meter < CT_METERS; meter++)
+        log->ticks[meter].count = start->ticks[meter].count;
+    log->instructions = start->instructions;
+    log->cycles = start->cycles;
+}
+
 static inline void ct_log_empty(struct ct_log *log)
 {
-    log->steps.count = log->events.count = log->places.count = 0;
-    log->ticks[CT_METER_TIME].count = log->ticks[CT_METER_CYCLES].count = 0;
-    log->instructions = log->cycles = 0;
+    ct_log_rewind(log, &(struct ct_log){0});
 }
 
 static inline void ct_log_free(struct ct_log *log)

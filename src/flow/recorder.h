@@ -13,6 +13,8 @@ struct ct_decode_settings {
     struct ct_clues *clues; /* if set, the kernel's are listed there and no code is followed */
     bool has_clock;         /* timestamps are wanted as ticks, or can be compared with the records' times */
     bool times_are_moments; /* the second */
+    bool times_fit_records; /* and that has been checked */
+    bool lacks_code;        /* only timestamps are wanted */
     bool logs[CT_METERS];
     bool logs_every_timestamp; /* and not just enough of them to put lanes in order */
     bool tells_targets;        /* see CT_ASK_TOWARDS */
@@ -28,14 +30,21 @@ struct ct_context {
     uint8_t security; /* enum ct_security */
 };
 
+/* For how long the thread is the one that was running at the earliest moment. */
+enum ct_thread_lasts { CT_THREAD_IN_DOUBT, CT_THREAD_UNTIL_RESTART, CT_THREAD_UNTIL_EXCEPTION };
+
 /* What lasts from one chunk of a buffer to the next, for every protocol. It starts zeroed. */
 struct ct_core_state {
-    uint64_t time;      /* of the latest timestamp, or later if the code that ran shows it */
+    uint64_t time;      /* of the latest timestamp */
     uint64_t timestamp; /* as traced */
+    /* Moments that the code that ran since has shown, or 0: none that follows ran earlier, and the place is
+     * as it was at the second. */
+    uint64_t earliest, chosen;
     struct ct_context context;
+    uint8_t thread_lasts;
+    bool is_pinned; /* the thread has had no chance to change its own mappings since the earliest moment */
     bool has_context, has_timestamp;
     bool was_paused;  /* since the latest timestamp */
-    bool resumes;     /* and no code has run since */
     bool has_run;     /* some instruction of the buffer */
     bool started;     /* CT_EVENT_BUFFER_START has been made */
     bool starts_anew; /* and is to be followed by CT_EVENT_TRACE_ON */
@@ -55,6 +64,9 @@ struct ct_recorder {
     uint64_t taken_branches, cycles, undecoded_bytes;
     const char *refusal; /* why the trace cannot be decoded at all, or NULL */
     bool located;
+    bool has_doubt;            /* the place is only one of the walker's candidates */
+    bool is_deciding, misfits; /* see ct_recorder_decide() */
+    uint64_t trace_start;      /* one more than the moment at which the buffer's trace can have begun, or 0 */
     struct ct_place place;
     uint64_t view_since, view_until; /* the moments for which the place holds */
     uint64_t latest_tick;            /* the value of the latest of time */
@@ -79,6 +91,7 @@ void ct_note_context(struct ct_recorder *recorder, struct ct_context context);
 void ct_note_timestamp(struct ct_recorder *recorder, uint64_t timestamp);
 void ct_note_cycles(struct ct_recorder *recorder, uint64_t cycles);
 void ct_note_trace_on(struct ct_recorder *recorder);
+void ct_note_restart(struct ct_recorder *recorder); /* before that, if the unit may have been off */
 void ct_note_gap(struct ct_recorder *recorder, enum ct_gap_cause cause, uint64_t address);
 
 /* The next timestamp is really the time of this point. */
@@ -95,6 +108,26 @@ void ct_note_end(struct ct_recorder *recorder);
 
 /* Brings `place` up to date, and returns the space that code is read from. */
 const struct ct_space *ct_recorder_locate(struct ct_recorder *recorder);
+
+/* Whether several threads, or several mappings, may have run the code at ADDRESS. Running it is then a gap,
+ * unless later trace is used to decide. The second is only for a thread that is known. */
+bool ct_recorder_doubts(struct ct_recorder *recorder, uint64_t address);
+bool ct_recorder_doubts_only_code(struct ct_recorder *recorder, uint64_t address);
+
+/* FOLLOW goes through some trace that ran in one thread and space, from the same start each time. It is
+ * tried in each candidate, and then followed in those that fit. TIMESTAMP is NULL, or comes after that trace;
+ * with IS_WITHIN, before any pause. */
+void ct_recorder_decide(struct ct_recorder *recorder, const uint64_t *timestamp, bool is_within,
+                        void (*follow)(void *context), void *context);
+
+/* One that is not possible is damaged, and is ignored. One that leaps is far ahead of the latest, with no
+ * record to vouch for it, so that only later ones can show whether it is damaged: by taking the LEAP back. */
+bool ct_timestamp_is_possible(struct ct_recorder *recorder, uint64_t timestamp);
+bool ct_timestamp_leaps(struct ct_recorder *recorder, uint64_t timestamp);
+bool ct_timestamp_takes_back(const struct ct_recorder *recorder, uint64_t timestamp, uint64_t leap);
+
+/* Whether it gives a moment. */
+bool ct_timestamp_places(struct ct_recorder *recorder, uint64_t timestamp);
 
 /* Asks QUESTION of the code at ADDRESS, adds the step if anything ran, and sets `next`. Never NULL. */
 const struct ct_path *ct_recorder_run(struct ct_recorder *recorder, uint64_t address, struct ct_mode mode,

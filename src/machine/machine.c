@@ -199,7 +199,7 @@ static bool add_user_mapping(struct replay *replay, uint64_t moment, const struc
     const struct ct_space *space = ct_tasks_thread(tasks, record->pid, record->tid, moment).space;
     struct ct_mapping mapping;
     if (ct_is_moved_text(space, record, anonymous, &mapping))
-        return ct_tasks_map(tasks, moment, record->pid, &mapping, true);
+        return ct_tasks_map(tasks, moment, record, &mapping, true);
     enum ct_binary_kind kind = starts_with(path, "[vdso") ? CT_BINARY_VDSO : CT_BINARY_USER;
     char symbol_map[32];
     bool is_jitdump = record->executable && ct_is_jitdump_path(path);
@@ -226,7 +226,7 @@ static bool add_user_mapping(struct replay *replay, uint64_t moment, const struc
         ct_cover_moved_text(space, &mapping);
     }
     mapping.binary->has_code |= record->executable;
-    return ct_tasks_map(tasks, moment, record->pid, &mapping, record->executable);
+    return ct_tasks_map(tasks, moment, record, &mapping, record->executable);
 }
 
 static bool add_mapping(struct replay *replay, const struct ct_record *record,
@@ -268,7 +268,7 @@ static bool replay_record(struct replay *replay, const struct ct_record *record)
     if (record->type == CT_PERF_RECORD_SWITCH || record->type == CT_PERF_RECORD_SWITCH_CPU_WIDE)
         return record->misc & CT_PERF_MISC_SWITCH_OUT ||
                (ct_tasks_meet(tasks, record->moment, record->pid, record->tid) &&
-                ct_tasks_run(tasks, record->moment, record->cpu, record->tid));
+                ct_tasks_run(tasks, record->moment, record->event_cpu, record->tid, false));
     if (!ct_record_side_band(record, &body))
         return true;
     switch (record->type) {
@@ -281,7 +281,7 @@ static bool replay_record(struct replay *replay, const struct ct_record *record)
         return ct_tasks_fork(tasks, record->moment, &body, !(record->misc & CT_PERF_MISC_FORK_EXEC));
     case CT_PERF_RECORD_ITRACE_START:
         return ct_tasks_meet(tasks, record->moment, body.pid, body.tid) &&
-               ct_tasks_run(tasks, record->moment, record->cpu, body.tid);
+               ct_tasks_run(tasks, record->moment, record->event_cpu, body.tid, true);
     default:
         return ct_tasks_exit(tasks, record->moment, body.pid, body.tid);
     }
@@ -450,9 +450,19 @@ struct ct_thread_view ct_machine_thread(const struct ct_machine *machine, int32_
     return view;
 }
 
-int32_t ct_machine_running(const struct ct_machine *machine, int32_t cpu, uint64_t moment)
+struct ct_cpu_view ct_machine_running(const struct ct_machine *machine, int32_t cpu, uint64_t moment)
 {
     return ct_tasks_running(&machine->tasks, cpu, moment);
+}
+
+bool ct_machine_has_switches(const struct ct_machine *machine)
+{
+    return machine->tasks.has_switches;
+}
+
+uint64_t ct_machine_trace_start(const struct ct_machine *machine, int32_t cpu, uint64_t since, uint64_t until)
+{
+    return cpu < 0 ? since : ct_tasks_trace_start(&machine->tasks, cpu, since, until);
 }
 
 const struct ct_space *ct_machine_kernel(const struct ct_machine *machine, bool guest)

@@ -25,8 +25,12 @@ bool ct_machine_check_binaries(const struct ct_machine *machine, struct ct_error
 struct ct_thread_view ct_machine_thread(const struct ct_machine *machine, int32_t pid, int32_t tid,
                                         uint64_t moment);
 
-/* The thread that the switch and ITRACE_START records put on CPU at MOMENT, or -1. */
-int32_t ct_machine_running(const struct ct_machine *machine, int32_t cpu, uint64_t moment);
+struct ct_cpu_view ct_machine_running(const struct ct_machine *machine, int32_t cpu, uint64_t moment);
+bool ct_machine_has_switches(const struct ct_machine *machine);
+
+/* The moment of the first ITRACE_START on CPU after SINCE and up to UNTIL, or else SINCE. */
+uint64_t ct_machine_trace_start(const struct ct_machine *machine, int32_t cpu, uint64_t since,
+                                uint64_t until);
 
 /* The host's kernel with its modules, or a guest's. Never NULL. */
 const struct ct_space *ct_machine_kernel(const struct ct_machine *machine, bool guest);

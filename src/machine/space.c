@@ -96,7 +96,7 @@ const struct ct_mapping *ct_space_find(const struct ct_space *space, uint64_t ad
     return NULL;
 }
 
-static bool same_bytes(const struct ct_mapping *a, const struct ct_mapping *b)
+bool ct_same_bytes(const struct ct_mapping *a, const struct ct_mapping *b)
 {
     return a->binary == b->binary && a->start - a->file_offset == b->start - b->file_offset;
 }
@@ -111,7 +111,7 @@ bool ct_space_conflicts(const struct ct_space *space, const struct ct_mapping *m
         /* A loader maps a whole file as code, and then its data over the end of that. */
         bool is_own_data = !executable && old->mapping.binary == mapping->binary;
         if (old->executable && old->program == space->program && !is_own_data &&
-            !same_bytes(&old->mapping, mapping))
+            !ct_same_bytes(&old->mapping, mapping))
             return true;
         address = old->mapping.end;
     }
@@ -203,7 +203,7 @@ bool ct_space_map(struct ct_spaces *spaces, struct ct_space *space, const struct
     const struct region *head = first_ending_after(space, start), *tail = first_ending_after(space, end);
     bool cuts_head = head && head->mapping.start < start, cuts_tail = tail && tail->mapping.start < end;
     if (head && head->mapping.start == start && head->mapping.end == end &&
-        same_bytes(&head->mapping, mapping) && head->program == space->program &&
+        ct_same_bytes(&head->mapping, mapping) && head->program == space->program &&
         head->executable >= executable)
         return true;
 

@@ -12,6 +12,9 @@ struct ct_space;
 
 const struct ct_mapping *ct_space_find(const struct ct_space *space, uint64_t address);
 
+/* Whether the two put the same bytes at any address that both have. */
+bool ct_same_bytes(const struct ct_mapping *a, const struct ct_mapping *b);
+
 /* Owns spaces and their mappings. A zeroed one is empty. */
 struct ct_spaces {
     struct ct_space_block *blocks;

@@ -7,10 +7,11 @@ enum { AFTERLIFE_TIME = 1000000000, AFTERLIFE_RECORDS = 100000 };
 /* What holds from one moment until the next span's. */
 struct span {
     uint64_t since;
-    int32_t id; /* a thread's process, or a CPU's thread */
+    int32_t id; /* a thread's process, a CPU's thread, or the thread that made a process's space */
     union {
         const char *comm;       /* of a thread */
         struct ct_space *space; /* of a process */
+        bool starts_trace;      /* of a CPU */
     };
 };
 
@@ -104,9 +105,10 @@ bool ct_tasks_exit(struct ct_tasks *tasks, uint64_t moment, int32_t pid, int32_t
     return true;
 }
 
-static bool begin_space(struct ct_tasks *tasks, uint64_t moment, int32_t pid, struct ct_space *space)
+static bool begin_space(struct ct_tasks *tasks, uint64_t moment, int32_t pid, int32_t mapper,
+                        struct ct_space *space)
 {
-    return space && begin_span(tasks, &tasks->processes, pid, (struct span){moment, pid, .space = space});
+    return space && begin_span(tasks, &tasks->processes, pid, (struct span){moment, mapper, .space = space});
 }
 
 bool ct_tasks_rename(struct ct_tasks *tasks, uint64_t moment, const struct ct_side_band *comm)
@@ -119,8 +121,8 @@ bool ct_tasks_rename(struct ct_tasks *tasks, uint64_t moment, const struct ct_si
         !begin_span(tasks, &tasks->threads, comm->tid, (struct span){moment, comm->pid, .comm = name}))
         return false;
     struct span *process = comm->is_exec ? latest(&tasks->processes, comm->pid) : NULL;
-    return !process ||
-           begin_space(tasks, moment, comm->pid, ct_space_copy(tasks->spaces, process->space, true));
+    return !process || begin_space(tasks, moment, comm->pid, comm->tid,
+                                   ct_space_copy(tasks->spaces, process->space, true));
 }
 
 bool ct_tasks_fork(struct ct_tasks *tasks, uint64_t moment, const struct ct_side_band *fork,
@@ -133,30 +135,32 @@ bool ct_tasks_fork(struct ct_tasks *tasks, uint64_t moment, const struct ct_side
     if (fork->pid == fork->parent_pid || fork->pid != fork->tid)
         return true;
     struct span *process = inherits_mappings ? latest(&tasks->processes, fork->parent_pid) : NULL;
-    return begin_space(tasks, moment, fork->pid,
+    return begin_space(tasks, moment, fork->pid, -1,
                        process ? ct_space_copy(tasks->spaces, process->space, false)
                                : ct_space_create(tasks->spaces, tasks->kernel));
 }
 
-bool ct_tasks_map(struct ct_tasks *tasks, uint64_t moment, int32_t pid, const struct ct_mapping *mapping,
-                  bool executable)
+bool ct_tasks_map(struct ct_tasks *tasks, uint64_t moment, const struct ct_side_band *record,
+                  const struct ct_mapping *mapping, bool executable)
 {
+    int32_t pid = record->pid;
     struct span *process = latest(&tasks->processes, pid);
     struct ct_space *space = process ? process->space : NULL;
     if (!process || (process->since < moment && ct_space_conflicts(space, mapping, executable))) {
         space = process ? ct_space_copy(tasks->spaces, space, false)
                         : ct_space_create(tasks->spaces, tasks->kernel);
-        if (!begin_space(tasks, moment, pid, space))
+        if (!begin_space(tasks, moment, pid, record->tid, space))
             return false;
     }
     return ct_space_map(tasks->spaces, space, mapping, executable);
 }
 
-bool ct_tasks_run(struct ct_tasks *tasks, uint64_t moment, int32_t cpu, int32_t tid)
+bool ct_tasks_run(struct ct_tasks *tasks, uint64_t moment, int32_t cpu, int32_t tid, bool starts_trace)
 {
+    tasks->has_switches |= !starts_trace;
     const struct span *last = latest(&tasks->cpus, cpu);
-    return (last && last->id == tid) ||
-           begin_span(tasks, &tasks->cpus, cpu, (struct span){.since = moment, .id = tid});
+    return (last && last->id == tid && !starts_trace) ||
+           begin_span(tasks, &tasks->cpus, cpu, (struct span){moment, tid, .starts_trace = starts_trace});
 }
 
 static struct timeline *timeline_at(const struct ct_table *timelines, size_t index)
@@ -245,12 +249,27 @@ struct ct_thread_view ct_tasks_thread(const struct ct_tasks *tasks, int32_t pid,
     }
     const struct span *process = span_at(&tasks->processes, view.pid < 0 ? tid : view.pid, moment, &view);
     view.space = process ? process->space : tasks->kernel;
+    view.space_since = process ? process->since : 0;
+    view.mapper = process ? process->id : -1;
     return view;
 }
 
-int32_t ct_tasks_running(const struct ct_tasks *tasks, int32_t cpu, uint64_t moment)
+struct ct_cpu_view ct_tasks_running(const struct ct_tasks *tasks, int32_t cpu, uint64_t moment)
 {
-    struct ct_thread_view bounds = {0};
+    struct ct_thread_view bounds = {.until = UINT64_MAX};
     const struct span *span = span_at(&tasks->cpus, cpu, moment, &bounds);
-    return span && span->since <= moment ? span->id : -1;
+    if (!span)
+        return (struct ct_cpu_view){.tid = -1, .until = UINT64_MAX};
+    return (struct ct_cpu_view){span->id, bounds.until != UINT64_MAX && span[1].starts_trace,
+                                CT_MIN(span->since, moment), bounds.until};
+}
+
+uint64_t ct_tasks_trace_start(const struct ct_tasks *tasks, int32_t cpu, uint64_t since, uint64_t until)
+{
+    const struct span *span = span_at(&tasks->cpus, cpu, since, &(struct ct_thread_view){0});
+    for (const struct span *last = latest(&tasks->cpus, cpu); span && span <= last && span->since <= until;
+         span++)
+        if (span->starts_trace && span->since > since)
+            return span->since;
+    return since;
 }

@@ -162,10 +162,10 @@ void ct_flow_note_exception(const struct ct_flow *flow, uint16_t number, enum ct
 
 bool ct_flow_states_agree(const struct ct_flow_state *a, const struct ct_flow_state *b)
 {
-    if (memcmp(&a->context, &b->context, sizeof a->context) != 0 || a->address != b->address ||
-        a->position != b->position || a->return_count != b->return_count || a->is_syncing != b->is_syncing ||
-        a->missing_code != b->missing_code || a->held_timestamp != b->held_timestamp ||
-        memcmp(&a->clue, &b->clue, ct_clue_size(&a->clue)) != 0)
+    if (a->waits || b->waits || memcmp(&a->context, &b->context, sizeof a->context) != 0 ||
+        a->address != b->address || a->position != b->position || a->return_count != b->return_count ||
+        a->is_syncing != b->is_syncing || a->missing_code != b->missing_code ||
+        a->held_timestamp != b->held_timestamp || memcmp(&a->clue, &b->clue, ct_clue_size(&a->clue)) != 0)
         return false;
     for (unsigned age = 1; age <= a->return_count; age++)
         if (a->returns[(a->next_return - age) % CT_RETURN_STACK_SIZE] !=

@@ -38,6 +38,7 @@ struct ct_flow_state {
     uint64_t held_timestamp; /* or 0; see etm4/elements.c */
     uint8_t position, next_return, return_count;
     bool is_syncing;     /* from a Trace Info to the next address; calls push no return address */
+    bool waits;          /* the protocol is keeping elements back, so later ones cannot pass */
     struct ct_clue clue; /* only while clues are listed */
 };
 
@@ -46,7 +47,9 @@ struct ct_flow;
 /* What a trace unit's registers say about its elements. */
 struct ct_flow_rules {
     void (*take_target)(const struct ct_flow *flow, uint64_t address); /* one that the fast path leaves */
-    unsigned scan;                                                     /* ct_scan_rules */
+    unsigned (*take_atoms)(const struct ct_flow *flow,
+                           uint64_t atoms); /* the same; NULL for ct_flow_step() */
+    unsigned scan;                          /* ct_scan_rules */
     bool return_stack, branch_broadcast, m_profile;
     bool pops_before_calls; /* an indirect call may take its target from the return stack, and then pushes */
     bool marks_exception_returns;
@@ -57,6 +60,7 @@ struct ct_flow {
     const struct ct_flow_rules *rules;
     struct ct_flow_state *state;
     struct ct_recorder *recorder;
+    void *own; /* for the rules' functions */
 };
 
 /* Follows atoms up to the first that needs more than the code, and returns how many it took. */
@@ -124,7 +128,7 @@ static inline bool ct_flow_is_plain(const struct ct_flow *flow)
 {
     const struct ct_flow_state *state = flow->state;
     return state->position == CT_POSITION_KNOWN && flow->recorder->core->has_context && !state->is_syncing &&
-           !state->held_timestamp;
+           !state->held_timestamp && !state->waits;
 }
 
 /* Goes where the recorder's latest step leads, which ran PATH. */

@@ -313,7 +313,7 @@ static void follow_carefully(const struct ct_flow *flow, const struct ct_phrases
     if (progress->reading < phrases->reading_count)
         end = CT_MIN(end, phrases->readings[progress->reading].atoms);
     if (progress->atom < end)
-        progress->atom += ct_flow_step(
+        progress->atom += (flow->rules->take_atoms ? flow->rules->take_atoms : ct_flow_step)(
             flow, next_atoms(phrases->bits, progress->atom, end - progress->atom, CT_PATH_ATOMS));
     else
         flow->rules->take_target(flow, phrases->targets[progress->target++]);

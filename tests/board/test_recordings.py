@@ -16,20 +16,13 @@ MADE = [each for each in RECORDINGS if (BOARD / each.folder).exists()]
 pytestmark = pytest.mark.skipif(not MADE, reason="needs the recordings of make board")
 
 OVERWRITTEN = ["snapshot", "overrun"]
-UNDETERMINED = ["replaced-per-thread", "jit", "jit-monotonic"]  # nothing says when their code changed
+UNDETERMINED = ["jit", "jit-monotonic"]  # nothing says when their code changed
 APART = [*OVERWRITTEN, *UNDETERMINED, "vmlinux", "aux-sample", "inside-namespace"]
-
-# Whether these faults show depends on how Linux happened to schedule the program.
-STALE_MAPPINGS = pytest.mark.xfail(reason="code that is replaced within a buffer is decoded as its successor")
-NO_CONTEXT_IDS = pytest.mark.xfail(reason="Linux traces no context IDs in a PID namespace, and threads mix")
-KNOWN_FAULTS = {"replaced": STALE_MAPPINGS, "replaced-per-thread": STALE_MAPPINGS,
-                "namespace": NO_CONTEXT_IDS, "inside-namespace": NO_CONTEXT_IDS}
 
 
 def on(*names, but=None):
     """Runs a test on each such recording that has been made, of either generation."""
-    chosen = [pytest.param(each.folder, marks=KNOWN_FAULTS.get(each.name, ()))
-              for each in MADE if (each.name not in but if but else each.name in names)]
+    chosen = [each.folder for each in MADE if (each.name not in but if but else each.name in names)]
     absent = pytest.param(None, marks=pytest.mark.skip(reason="needs more of make board's recordings"))
     return pytest.mark.parametrize("board", chosen or [absent], indirect=True)
 
@@ -146,7 +139,6 @@ def test_changing_code_is_right_or_a_gap(board, coretrail):
     assert found == board.edges() or board.totals(coretrail)["gaps"]
 
 
-@STALE_MAPPINGS
 @on("jit")
 def test_code_that_perf_injected_is_right_or_a_gap(board, coretrail):
     output = coretrail("script", "--itrace=b", "-F", "tid,flags,ip,addr", "-i",
@@ -177,7 +169,7 @@ def test_a_vmlinux_alone_gives_most_of_the_kernel_and_reports_the_rest(board, co
 @on("sampled", "paused")
 def test_branch_history_leads_up_to_each_sample(board, coretrail):
     """The board's timestamps count perf's clock, though its CPUs have no way to say so."""
-    output = coretrail("script", "--itrace=TL16", "-F", "tid,ip,brstack", "-i", *board.archives()).stdout
+    output = coretrail("script", "--itrace=L16", "-F", "tid,ip,brstack", "-i", *board.archives()).stdout
     edges, blocks, checked = board.edges(), board.blocks(), 0
     for tid, ip, *stack in map(str.split, output.splitlines()):
         branches = [(int(tid), *(int(address, 16) for address in entry.split("/")[:2])) for entry in stack]
@@ -193,7 +185,7 @@ def test_branch_history_leads_up_to_each_sample(board, coretrail):
 
 @on("sampled")
 def test_call_chains_on_samples_return_to_calls_that_ran(board, coretrail):
-    output = coretrail("script", "--itrace=TG16", "-F", "tid,ip", "-i", *board.archives()).stdout
+    output = coretrail("script", "--itrace=G16", "-F", "tid,ip", "-i", *board.archives()).stdout
     returns = {source + 4 for _, source, _ in board.calls()}
     frames = [int(word, 16) for word in re.findall(r"^\t +(\w+)", output, re.MULTILINE)]
     assert len(frames) > 20 and set(frames) <= returns

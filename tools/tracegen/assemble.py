@@ -209,6 +209,13 @@ class _Assembler:
             self.writer.record(perfdata.SWITCH_CPU_WIDE, struct.pack("<ii", other.pid, other.tid), misc,
                                origin)
 
+    def do_begin(self, _: list[str], **where: str) -> None:
+        self.writer.start_trace(self._origin(**where))
+
+    def do_swap(self, _: list[str], tid: str, **where: str) -> None:
+        self.tid = int(tid)
+        self.writer.record(perfdata.SWITCH, origin=self._origin(**where))
+
     def do_killed(self, _: list[str], cut: str = "0") -> None:
         self.ending = int(cut)
 

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, Optional, Sequence
+from typing import IO, Any, Iterator, Optional, Sequence
 
 from . import frames, perfdata
 from .capture import Capture
@@ -139,7 +139,7 @@ class _Process:
     bias: int
 
 
-class _Recorder:
+class Recorder:
     """Turns the events of tools/emulator/replay.c into records."""
 
     def __init__(self, writer: PerfWriter, shape: Shape, cache: Path, directory: Optional[str]) -> None:
@@ -165,11 +165,14 @@ class _Recorder:
     def _recorded_path(self, elf: Elf) -> str:
         return f"{self.directory}/{elf.path.name}" if self.directory else str(elf.path)
 
-    def _start(self, origin: Origin, process: _Process) -> None:
+    def start(self, origin: Origin, process: _Process) -> None:
         if origin.tid != origin.pid:
             self.writer.task(perfdata.FORK, dataclasses.replace(origin, time=origin.time + 1), origin.pid)
             return
         self.writer.comm(origin, process.run.name[:15])
+        self.map(origin, process)
+
+    def map(self, origin: Origin, process: _Process) -> None:
         for mapping in self.mappings[process.run]:
             self.writer.mmap(origin, self._recorded_path(mapping.elf), mapping.pages.address + process.bias,
                              mapping.pages.size, mapping.pages.offset)
@@ -202,15 +205,20 @@ class _Recorder:
             self._copy_out()
             self.writer.record(perfdata.FINISHED_ROUND)
 
-    def record(self, events: IO[bytes]) -> None:
-        returns: list[int] = []  # of the next sample
+    def read(self, events: IO[bytes]) -> Iterator[tuple[str, Origin, int, bytes]]:
+        """Each event with its address and its trace."""
         for line in iter(events.readline, b""):
             event, *numbers = line.decode().split()
             cpu, tid, time, ip, size = map(int, numbers)
-            process = self.threads.get(tid) or self.threads[FIRST_PID]
-            origin = Origin(process.pid, tid, cpu, time)
+            tid = tid if tid in self.threads else FIRST_PID
+            yield event, Origin(self.threads[tid].pid, tid, cpu, time), ip, events.read(size)
+
+    def record(self, events: IO[bytes]) -> None:
+        returns: list[int] = []  # of the next sample
+        for event, origin, ip, data in self.read(events):
+            process, tid, cpu = self.threads[origin.tid], origin.tid, origin.cpu
             if event == "start":
-                self._start(origin, process)
+                self.start(origin, process)
             elif event == "enter":
                 self.writer.start_trace(origin)
                 self.writer.record(perfdata.SWITCH, origin=origin)
@@ -220,7 +228,7 @@ class _Recorder:
                 self.writer.task(perfdata.EXIT, origin, 1 if tid == process.pid else process.pid)
             elif event == "trace":
                 self.writer.announce_cpu(origin)
-                self.held.append((origin, events.read(size)))
+                self.held.append((origin, data))
                 if not (self.shape.shared_sink or self.shape.aux_sample_size):
                     self._write_held_trace()
             elif event == "frame":
@@ -235,8 +243,10 @@ class _Recorder:
 
 
 def write_capture(build: Path, folder: Path, runs: Sequence[Run], shape: Shape,
-                  directory: Optional[str] = None) -> Capture:
-    """Each run becomes a process. With `directory`, binaries are recorded as if they had been there."""
+                  directory: Optional[str] = None, recorder_type: type[Recorder] = Recorder,
+                  **changes: Any) -> Capture:
+    """Each run becomes a process. With `directory`, binaries are recorded as if they had been there.
+    `changes` are to the Recording."""
     folder.mkdir(parents=True, exist_ok=True)
     capture = Capture(folder, folder / "debug")
     recording = Recording(shape, range(shape.cpus), per_cpu=shape.context_ids, framed=shape.framed,
@@ -247,8 +257,8 @@ def write_capture(build: Path, folder: Path, runs: Sequence[Run], shape: Shape,
     command = [str(build / "tools" / "replay"), str(folder),
                *(f"{name}={int(getattr(shape, name))}" for name in _REPLAY_OPTIONS)]
     with capture.data.open("wb") as file:
-        writer = PerfWriter(file, recording)
-        recorder = _Recorder(writer, shape, capture.cache, directory)
+        writer = PerfWriter(file, dataclasses.replace(recording, **changes))
+        recorder = recorder_type(writer, shape, capture.cache, directory)
         threads = "".join(recorder.add_process(run, i * SCATTER * shape.scattered)
                           for i, run in enumerate([*runs] * shape.copies))
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as replay:

@@ -46,6 +46,7 @@ class Recording:
     magic: int = 0  # in place of the protocol's own
     snapshot: bool = False
     pipe: bool = False
+    unknown_clock: bool = False  # as without FEAT_TRF, nothing says what timestamps count
     time_shift: int = 0
     time_multiplier: int = 1
     time_zero: int = 0
@@ -104,7 +105,8 @@ def _metadata(recording: Recording) -> bytes:
     for cpu in recording.cpus:
         # Before version 2 a CPU's ID was fixed, even where that overflowed the valid range.
         values = list(recording.unit.registers(trace_id(cpu) if version == 2 else 0x10 + 2 * cpu).values())
-        virtual_timestamps = [1] if version == 2 or recording.extra_parameters else []
+        source = 2 ** 64 - 1 if recording.unknown_clock else 1
+        virtual_timestamps = [source] if version == 2 or recording.extra_parameters else []
         values += virtual_timestamps + [0xabcd] * recording.extra_parameters
         words += [recording.magic or recording.unit.magic(), cpu, *([len(values)] if version else []),
                   *values]

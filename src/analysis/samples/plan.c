@@ -42,13 +42,16 @@ static bool add_whole(struct ct_sample_plan *plan, struct ct_entry entry, const 
     return true;
 }
 
-/* As in perf, the end of a buffer shows as an end of trace only if another buffer follows. */
+/* As in perf, the end of a buffer shows as an end of trace only if another buffer follows. But
+ * a fault that ends the trace is what the user is looking for. */
 static bool take_branch(void *context, const struct ct_branch *branch, size_t depth)
 {
     struct ct_sample_plan *plan = context;
     const struct ct_slice *slice = plan->follower.slice;
     struct ct_branch_sample sample;
-    if ((slice->kind == CT_SLICE_BUFFER_END && slice->is_last_of_stream) ||
+    bool is_fault = (branch->flags & (CT_FLAG_CALL | CT_FLAG_INTERRUPT | CT_FLAG_ASYNC)) ==
+                    (CT_FLAG_CALL | CT_FLAG_INTERRUPT);
+    if ((slice->kind == CT_SLICE_BUFFER_END && slice->is_last_of_stream && !is_fault) ||
         !ct_sample_branch(plan->sampling.itrace, branch, plan->sampling.has_depths ? depth : 0, &sample))
         return true;
     if (plan->is_arriving) {

@@ -311,11 +311,16 @@ static bool take_place(struct ct_follower *follower)
     return true;
 }
 
-/* The slice runs from POINT. A branch that led there belongs to the place that it left. */
+/* The slice runs from POINT. A branch that led there belongs to the place that it left, unless
+ * only the space has changed, which it does when the target is code that the other lacks. */
 static bool move_to(struct ct_follower *follower, struct point point)
 {
     struct ct_followed_lane *lane = follower->lane;
-    return ct_same_place(&lane->place, &follower->slice->place) ||
+    const struct ct_place *place = &follower->slice->place;
+    if (lane->place.space != place->space && lane->place.tid == place->tid &&
+        lane->place.cpumode == place->cpumode && place->cpumode == CT_PERF_MISC_USER)
+        lane->place.space = lane->place.thread_space = place->space;
+    return ct_same_place(&lane->place, place) ||
            ((lane->state == CT_LANE_STOPPED || arrive(follower, point)) && take_place(follower));
 }
 

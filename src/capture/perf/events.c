@@ -9,6 +9,7 @@ enum { MAX_EVENTS = 1 << 16, MAX_IDS = 1 << 21, MAX_NAME = 1024 };
 
 struct event_id {
     uint64_t id, event;
+    int32_t cpu;
 };
 
 bool ct_perf_add_event_id(struct ct_container_state *self, uint64_t id, uint64_t event,
@@ -25,6 +26,7 @@ bool ct_perf_add_event_id(struct ct_container_state *self, uint64_t id, uint64_t
     if (!entry)
         return ct_fail_memory(error);
     entry->event = event;
+    entry->cpu = -1;
     return true;
 }
 
@@ -52,10 +54,29 @@ bool ct_perf_add_event(struct ct_container_state *self, const void *attr, size_t
     return true;
 }
 
-const struct ct_perf_event *ct_perf_event_by_id(const struct ct_capture *capture, uint64_t id)
+static struct event_id *find_id(const struct ct_capture *capture, uint64_t id)
 {
     const struct ct_table *table = &ct_container_of(capture)->perf.event_by_id;
-    const struct event_id *entry = table->count ? ct_table_find(table, &id) : NULL;
+    return table->count ? ct_table_find(table, &id) : NULL;
+}
+
+void ct_perf_note_id_index(struct ct_container_state *self, struct ct_cursor body)
+{
+    for (uint64_t left = ct_take_u64(&body); left && !body.overrun; left--) {
+        struct event_id *entry = find_id(&self->capture, ct_take_u64(&body));
+        ct_take_u64(&body); /* the index of its ring */
+        uint64_t cpu = ct_take_u64(&body);
+        ct_take_u64(&body); /* its thread */
+        if (entry && !body.overrun)
+            entry->cpu = (int32_t)cpu;
+    }
+}
+
+const struct ct_perf_event *ct_perf_event_by_id(const struct ct_capture *capture, uint64_t id, int32_t *cpu)
+{
+    const struct event_id *entry = find_id(capture, id);
+    if (entry && cpu)
+        *cpu = entry->cpu;
     return entry ? &capture->events.items[entry->event] : NULL;
 }
 
@@ -76,7 +97,7 @@ static bool name_event(struct ct_container_state *self, const struct ct_perf_eve
 bool ct_perf_rename_event(struct ct_container_state *self, uint64_t id, const char *name,
                           struct ct_error *error)
 {
-    return name_event(self, ct_perf_event_by_id(&self->capture, id), name, strlen(name), error);
+    return name_event(self, ct_perf_event_by_id(&self->capture, id, NULL), name, strlen(name), error);
 }
 
 static bool read_descriptions(struct ct_container_state *self, struct ct_error *error)

@@ -80,7 +80,9 @@ bool ct_perf_name_events(struct ct_container_state *self, struct ct_error *error
 bool ct_perf_add_build_id(struct ct_container_state *self, uint16_t misc, struct ct_cursor body,
                           struct ct_error *error);
 
-const struct ct_perf_event *ct_perf_event_by_id(const struct ct_capture *capture, uint64_t id);
+/* Unless CPU is NULL, it gets the one that ID_INDEX gives for a known ID, or -1. */
+const struct ct_perf_event *ct_perf_event_by_id(const struct ct_capture *capture, uint64_t id, int32_t *cpu);
+void ct_perf_note_id_index(struct ct_container_state *self, struct ct_cursor body);
 
 /* For the records that stand for a header in a pipe. Any other is passed over. */
 bool ct_perf_read_header_record(struct ct_container_state *self, const struct ct_record *record,

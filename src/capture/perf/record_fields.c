@@ -20,8 +20,7 @@ static uint64_t take_if(struct ct_cursor *cursor, uint64_t present, uint64_t oth
 }
 
 /* All events of a file keep their ID at the same place, so the first one says where. */
-static const struct ct_perf_event *find_event(const struct ct_capture *capture,
-                                              const struct ct_record *record)
+static const struct ct_perf_event *find_event(const struct ct_capture *capture, struct ct_record *record)
 {
     const struct ct_perf_event *first = capture->events.items;
     if (capture->events.count <= 1 ||
@@ -36,13 +35,13 @@ static const struct ct_perf_event *find_event(const struct ct_capture *capture,
         !(is_sample || first->attr.flags & CT_PERF_ATTR_SAMPLE_ID_ALL))
         return is_sample ? NULL : first;
     uint64_t id = ct_load(record->bytes + (is_sample ? HEADER + others : record->size - others - WORD), WORD);
-    const struct ct_perf_event *event = ct_perf_event_by_id(capture, id);
+    const struct ct_perf_event *event = ct_perf_event_by_id(capture, id, &record->event_cpu);
     return event || (is_sample && id) ? event : first;
 }
 
 void ct_record_identify(const struct ct_capture *capture, struct ct_record *record)
 {
-    record->pid = record->tid = record->cpu = -1;
+    record->pid = record->tid = record->cpu = record->event_cpu = -1;
     record->time = 0;
     record->event = record->type < CT_PERF_RECORD_USER_TYPE_START ? find_event(capture, record) : NULL;
     if (!record->event)
@@ -67,6 +66,7 @@ void ct_record_identify(const struct ct_capture *capture, struct ct_record *reco
     record->pid = (int32_t)thread;
     record->tid = (int32_t)(thread >> 32);
     record->cpu = (int32_t)cpu;
+    record->event_cpu = record->cpu < 0 ? record->event_cpu : record->cpu;
     record->time = time == UINT64_MAX ? 0 : time;
 }
 

@@ -141,6 +141,7 @@ static bool cut_buffer(const struct cut *cut, const struct ct_aux_stretch *aux)
                           aux->flags & CT_AUX_RAW ? CT_FRAMING_RAW : CT_FRAMING_FRAMES, &stream, cut->error))
         return false;
     struct ct_buffer buffer = {.moment = CT_MAX(ring->latest_moment, aux->moment),
+                               .since = ring->drained,
                                .time = aux->time,
                                .stream = (uint32_t)stream,
                                .cpu = aux->cpu,
@@ -163,6 +164,7 @@ static bool cut_buffer(const struct cut *cut, const struct ct_aux_stretch *aux)
     struct ct_buffer *added = &layout->buffers.items[layout->buffers.count - 1];
     added->lost_after =
         expects_all(cut, aux->flags) && (ring->position < end_of(aux) || aux->flags & LOSS_FLAGS);
+    layout->is_overwritten |= !expects_all(cut, aux->flags);
     ring->follows_loss = added->lost_after;
     ring->has_loss = false;
     ring->latest_moment = added->moment;
@@ -249,6 +251,8 @@ bool ct_ring_cut(struct ct_ring *ring, struct ct_cutter *cutter, uint64_t waterm
         drop_front(&aux, ring->position);
         if ((aux.size > 0 && !cut_unclaimed(&cut, &aux)) || !cut_claimed(&cut, &aux))
             return false;
+        if (aux.size > 0)
+            ring->drained = CT_MAX(ring->drained, aux.moment);
     }
     return !is_final || cut_unclaimed(&cut, NULL);
 }

@@ -28,8 +28,9 @@ struct ct_ring {
     uint64_t position;      /* all before it is accounted for; 0 at first */
     uint64_t latest_moment; /* of its newest buffer, which lies at `latest_location`; or 0 for both */
     uint64_t latest_location;
-    uint64_t pass;  /* the last in which it was copied */
-    uint16_t flags; /* of its first AUX record */
+    uint64_t drained; /* the moment of the latest AUX record with trace that has been cut */
+    uint64_t pass;    /* the last in which it was copied */
+    uint16_t flags;   /* of its first AUX record */
     bool has_claims, claims_any;
     bool has_loss;     /* which no buffer has been marked for yet */
     bool follows_loss; /* the newest buffer is marked for loss after it */

@@ -116,6 +116,9 @@ static bool note_record(struct ct_perf_scan *scan, const struct ct_record *recor
     case CT_PERF_RECORD_HEADER_TRACING_DATA:
     case CT_PERF_RECORD_EVENT_UPDATE:
         return note_late_header(scan, record, error);
+    case CT_PERF_RECORD_ID_INDEX:
+        ct_perf_note_id_index(self, body);
+        return true;
     case CT_PERF_RECORD_TIME_CONV:
         ct_note_time_conversion(self, body);
         return true;

@@ -343,7 +343,7 @@ static bool list_events(struct injection *self, const struct ct_itrace *itrace, 
         event->attr.sample_type |= CT_PERF_SAMPLE_IDENTIFIER;
         if (event->id_count > 0)
             continue;
-        while (ct_perf_event_by_id(self->capture, ++id))
+        while (ct_perf_event_by_id(self->capture, ++id, NULL))
             continue;
         uint64_t *own = &self->made_up_ids[event - self->file.events.items];
         *own = id;

@@ -52,7 +52,7 @@ static struct etm3 typed(const struct ct_decoder *decoder)
                          state,
                          decoder->scratch,
                          decoder->recorder,
-                         {&config->rules, &state->flow, decoder->recorder},
+                         {&config->rules, &state->flow, decoder->recorder, NULL},
                          decoder->bytes,
                          decoder->size,
                          kernel_start(decoder->recorder->settings)};

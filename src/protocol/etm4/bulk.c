@@ -101,8 +101,8 @@ size_t ct_follow_window(const struct ct_flow *flow, struct ct_bulk *bulk, struct
 {
     struct ct_phrase_parser *parser = &bulk->parser;
     struct ct_recorder *recorder = flow->recorder;
-    if (ct_flow_is_plain(flow))
-        ct_recorder_locate(recorder);
+    if (ct_flow_needs_care(flow))
+        return at;
     size_t end = ct_phrases_read(parser, at);
     const struct ct_hop *aside = first_needing_care(flow, parser, history->timestamp);
     if (aside) {
@@ -138,8 +138,10 @@ size_t ct_follow_window(const struct ct_flow *flow, struct ct_bulk *bulk, struct
 
 static bool is_reading(const struct ct_flow *flow, const struct ct_packet *element)
 {
-    return element->kind == CT_PACKET_CYCLE_COUNT ||
-           (element->kind == CT_PACKET_TIMESTAMP && may_log(flow, element->value, element->value));
+    return element->kind == CT_PACKET_CYCLE_COUNT
+               ? !ct_flow_needs_care(flow)
+               : element->kind == CT_PACKET_TIMESTAMP && !flow->state->waits &&
+                     may_log(flow, element->value, element->value);
 }
 
 /* Follows the committed atoms, addresses and readings up to the next other element. False if there are none.
@@ -195,7 +197,7 @@ void ct_follow_backlog(const struct ct_flow *flow, struct ct_bulk *bulk, struct 
         const struct ct_waiting *next = &backlog->elements.items[backlog->first];
         if (next->position + next->weight > backlog->committed)
             break;
-        ct_flow_element(flow, &next->element);
+        ct_delay_element(flow, &next->element);
         backlog->followed += next->weight;
         backlog->first++;
     }

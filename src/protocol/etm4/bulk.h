@@ -3,7 +3,7 @@
 #define CT_PROTOCOL_ETM4_BULK_H
 
 #include "protocol/etm4/backlog.h"
-#include "protocol/etm4/elements.h"
+#include "protocol/etm4/delay.h"
 #include "protocol/etm4/phrase_parser.h"
 
 /* A thread's room to work in. */

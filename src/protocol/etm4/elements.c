@@ -169,6 +169,8 @@ void ct_flow_element(const struct ct_flow *flow, const struct ct_packet *element
         ct_note_sync(recorder);
         break;
     case CT_PACKET_TRACE_ON:
+        if (flow->state->is_syncing)
+            ct_note_restart(recorder);
         ct_note_trace_on(recorder);
         ct_flow_release_timestamp(flow);
         ct_flow_lose(flow, false);

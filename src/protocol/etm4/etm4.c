@@ -16,6 +16,7 @@ struct state {
     struct ct_packet_history history;
     struct ct_packet held;     /* an exception or a Q that waits for its address; else CT_PACKET_BAD */
     struct ct_backlog backlog; /* only with speculation */
+    struct ct_delays delays;
     struct ct_flow_state flow;
 };
 
@@ -38,15 +39,15 @@ static struct etm4 typed(const struct ct_decoder *decoder)
                          state,
                          decoder->scratch,
                          decoder->recorder,
-                         {&config->rules, &state->flow, decoder->recorder},
+                         {&config->rules, &state->flow, decoder->recorder, &state->delays},
                          decoder->bytes,
                          decoder->size};
 }
 
 static void take_target(const struct ct_flow *flow, uint64_t address)
 {
-    ct_flow_element(flow,
-                    &(struct ct_packet){.kind = CT_PACKET_ADDRESS, .value = address, .has_address = true});
+    ct_delay_element(flow,
+                     &(struct ct_packet){.kind = CT_PACKET_ADDRESS, .value = address, .has_address = true});
 }
 
 static bool configure(void *memory, const struct ct_trace_unit *unit, struct ct_error *error)
@@ -62,6 +63,7 @@ static bool configure(void *memory, const struct ct_trace_unit *unit, struct ct_
     bool marks_waits = unit->trcidr2 >> 31 && config->format.version >= 0x43;
     config->rules = (struct ct_flow_rules){
         .take_target = take_target,
+        .take_atoms = ct_delay_atoms,
         .scan = CT_BARRIERS_ARE_WAYPOINTS | (marks_waits ? CT_WAITS_ARE_WAYPOINTS : 0),
         .return_stack = unit->trcconfigr & CT_CONFIG_RETURN_STACK,
         .branch_broadcast = unit->trcconfigr & CT_CONFIG_BROADCAST,
@@ -69,14 +71,17 @@ static bool configure(void *memory, const struct ct_trace_unit *unit, struct ct_
         .marks_exception_returns = unit->protocol == CT_PROTOCOL_ETM4,
         .host_is_at_el2 = unit->trcconfigr & CT_CONFIG_VMIDS,
     };
-    config->exception_return_is_p0 = unit->profile == CT_CORE_M && unit->architecture == 7;
+    config->exception_return_is_p0 = unit->profile == CT_CORE_M;
     config->transaction_start_is_p0 = !(unit->trcidr0 >> 30 & 1);
     return true;
 }
 
-static void free_state(void *state)
+static void free_state(void *memory)
 {
-    ct_backlog_free(&((struct state *)state)->backlog);
+    struct state *state = memory;
+    ct_backlog_free(&state->backlog);
+    free(state->delays.for_time.elements.items);
+    free(state->delays.for_place.elements.items);
 }
 
 static bool copy_state(void *destination, const void *source)
@@ -84,8 +89,10 @@ static bool copy_state(void *destination, const void *source)
     struct state *to = destination;
     const struct state *from = source;
     struct ct_backlog own = to->backlog;
+    struct ct_delays delays = to->delays; /* none waits at a sync */
     *to = *from;
     to->backlog = own;
+    to->delays = delays;
     return ct_backlog_copy(&to->backlog, &from->backlog);
 }
 
@@ -109,6 +116,7 @@ static void discard(const struct etm4 *decoder)
     struct ct_backlog *backlog = &decoder->state->backlog;
     ct_backlog_cancel(backlog, backlog->end - backlog->committed);
     follow_committed(decoder);
+    ct_delay_end(&decoder->flow);
 }
 
 /* The same, and then waits for the next A-sync. */
@@ -135,7 +143,7 @@ static bool submit(const struct etm4 *decoder, const struct ct_packet *element, 
     struct ct_backlog *backlog = &decoder->state->backlog;
     uint32_t limit = decoder->config->format.max_speculation;
     if (!limit) {
-        ct_flow_element(&decoder->flow, element);
+        ct_delay_element(&decoder->flow, element);
         return true;
     }
     decoder->recorder->walker->failed |= !ct_backlog_add(backlog, element, weight, limit);
@@ -327,7 +335,7 @@ static size_t find_sync(const struct ct_decoder *untyped, size_t stop)
                                                   : decode_packet(&decoder, at);
         follow_committed(&decoder);
         if (decoder.state->flow.position == CT_POSITION_KNOWN && core->has_context &&
-            (core->has_timestamp || !needs_time) && at <= stop)
+            (core->has_timestamp || !needs_time) && at <= stop && !ct_flow_needs_care(&decoder.flow))
             return at;
     }
     return SIZE_MAX;
