@@ -15,7 +15,8 @@ PRODUCTION = {
 }
 # The other protocols cannot trace an AArch64 program, and have tests of their own.
 TRACED_SHAPES = [name for name, shape in SHAPES.items()
-                 if not (shape.aux_sample_size or shape.timestamp_atoms) and shape.protocol in ("ete", "etmv4")]
+                 if not (shape.aux_sample_size or shape.timestamp_atoms)
+                 and shape.protocol in ("ete", "etmv4")]
 
 
 @pytest.mark.parametrize("shape", TRACED_SHAPES)
