@@ -104,14 +104,17 @@ void ct_pool_offer(struct ct_pool *pool, struct ct_task *task, bool is_urgent)
 
 void ct_pool_finish(struct ct_pool *pool, struct ct_task *task)
 {
+    /* Many threads would all wait for new tasks while the caller was busy with one. */
+    enum { MANY = 16 };
+    bool helps = pool->started < MANY;
     if (task->state == CT_TASK_DONE)
         return;
     pthread_mutex_lock(&pool->lock);
     pool->awaited = task;
-    if (task->state == CT_TASK_OFFERED)
-        run(pool, task, 0);
+    if (helps && task->state == CT_TASK_OFFERED)
+ run(pool, task, 0);
     while (task->state != CT_TASK_DONE)
-        if (!run_next(pool, 0))
+        if (!helps || !run_next(pool, 0))
             pthread_cond_wait(&pool->done, &pool->lock);
     pthread_mutex_unlock(&pool->lock);
 }

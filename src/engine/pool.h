@@ -23,7 +23,7 @@ void ct_pool_destroy(struct ct_pool *pool);
 /* Urgent tasks are taken before the others. */
 void ct_pool_offer(struct ct_pool *pool, struct ct_task *task, bool is_urgent);
 
-/* Runs TASK if no thread has begun it. Otherwise waits for it, running others meanwhile. */
+/* Waits for TASK. Unless there are many threads, the caller runs it, or others meanwhile. */
 void ct_pool_finish(struct ct_pool *pool, struct ct_task *task);
 
 #endif
