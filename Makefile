@@ -66,7 +66,8 @@ test-aarch64: aarch64 test-build $(PEER)
 
 C_FILES = $(shell find bench examples include riscv src tests tools -name '*.[ch]' -o -name '*.cc' -o -name '*.cpp')
 # The firmware has ctr-lint. Programs that CMake does not build get the flags of their nearest neighbour.
-HOSTED_C_FILES = $(filter-out riscv/% tests/riscv/firmware/%,$(filter %.c,$(C_FILES)))
+RISCV_PROGRAMS = tests/programs/riscv.c
+HOSTED_C_FILES = $(filter-out riscv/% tests/riscv/firmware/% $(RISCV_PROGRAMS),$(filter %.c,$(C_FILES)))
 
 lint: lint-format lint-python lint-tidy lint-musl ctr-lint
 lint-format lint-python lint-tidy lint-musl ctr-lint: | lint-packages
@@ -83,6 +84,7 @@ lint-python:
 
 lint-tidy: test-build
 	@printf '%s\n' $(HOSTED_C_FILES) | xargs -P $(JOBS) -n 8 clang-tidy --quiet -p $(BUILD)
+	@clang-tidy --quiet $(RISCV_PROGRAMS) -- --target=riscv64-linux-gnu
 
 lint-musl: test-build
 	@tools/check-musl $(BUILD)

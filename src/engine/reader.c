@@ -87,10 +87,10 @@ static bool pass_ticks(struct ct_readers *reading, struct ct_reader *reader, enu
     const struct ct_batch *batch = reader->lane->first;
     uint32_t first = reader->at.ticks[which], end = position_of(batch, reader->event)->ticks[which];
     bool was_paused = meter->is_paused;
-    *clock = (struct ct_clock){first < end ? batch->load->log.ticks[which].items + first : NULL, end - first,
+    *clock = (struct ct_clock){first != end ? batch->load->log.ticks[which].items + first : NULL, end - first,
                                meter->lift, .before = meter->before};
     reader->at.ticks[which] = end;
-    if (clock->count) {
+    if (first != end) {
         meter->before = ct_clock_tick(clock, clock->count - 1);
         meter->before.instructions += reader->instructions;
         meter->has_looked = meter->is_paused = false;

@@ -66,7 +66,7 @@ static void send_support(bool is_enabled, unsigned status)
 
 static void send_sync(uint64_t address, unsigned privilege)
 {
-    put(3 | (state.trap ? TRAP : START) << 2, 4);
+    put(3 | (unsigned)(state.trap ? TRAP : START) << 2, 4);
     put(state.branches ? state.map : 1, 1);
     put(privilege, settings.privilege_bits);
     put(CONTEXT, settings.context_bits);

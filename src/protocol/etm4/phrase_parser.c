@@ -69,7 +69,7 @@ find_asides(struct ct_phrase_parser *parser, const uint8_t *bytes, size_t count,
 {
     enum { TIMESTAMP = 0x02, MARKER = 0x88 };
     uint8_t *sizes = parser->sizes, *shapes = parser->shapes;
-    int8_t marker_size = parser->format->kinds[MARKER] == CT_PACKET_TIMESTAMP_MARKER;
+    int8_t marker_size = (int8_t)(parser->format->kinds[MARKER] == CT_PACKET_TIMESTAMP_MARKER);
     for (size_t i = 0; i < count; i += sizeof(lanes)) {
         lanes header = load(bytes + i), goes_on = load(bytes + i + 1) < 0;
         lanes aside = ((header == TIMESTAMP) & ~(goes_on & (load(bytes + i + 2) < 0)) & (2 - goes_on)) |

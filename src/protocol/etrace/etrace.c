@@ -218,7 +218,7 @@ static inline __attribute__((always_inline)) void take_address(struct etrace *se
         self->encoder,
         packet->address + (self->encoder->has_full_addresses || state->is_full ? 0 : state->hart.base));
     state->has_jumped = packet->follows_jump;
-    if (__builtin_expect(address & 1, false)) {
+    if (__builtin_expect((address & 1) != 0, false)) {
         lose(self, CT_GAP_BAD_PACKET);
     } else if (__builtin_expect(!is_followed(self), false)) {
         start_at(self, address, packet->outcomes);
