@@ -80,7 +80,7 @@ lint-format:
 
 lint-python:
 	$(PYTHON) -m flake8
-	$(PYTHON) -m mypy --cache-dir $(BUILD)/mypy --strict bench tools
+	$(PYTHON) -m mypy --cache-dir $(BUILD)/mypy --strict bench tools python
 
 lint-tidy: test-build
 	@printf '%s\n' $(HOSTED_C_FILES) | xargs -P $(JOBS) -n 8 clang-tidy --quiet -p $(BUILD)

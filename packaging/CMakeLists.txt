@@ -54,6 +54,20 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_coretrail DESTINATION "${CMAKE_INSTAL
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC RENAME copyright)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ ${PROJECT_SOURCE_DIR}/examples/library TYPE DOC)
 
+# The Python package goes where python3 looks under the prefix, and reaches the library by a relative link.
+install(CODE "execute_process(COMMAND python3 -c \"import sys; print('.%d' % sys.version_info.minor, end='')\"
+    OUTPUT_VARIABLE minor)
+set(python_folder python3\${minor}/site-packages)
+if(CMAKE_INSTALL_PREFIX MATCHES \"/usr$\" AND EXISTS /etc/debian_version)
+    set(python_folder python3/dist-packages)
+elseif(CMAKE_INSTALL_PREFIX MATCHES \"/usr/local$\" AND EXISTS /etc/debian_version)
+    set(python_folder python3\${minor}/dist-packages)
+endif()")
+file(RELATIVE_PATH to_library ${CMAKE_INSTALL_PREFIX}/lib/python/packages/coretrail ${CMAKE_INSTALL_FULL_LIBDIR})
+file(CREATE_LINK ${to_library}/libcoretrail.so.${PROJECT_VERSION} ${CMAKE_CURRENT_BINARY_DIR}/_library SYMBOLIC)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/python/coretrail DESTINATION "lib/\${python_folder}" PATTERN __pycache__ EXCLUDE)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_library DESTINATION "lib/\${python_folder}/coretrail")
+
 if(CMAKE_CROSSCOMPILING_EMULATOR)
     list(JOIN CMAKE_CROSSCOMPILING_EMULATOR "' '" emulator)
     file(CONFIGURE OUTPUT coretrail CONTENT "#!/bin/bash
@@ -71,4 +85,5 @@ set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libdebuginfod1, libllvm19")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "python3, python3-numpy")
 include(CPack)

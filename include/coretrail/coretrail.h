@@ -4,6 +4,7 @@
 
 #include <coretrail/archive.h>
 #include <coretrail/counts.h>
+#include <coretrail/cursor.h>
 #include <coretrail/describe.h>
 #include <coretrail/error.h>
 #include <coretrail/export.h>
@@ -11,8 +12,10 @@
 #include <coretrail/inject.h>
 #include <coretrail/profile.h>
 #include <coretrail/report.h>
+#include <coretrail/results.h>
 #include <coretrail/samples.h>
 #include <coretrail/script.h>
+#include <coretrail/source.h>
 #include <coretrail/totals.h>
 #include <coretrail/trace.h>
 

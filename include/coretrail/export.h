@@ -23,6 +23,7 @@ struct ct_export_options {
     uint64_t min_duration;
     unsigned max_calls; /* a timeline keeps this many of the longest; default 200,000 */
     bool full_names;    /* long C++ names keep their arguments in flame graphs, folded stacks and timelines */
+    uint64_t reserved[8];
 };
 
 CT_API bool ct_export(struct ct_trace *trace, const struct ct_export_options *options,

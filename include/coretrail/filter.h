@@ -2,6 +2,8 @@
 #ifndef CORETRAIL_FILTER_H
 #define CORETRAIL_FILTER_H
 
+#include <stdint.h>
+
 /* Each is written as perf's option of that name, and NULL accepts everything. A sample must pass all of them.
  * Lists are separated by commas; in a list of names, "file://PATH" stands for that file's lines. */
 struct ct_filter_options {
@@ -12,6 +14,7 @@ struct ct_filter_options {
     const char *comms;
     const char *dsos;    /* paths, or their last parts */
     const char *symbols; /* names, or addresses written with 0x */
+    uint64_t reserved[8];
 };
 
 #endif

@@ -14,6 +14,7 @@ struct ct_inject_options {
     const char *itrace; /* as perf's --itrace; NULL copies the trace instead of decoding it */
     bool strip;         /* leave out the recorded samples, unless history is attached to them */
     bool build_ids;     /* add the build IDs of binaries that were found and have none recorded */
+    uint64_t reserved[8];
 };
 
 CT_API bool ct_inject(struct ct_trace *trace, const struct ct_inject_options *options,

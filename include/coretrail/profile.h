@@ -47,6 +47,7 @@ struct ct_profile_options {
     /* Gets each binary of a profile for a compiler, with `notice_context`, once that is written. May be NULL.
      */
     void (*share)(void *context, const struct ct_profile_share *share);
+    uint64_t reserved[16];
 };
 
 struct ct_profile_summary {
@@ -61,6 +62,7 @@ struct ct_profile_summary {
     uint64_t rejected_runs; /* between two entries of a stack, that the code cannot have executed */
     uint64_t unplaced_runs; /* in no binary that was found */
     uint64_t missing_binaries;
+    uint64_t reserved[8];
 };
 
 /* OPEN applies to each capture. It and SUMMARY may be NULL. */

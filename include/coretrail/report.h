@@ -25,6 +25,7 @@ struct ct_report_options {
     bool branch_history;
     bool relative; /* percentages are of what the filter leaves, and not of everything */
     bool show_samples, show_period, full_source_path, quiet;
+    uint64_t reserved[8];
 };
 
 CT_API bool ct_report(struct ct_trace *trace, const struct ct_report_options *options,

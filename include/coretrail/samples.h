@@ -56,6 +56,7 @@ struct ct_sample_options {
     const char *itrace; /* as for script --itrace */
     bool no_itrace;
     struct ct_filter_options filter;
+    uint64_t reserved[8];
 };
 
 /* Called on the caller's thread. The samples and their stacks are valid during the call. False cancels. */
@@ -70,6 +71,7 @@ struct ct_code_address {
     uint64_t address;   /* as in the ELF file; a file offset if that was not found */
     const char *symbol; /* NULL if unknown */
     uint64_t symbol_offset;
+    uint64_t reserved[8];
 };
 
 /* What a run-time ADDRESS is. False if nothing was mapped there. */

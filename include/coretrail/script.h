@@ -27,6 +27,7 @@ struct ct_script_options {
 
     bool header, header_only, show_info;
     bool show_mmap_events, show_task_events, show_switch_events, show_lost_events;
+    uint64_t reserved[8];
 };
 
 CT_API bool ct_script(struct ct_trace *trace, const struct ct_script_options *options,

@@ -20,6 +20,7 @@ struct ct_selection {
     enum ct_weight weight;
     unsigned max_stack; /* the most frames of a call stack, inlined ones aside; default 1024 */
     bool no_inline;
+    uint64_t reserved[8];
 };
 
 #endif

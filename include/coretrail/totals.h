@@ -29,12 +29,31 @@ struct ct_totals {
     uint64_t exceptions;
     uint64_t cycles; /* 0 unless the trace has cycle counts */
     uint64_t gaps;
-    uint64_t gaps_by_cause[CT_GAP_CAUSES];
-    uint64_t undecoded_bytes;  /* skipped while looking for a sync point */
-    uint64_t missing_binaries; /* that the trace ran in */
+    uint64_t gaps_by_cause[16]; /* by ct_gap_cause, with room for more */
+    uint64_t undecoded_bytes;   /* skipped while looking for a sync point */
+    uint64_t missing_binaries;  /* that the trace ran in */
+    uint64_t reserved[8];
 };
 
 CT_API bool ct_trace_totals(struct ct_trace *trace, struct ct_totals *totals, struct ct_error *error);
+
+enum ct_loss_kind {
+    CT_LOSS_GAPS,
+    CT_LOSS_UNDECODED_BYTES, /* with no sync point before them */
+    CT_LOSS_MISSING_BINARY,  /* that the trace ran in */
+};
+
+struct ct_loss {
+    enum ct_loss_kind kind;
+    enum ct_gap_cause cause; /* of gaps */
+    uint64_t count;
+    const char *binary; /* the recorded path of one that is missing, or NULL */
+    uint64_t reserved[5];
+};
+
+/* What the latest call that decoded TRACE lost, even if it failed for that under `strict`. A cursor's are
+ * complete at its end. False past the last. */
+CT_API bool ct_trace_loss(const struct ct_trace *trace, size_t index, struct ct_loss *loss);
 
 /* Instructions that ran one after another, ending at a branch or wherever the trace cut them. */
 struct ct_executed_range {

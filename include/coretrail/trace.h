@@ -24,6 +24,7 @@ struct ct_raw_options {
     size_t image_count;
     const char
         *encoder; /* for RISC-V: "standard" (the default), "sifive", "reference", "qemu" or "esp32c6" */
+    uint64_t reserved[8];
 };
 
 /* Zero means the default throughout. Strings must outlive the trace. */
@@ -48,6 +49,7 @@ struct ct_open_options {
     void (*announce)(void *context, const char *line);
     void *announce_context;
     const char *stack_event; /* the event whose branch stacks are counted; default: the fittest */
+    uint64_t reserved[16];
 };
 
 /* PATH is a perf.data, "-" for standard input, a perf directory, an archive or an Arm snapshot folder. */

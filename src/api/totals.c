@@ -14,6 +14,24 @@ bool ct_trace_totals(struct ct_trace *trace, struct ct_totals *totals, struct ct
     return done && ct_trace_accept_losses(trace, error);
 }
 
+bool ct_trace_loss(const struct ct_trace *trace, size_t index, struct ct_loss *loss)
+{
+    const struct ct_totals *totals = &trace->totals;
+    for (enum ct_gap_cause cause = 0; cause < CT_GAP_CAUSES; cause++) {
+        *loss = (struct ct_loss){CT_LOSS_GAPS, cause, .count = totals->gaps_by_cause[cause]};
+        if (loss->count && !index--)
+            return true;
+    }
+    /* An AUX sample always starts in the middle of something. */
+    *loss = (struct ct_loss){CT_LOSS_UNDECODED_BYTES, .count = totals->undecoded_bytes};
+    if (loss->count && !trace->capture->has_aux_samples && !index--)
+        return true;
+    if (index >= trace->missing.count)
+        return false;
+    *loss = (struct ct_loss){CT_LOSS_MISSING_BINARY, .count = 1, .binary = trace->missing.items[index]->path};
+    return true;
+}
+
 struct range_list {
     bool (*visit)(void *context, const struct ct_executed_range *ranges, size_t count);
     void *context;

@@ -41,6 +41,8 @@ bool ct_session_times_are_moments(const struct ct_session *session)
 static struct ct_session *open_session(struct ct_trace *trace, const struct ct_session_options *options,
                                        struct ct_clues *clues, struct ct_error *error)
 {
+    if (!ct_trace_may_decode(trace, error))
+        return NULL;
     if (trace->capture->round) {
         ct_fail(error, CT_ERROR_USAGE, "a pipe can be read only once; save it as a file");
         return NULL;

@@ -30,6 +30,7 @@ struct ct_trace *ct_trace_create(const char *path, const void *bytes, size_t siz
     }
     if (options)
         trace->options = *options;
+    trace->row_spaces = CT_TABLE(const struct ct_space *, const struct ct_space *);
     trace->options.jobs = ct_choose_jobs(trace->options.jobs);
     trace->capture = path ? ct_capture_open(path, &trace->options, &trace->notices, error)
                           : ct_capture_open_memory(bytes, size, &trace->options, &trace->notices, error);
@@ -50,6 +51,8 @@ void ct_trace_destroy(struct ct_trace *trace)
     if (trace->capture)
         ct_capture_close(trace->capture);
     ct_names_clear(&trace->notices.lines);
+    ct_names_clear(&trace->row_texts);
+    ct_table_clear(&trace->row_spaces);
     free(trace->missing.items);
     free(trace);
 }

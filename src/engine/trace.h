@@ -16,12 +16,23 @@ struct ct_trace {
     const struct ct_stored_tally *stored; /* if set, ct_tally gives this and decodes nothing */
     struct ct_totals totals;              /* of the latest decode */
     CT_VEC(struct ct_binary *) missing;   /* those that totals.missing_binaries counts */
+    struct ct_table row_spaces;           /* what the numbers in cursors' rows stand for */
+    struct ct_names row_texts;
+    bool has_paused_cursor;
 };
 
 /* From PATH or, if that is NULL, from BYTES. OPTIONS may be NULL. */
 struct ct_trace *ct_trace_create(const char *path, const void *bytes, size_t size,
                                  const struct ct_open_options *options, struct ct_error *error);
 void ct_trace_destroy(struct ct_trace *trace);
+
+/* The totals are of one decode at a time. */
+static inline bool ct_trace_may_decode(const struct ct_trace *trace, struct ct_error *error)
+{
+    return !trace->has_paused_cursor ||
+           ct_fail(error, CT_ERROR_USAGE,
+                   "a cursor is part of the way through this trace; close it, or open the capture again");
+}
 
 /* Moves the capture and the machine on to the next round, if there is one. */
 static inline bool ct_trace_advance(struct ct_trace *trace, bool *more, struct ct_error *error)

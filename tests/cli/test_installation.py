@@ -6,6 +6,7 @@ import re
 import shutil
 import struct
 import subprocess
+import sys
 from collections import Counter
 
 import pytest
@@ -43,6 +44,11 @@ def check_tree(prefix, capture):
     program = prefix / "bin" / "coretrail"
     totals = json.loads(run(program, *capture.command("stat", "--json"), cwd="/"))
     assert totals["instructions"] == sum(capture.instructions().values())
+    package, = prefix.glob("lib/python3*/*-packages/coretrail")
+    script = "import coretrail, sys; print(coretrail.open(sys.argv[1], buildid_dir=sys.argv[2]).totals())"
+    assert f" instructions={totals['instructions']}," in \
+        run(sys.executable, "-Bc", script, capture.data, capture.cache, env={"PYTHONPATH": package.parent})
+    assert (package / "py.typed").exists()
     pages = {page.name for page in (prefix / "share/man/man1").iterdir()}
     assert pages == \
         {"coretrail.1", *(f"coretrail-{name}.1" for name in run(program, "help", "--list").split())}
@@ -63,6 +69,7 @@ def test_deb(build, captured, tmp_path):
     run("dpkg-deb", "--extract", package, tmp_path / "root")
     check_tree(tmp_path / "root/usr", captured())
     assert (tmp_path / "root/usr/share/zsh/vendor-completions/_coretrail").exists()
+    assert (tmp_path / "root/usr/lib/python3/dist-packages/coretrail").is_dir()
 
 
 @pytest.mark.parametrize("library, option",
@@ -94,7 +101,8 @@ def examples(request, prefix, libraries, tmp_path_factory):
         return folder
     environment = {**os.environ, "PKG_CONFIG_PATH": str(libraries / "pkgconfig")}
     flags = run("pkg-config", "--cflags", "--libs", "coretrail", env=environment).split()
-    run("cc", sources / "calls.c", *flags, f"-Wl,-rpath,{libraries}", "-o", folder / "calls")
+    for name in ("calls", "ranges"):
+        run("cc", sources / f"{name}.c", *flags, f"-Wl,-rpath,{libraries}", "-o", folder / name)
     flags = run("pkg-config", "--static", "--cflags", "--libs", "coretrail", env=environment)
     run("cc", sources / "raw_buffer.c", *flags.replace("-lcoretrail", "-l:libcoretrail.a").split(), "-o",
         folder / "raw_buffer")
@@ -109,6 +117,12 @@ def test_example_for_perf_data(examples, captured, workload, run_emulated):
                   16) + run_emulated(workload).bias(workload)
     assert Counter(line.split()[-1] for line in lines)["compare"] == \
         sum(count for (_, _, target), count in capture.calls().items() if target == address) > 0
+
+
+def test_example_of_a_cursor(examples, captured):
+    capture = captured()
+    assert run(examples / "ranges", capture.data, capture.cache).endswith(
+        f" ranges, {sum(capture.instructions().values())} instructions\n")
 
 
 def test_example_for_a_raw_buffer(examples, assemble):

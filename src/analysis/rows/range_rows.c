@@ -1,0 +1,84 @@
+#include "analysis/rows/range_rows.h"
+
+#include "analysis/stacks/branch.h"
+
+struct range_maker {
+    struct ct_row_sink *sink;
+    const struct ct_filter *filter;
+    struct ct_session *session;
+    uint64_t instructions;    /* before the present slice */
+    CT_VEC(bool) follows_gap; /* by lane */
+};
+
+static uint32_t flags_of(const struct ct_path_range *range)
+{
+    uint32_t flags = ct_range_flags[range->flags & ~CT_IS_SKIPPED];
+    return flags & CT_FLAG_MAY_BE_JUMP ? flags & ~(CT_FLAG_MAY_BE_JUMP | CT_FLAG_RETURN) : flags;
+}
+
+static bool give_ranges(struct range_maker *maker, const struct ct_slice *slice, bool follows_gap,
+                        struct ct_error *error)
+{
+    struct ct_row_sink *sink = maker->sink;
+    struct ct_range_row row = {.follows_gap = follows_gap};
+    if (!ct_row_origin_of(sink->trace, &slice->place, &row.at, error))
+        return false;
+    bool is_timed = ct_session_is_timed(maker->session);
+    bool filters_code = ct_filter_parts(maker->filter) & CT_FILTER_CODE;
+    struct ct_dial dial =
+        is_timed ? ct_dial_at(&slice->clocks[CT_METER_TIME], slice->first) : (struct ct_dial){0};
+    const struct ct_step *step = ct_first_step(&slice->steps), *last = step + slice->steps.count - 1;
+    for (; step <= last; step++) {
+        ct_look_ahead(step, last);
+        const struct ct_path_range *range = step->path->ranges, *end = range + step->path->range_count;
+        for (; range < end; range++, row.follows_gap = false) {
+            uint64_t before = step->before + range->before;
+            row.at.time =
+                is_timed ? ct_dial_read(&dial, before) : maker->instructions + before - slice->first;
+            row.at.flags = flags_of(range);
+            row.start = step->bias + range->start;
+            row.end = row.start + range->size;
+            row.instructions = range->instructions;
+            if (ct_wants_row(sink, row.at.time) &&
+                (!filters_code || ct_filter_code(maker->filter, slice->place.space, row.start)) &&
+                !ct_give_row(sink, &row, sizeof row, error))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool take_slice(void *context, const struct ct_slice *slice, struct ct_error *error)
+{
+    struct range_maker *maker = context;
+    if (!CT_REACH(maker->follows_gap, slice->lane))
+        return ct_fail_memory(error);
+    bool *follows_gap = &maker->follows_gap.items[slice->lane], takes;
+    *follows_gap |= slice->kind == CT_SLICE_GAP;
+    if (slice->kind != CT_SLICE_STEPS)
+        return true;
+    if (!ct_filter_slice(maker->filter, maker->session, slice, &takes, error))
+        return false;
+    struct ct_thread_view thread = ct_thread_of(&slice->place);
+    uint64_t after = maker->instructions + slice->end - slice->first;
+    uint64_t latest = ct_session_is_timed(maker->session)
+                          ? ct_clock_read(&slice->clocks[CT_METER_TIME], slice->end)
+                          : after;
+    takes = takes && ct_filter_thread(maker->filter, &thread) &&
+            (latest >= maker->sink->from || ct_wants_row(maker->sink, latest));
+    bool done = !takes || give_ranges(maker, slice, *follows_gap, error);
+    *follows_gap = false;
+    maker->instructions = after;
+    return done;
+}
+
+bool ct_make_range_rows(struct ct_row_sink *sink, const struct ct_filter *filter, struct ct_error *error)
+{
+    struct range_maker maker = {
+        sink, filter,
+        .session = ct_session_open(sink->trace, &(struct ct_session_options){.any_clock = true}, error)};
+    bool done = maker.session && ct_session_run(maker.session, take_slice, &maker, error);
+    ct_session_close(maker.session);
+    free(maker.follows_gap.items);
+    return done;
+}

@@ -1,0 +1,2 @@
+add_executable(seeking seeking.c)
+target_link_libraries(seeking PRIVATE coretrail_static)
