@@ -31,7 +31,7 @@ void ct_bounds_narrow(struct ct_bounds *bounds, uint64_t moment)
     }
 }
 
-static bool add(struct ct_candidates *candidates, struct ct_candidate added)
+static bool add(struct ct_whereabouts *candidates, struct ct_candidate added)
 {
     for (struct ct_candidate *known = candidates->items; known < candidates->items + candidates->count;
          known++)
@@ -46,7 +46,7 @@ static bool add(struct ct_candidates *candidates, struct ct_candidate added)
     return true;
 }
 
-void ct_candidates_find(struct ct_candidates *candidates, const struct ct_bounds *bounds)
+void ct_whereabouts_find(struct ct_whereabouts *candidates, const struct ct_bounds *bounds)
 {
     candidates->count = 0;
     candidates->overflows = candidates->threads_differ = false;
@@ -74,7 +74,7 @@ void ct_candidates_find(struct ct_candidates *candidates, const struct ct_bounds
     candidates->threads_differ = bounds->tid == -1;
 }
 
-void ct_candidates_keep(struct ct_candidates *candidates, uint64_t kept)
+void ct_whereabouts_keep(struct ct_whereabouts *candidates, uint64_t kept)
 {
     unsigned count = 0;
     candidates->threads_differ = false;
@@ -87,7 +87,7 @@ void ct_candidates_keep(struct ct_candidates *candidates, uint64_t kept)
     candidates->count = count;
 }
 
-struct ct_holders ct_candidates_holding(const struct ct_candidates *candidates, uint64_t address)
+struct ct_holders ct_whereabouts_holding(const struct ct_whereabouts *candidates, uint64_t address)
 {
     struct ct_holders holders = {.same_thread = true, .same_code = true, .same_mapping = true};
     const struct ct_mapping *known = NULL;

@@ -14,7 +14,7 @@ struct ct_candidate {
 enum { CT_MOST_CANDIDATES = 64 };
 
 /* In order of `first`. */
-struct ct_candidates {
+struct ct_whereabouts {
     unsigned count;
     bool overflows;      /* there are only the first and the last */
     bool threads_differ; /* or may do so */
@@ -36,10 +36,10 @@ struct ct_thread_view ct_bounded_thread(const struct ct_bounds *bounds, int32_t 
 /* It was running at MOMENT, so no switch and no system call of its thread lies between its start and then. */
 void ct_bounds_narrow(struct ct_bounds *bounds, uint64_t moment);
 
-void ct_candidates_find(struct ct_candidates *candidates, const struct ct_bounds *bounds);
+void ct_whereabouts_find(struct ct_whereabouts *candidates, const struct ct_bounds *bounds);
 
 /* Keeps those whose bits are set in KEPT. */
-void ct_candidates_keep(struct ct_candidates *candidates, uint64_t kept);
+void ct_whereabouts_keep(struct ct_whereabouts *candidates, uint64_t kept);
 
 /* The candidates that have code at some address. */
 struct ct_holders {
@@ -48,7 +48,7 @@ struct ct_holders {
     bool same_mapping; /* so that the code is the same all around it */
 };
 
-struct ct_holders ct_candidates_holding(const struct ct_candidates *candidates, uint64_t address);
+struct ct_holders ct_whereabouts_holding(const struct ct_whereabouts *candidates, uint64_t address);
 
 /* Whether this thread and space serve at ADDRESS as well as any of them. */
 bool ct_holders_include(const struct ct_holders *holders, int32_t tid, const struct ct_space *space,

@@ -74,8 +74,8 @@ struct ct_walker {
     uint32_t next_number, last_number;
     unsigned newest_window;
     struct ct_code_window windows[CT_WINDOWS];
-    struct ct_candidates candidates; /* of the recorder at work, while it has doubt */
-    bool failed;                     /* memory ran out, and answers since may be wrong */
+    struct ct_whereabouts candidates; /* of the recorder at work, while it has doubt */
+    bool failed;                      /* memory ran out, and answers since may be wrong */
 };
 
 void ct_walker_init(struct ct_walker *walker, struct ct_code *code);

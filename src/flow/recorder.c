@@ -113,7 +113,7 @@ static void place_in_linux(struct ct_recorder *recorder, struct ct_place *place)
                                       view.since <= (is_timed ? core->time : recorder->buffer->since));
     if (!recorder->is_deciding && !is_steady) {
         bounds.earliest = earliest_moment(recorder);
-        ct_candidates_find(&recorder->walker->candidates, &bounds);
+        ct_whereabouts_find(&recorder->walker->candidates, &bounds);
     }
     recorder->has_doubt = recorder->is_deciding || (!is_steady && recorder->walker->candidates.count > 1);
     place->pid = view.pid;
@@ -434,7 +434,7 @@ static bool agree(const struct ct_holders *holders)
 static void move_among(struct ct_recorder *recorder, const struct ct_holders *holders, uint64_t address)
 {
     struct ct_core_state *core = recorder->core;
-    const struct ct_candidates *candidates = &recorder->walker->candidates;
+    const struct ct_whereabouts *candidates = &recorder->walker->candidates;
     const struct ct_place *place = &recorder->place;
     bool is_timed = time_is_moment(recorder);
     const struct ct_candidate *choice = is_timed && holders->same_mapping ? holders->first : holders->last;
@@ -457,10 +457,10 @@ static void move_among(struct ct_recorder *recorder, const struct ct_holders *ho
 bool ct_recorder_doubts(struct ct_recorder *recorder, uint64_t address)
 {
     const struct ct_space *space = ct_recorder_locate(recorder);
-    const struct ct_candidates *candidates = &recorder->walker->candidates;
+    const struct ct_whereabouts *candidates = &recorder->walker->candidates;
     if (!recorder->has_doubt)
         return false;
-    struct ct_holders holders = ct_candidates_holding(candidates, address);
+    struct ct_holders holders = ct_whereabouts_holding(candidates, address);
     if (!holders.first) {
         recorder->misfits = true;
         return candidates->overflows || (candidates->threads_differ && ct_space_find(space, address));
@@ -472,10 +472,10 @@ bool ct_recorder_doubts(struct ct_recorder *recorder, uint64_t address)
 
 bool ct_recorder_doubts_only_code(struct ct_recorder *recorder, uint64_t address)
 {
-    const struct ct_candidates *candidates = &recorder->walker->candidates;
+    const struct ct_whereabouts *candidates = &recorder->walker->candidates;
     ct_recorder_locate(recorder);
     return recorder->has_doubt && !candidates->threads_differ &&
-           !ct_candidates_holding(candidates, address).same_code;
+           !ct_whereabouts_holding(candidates, address).same_code;
 }
 
 /* Whether the trace fits the walker's one candidate. It leaves no mark. */
@@ -497,7 +497,7 @@ static bool try_out(struct ct_recorder *recorder, void (*follow)(void *context),
 void ct_recorder_decide(struct ct_recorder *recorder, const uint64_t *timestamp, bool is_within,
                         void (*follow)(void *context), void *context)
 {
-    struct ct_candidates *candidates = &recorder->walker->candidates, all;
+    struct ct_whereabouts *candidates = &recorder->walker->candidates, all;
     struct ct_bounds bounds = loose_bounds(recorder);
     bind_thread(recorder, &bounds);
     bounds.earliest = earliest_moment(recorder);
@@ -505,18 +505,18 @@ void ct_recorder_decide(struct ct_recorder *recorder, const uint64_t *timestamp,
         bounds.latest = CT_MAX(time_of(recorder, *timestamp), bounds.earliest);
     if (timestamp && is_within)
         ct_bounds_narrow(&bounds, bounds.latest);
-    ct_candidates_find(&all, &bounds);
+    ct_whereabouts_find(&all, &bounds);
     recorder->is_deciding = true;
     recorder->located = false;
     uint64_t fitting = 0;
     for (unsigned i = 0; all.count > 1 && !all.overflows && i < all.count; i++) {
         *candidates = all;
-        ct_candidates_keep(candidates, 1ULL << i);
+        ct_whereabouts_keep(candidates, 1ULL << i);
         fitting |= (uint64_t)try_out(recorder, follow, context) << i;
     }
     *candidates = all;
     if (fitting)
-        ct_candidates_keep(candidates, fitting);
+        ct_whereabouts_keep(candidates, fitting);
     recorder->core->is_pinned = candidates->count == 1 && candidates->items->last < recorder->buffer->moment;
     follow(context);
     recorder->is_deciding = recorder->located = false;

@@ -18,7 +18,9 @@ static void hold(const struct ct_flow *flow, struct ct_delay *delay, const struc
 /* Returns how many there was room for. */
 static unsigned hold_atoms(const struct ct_flow *flow, struct ct_delay *delay, uint64_t atoms, uint32_t limit)
 {
-    unsigned count = CT_MIN(CT_MIN(ct_atom_count(atoms), ATOMS_AT_ONCE), limit - delay->weight);
+    unsigned count = CT_MIN(ct_atom_count(atoms), limit - delay->weight);
+    if (count > ATOMS_AT_ONCE)
+        count = ATOMS_AT_ONCE;
     hold(flow, delay,
          &(struct ct_packet){.kind = CT_PACKET_ATOMS,
                              .atoms = (uint32_t)(atoms % (1U << count)) | 1U << count});
