@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Optional
 
+from tracegen import riscv
 from tracegen.capture import Capture
 from tracegen.emulate import NEVER, SHAPES, Run, Shape, run_program, write_capture
 
@@ -163,6 +164,19 @@ class Inputs:
             write_capture(self.build, folder, runs, recipe.shape)
             stamp.write_text(repr(recipe))
         return Capture(folder, folder / "debug")
+
+    def riscv_buffer(self, program: str, encoder: str) -> riscv.Buffer:
+        """Of a program that needs no C library. Encoding is quick, so only its run is kept."""
+        folder = self.folder / "riscv" / program
+        if not (folder / "complete").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True)
+            subprocess.run([*riscv.COMPILE, "-static", f"bench/programs/{program}.c", "-o", folder / program],
+                           cwd=ROOT, check=True)
+            run_program(self.build, folder / "run", [folder / program])
+            (folder / "complete").touch()
+        return riscv.write_buffer(self.build, folder / encoder, Run(folder / "run", program),
+                                  riscv.ENCODERS[encoder].but(total_bytes=10 * MB))
 
     def get(self, name: str) -> Optional[Capture]:
         """A name with a slash is a folder of the reference captures, which may be absent."""

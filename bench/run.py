@@ -150,6 +150,23 @@ class Benchmark:
                           goal=f"{floor}x", met=ratio >= floor)
         return table
 
+    def riscv(self) -> Table:
+        table = Table("`stat -j1` on RISC-V trace, against ETE of the same program", "Input", "Encoder",
+                      "Trace", "coretrail", "Bytes/s", "ETE's", "Ratio", "Floor")
+        for name, capture in self._each("interpreter"):
+            ete = self._totals(capture)["trace_bytes"] / self.watch.seconds(self._ours(capture, "stat -j1"))
+            for encoder in ("ntrace-history", "ntrace-branches", "ntrace-returns", "etrace"):
+                buffer = self.inputs.riscv_buffer(name, encoder)
+                command = [self.coretrail, *buffer.command("stat", "-j1", "--json")]
+                totals = json.loads(self.watch.execute(command, keep_output=True))
+                if totals["instructions"] != buffer.instructions:
+                    raise Failure(f"coretrail miscounts {buffer.path}")
+                size, ours = totals["trace_bytes"], self.watch.seconds(command)
+                table.row(name, encoder, f"{size / 1e6:.1f} MB", duration(ours), f"{size / ours / 1e6:.0f} M",
+                          f"{ete / 1e6:.0f} M", f"{size / ours / ete:.2f}x", goal="0.6x",
+                          met=size / ours >= 0.6 * ete)
+        return table
+
     def scaling(self) -> Table:
         table = Table("Threads", "Job", "Input", "Threads", "Time", "Against one thread", "Floor")
         cores = len(os.sched_getaffinity(0))
@@ -264,7 +281,7 @@ class Benchmark:
         print(f"- The best wall time of up to {self.watch.runs} whole runs; text goes to /dev/null")
 
 
-OTHER_JOBS = ["stat", "etm3", "llvm", "contexts", "scaling", "serial", "memory", "growth", "ctr"]
+OTHER_JOBS = ["stat", "riscv", "etm3", "llvm", "contexts", "scaling", "serial", "memory", "growth", "ctr"]
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -163,16 +163,22 @@ static inline bool is_followed(const struct ntrace *self)
     return self->progress->hart.phase == CT_HART_FOLLOWED;
 }
 
+/* A short history is followed many times at once. */
 static void repeat_history(struct ntrace *self, uint64_t outcomes, uint64_t times)
 {
+    enum { AT_ONCE = 4 * PATH_OUTCOMES };
+    unsigned count = ct_atom_count(outcomes);
     self->progress->uses_history = true;
-    for (; times && outcomes != CT_NO_ATOMS && is_followed(self) && !ct_hart_has_failed(&self->hart); times--)
-        follow_history(self, outcomes);
+    while (times && count && is_followed(self) && !ct_hart_has_failed(&self->hart)) {
+        uint64_t many = outcomes;
+        for (unsigned length = count; --times && length + count <= AT_ONCE; length += count)
+            many = many << count | (outcomes ^ 1ULL << count);
+        follow_history(self, many);
+    }
 }
 
 static bool take_full(struct ntrace *self, const struct ct_message *message)
 {
-    enum { AT_ONCE = 2 * PATH_OUTCOMES };
     uint64_t value = message->fields[0], times = message->reason == CT_FULL_REPEATED ? message->fields[1] : 1;
     if (message->reason == CT_FULL_HISTORY || message->reason == CT_FULL_REPEATED) {
         if (!is_history(value) || times > MOST_IN_FIELD)
@@ -188,10 +194,7 @@ static bool take_full(struct ntrace *self, const struct ct_message *message)
     }
     if (message->reason != CT_FULL_TAKEN_RUN && message->reason != CT_FULL_UNTAKEN_RUN)
         return false;
-    uint64_t taken = message->reason == CT_FULL_TAKEN_RUN, all = 1ULL << AT_ONCE,
-             rest = 1ULL << value % AT_ONCE;
-    repeat_history(self, all + taken * (all - 1), value / AT_ONCE);
-    repeat_history(self, rest + taken * (rest - 1), 1);
+    repeat_history(self, CT_NO_ATOMS << 1 | (message->reason == CT_FULL_TAKEN_RUN), value);
     return true;
 }
 
@@ -353,8 +356,9 @@ static inline bool read_stretch(struct ntrace *self, const struct ct_message *me
     if (!is_history(history) || message->fields[0] > MOST_IN_FIELD)
         return false;
     self->progress->uses_history |= has_history;
-    *stretch = (struct stretch){outcomes_of(history), 2 * (uint32_t)message->fields[0], message->code,
-                                stops ? TYPE_JUMP : message->type};
+    *stretch =
+        (struct stretch){has_history ? outcomes_of(history) : CT_NO_ATOMS, 2 * (uint32_t)message->fields[0],
+                         message->code, stops ? TYPE_JUMP : message->type};
     return true;
 }
 

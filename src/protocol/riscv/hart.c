@@ -16,8 +16,8 @@ bool ct_hart_make_room(struct ct_hart *hart)
 {
     struct ct_recorder *recorder = hart->recorder;
     if (recorder->log->steps.count >= MOST_STEPS)
-        ct_refuse(recorder, "a short stretch of the trace repeats a loop for more than 100 million branches, "
-                            "which is past the limit; stop tracing while the program spins");
+        ct_refuse(recorder, "a short stretch of the trace repeats a loop so often that it passes the limit "
+                            "of 16 million steps; stop tracing while the program spins");
     else if (!CT_RESERVE(recorder->log->steps, 1))
         recorder->walker->failed = true;
     return !ct_hart_has_failed(hart);
