@@ -143,15 +143,16 @@ def test_the_context_is_the_thread(coretrail, encode, encoder):
 
 @pytest.mark.parametrize("encoder", ["ntrace-sifive", "ntrace-branches", "etrace", "etrace-esp32c6"])
 def test_threads_change_nothing(coretrail, encode, encoder):
-    buffer = encode("rv32", encoder, total_bytes=1_200_000, interrupt_period=5000,
+    buffer = encode("rv32", encoder, total_bytes=100_000, sync_bytes=300, interrupt_period=500,
                     timestamps="esp32" not in encoder)
     assert stat(coretrail, buffer, "-j3", "--strict")["instructions"] == buffer.instructions
     data, choose = bytearray(buffer.path.read_bytes()), random.Random(1)
     for _ in range(100):
         data[choose.randrange(len(data))] = choose.randrange(256)
     buffer.path.write_bytes(data)
-    for job in (["stat"], ["script", "--itrace=i20000ig4"]):
-        one, many = (coretrail(*buffer.command(*job, jobs)) for jobs in ("-j1", "-j3"))
+    for job in (["stat"], ["script", "--itrace=i200ig4"]):
+        one, many = (coretrail(*buffer.command(*job, jobs), env={"CORETRAIL_CHUNK_BYTES": size})
+                     for jobs, size in (("-j1", "1000000"), ("-j3", "1000")))
         assert (one.stdout, one.stderr) == (many.stdout, many.stderr)
         assert "gaps where" in one.stderr
 
@@ -250,3 +251,44 @@ def test_commands(coretrail, encode, truth, program, tmp_path, name, encoder):
     assert "descend" in output("report", "--stdio")
     assert re.search(r"_start.*\bjal\b", output("script", "--insn-trace=disasm"))
     assert "-Trace" in output("info")
+
+
+def by_hand(tmp_path, protocol, code, trace, *options):
+    """The arguments for TRACE, in hexadecimal, of RV32 CODE at 0x80000000."""
+    (tmp_path / "code.s").write_text(".global _start\n_start: " + code + "\n")
+    (tmp_path / "trace.bin").write_bytes(bytes.fromhex(trace))
+    subprocess.run([COMPILE[0], "-nostdlib", "-static", "-march=rv32imac", "-mabi=ilp32",
+                    "-Wl,-Ttext=0x80000000", "code.s", "-o", "code"], cwd=tmp_path, check=True)
+    return ["-i", tmp_path / "trace.bin", "--raw-protocol", protocol, "--raw-image", tmp_path / "code",
+            *options]
+
+
+SYNC = "24 15 000000000007"  # trace is enabled at 0x80000000
+
+
+@pytest.mark.parametrize("code, trace, options, ran", [
+    # SiFive's DirectBranch message for a jump, and a count that the buffer ends after.
+    ("j 1f; nop; 1: nop; nop; nop", SYNC + "0c07 6c83", [], [0, 4, 6]),
+    # A coroutine's swap pops one return address and pushes another.
+    ("jal t0, 1f; nop; ret; 1: jalr t0; nop", SYNC + "8410 1b", [], [0, 8, 4, 6, 10]),
+    # CM.POPRET is a return.
+    ('c.jal 1f; nop; 1: .2byte 0xbe42; .attribute 127, "_zcmp"', SYNC + "8410 0f", [], [0, 4, 2]),
+    # The top bit of the address field is repeated.
+    ("nop", "24 15 0000000000ff 8410 07",
+     ["--raw-registers=trTeInstExtendAddrMSB=1,iaddress_width_p=32"], [0]),
+])
+def test_ntrace_by_hand(coretrail, tmp_path, code, trace, options, ran):
+    command = ["script", "--strict", *by_hand(tmp_path, "ntrace", code, trace, *options)]
+    assert addresses(coretrail, command) == [0x80000000 + offset for offset in ran]
+
+
+def test_a_history_cannot_end_in_an_endless_loop(coretrail, tmp_path):
+    result = coretrail("stat", *by_hand(tmp_path, "ntrace", "j _start", SYNC + "6cc7"), status=1)
+    assert "the trace and the code disagree" in result.stderr
+
+
+def test_etrace_cannot_count_a_loop_with_no_branch(coretrail, tmp_path):
+    options = "--raw-registers=iaddress_width_p=32,privilege_width_p=2,ecause_width_p=4"
+    trace = "05 7300000040  01 0a  06 f71b00000010"  # a start, the jump, and an interrupt
+    result = coretrail("stat", *by_hand(tmp_path, "etrace", "nop; j _start", trace, options))
+    assert "1 gap where a loop with no conditional branch" in result.stderr
