@@ -204,11 +204,11 @@ def test_an_old_kernel_mapping_gets_no_user_address(coretrail, tmp_path, machine
     assert plain_lines(output) == [f"{user:x} ([unknown])", f"{text + 8:x} ([kernel.kallsyms])"]
 
 
-def test_riscv_trace_is_named_by_its_event(coretrail, small, tmp_path):
+def test_riscv_trace_is_named(coretrail, small, tmp_path):
     file = PerfFile.read(small("thread-ete").data)
     data = file.with_records([with_word(record, 8, 8) if kind_of(record) == perfdata.AUXTRACE_INFO
                               else record for record in file.records])
-    (tmp_path / "data").write_bytes(bytes(data).replace(b"cs_etm", b"gtrace"))
+    data.with_feature(perfdata.FEATURE_ARCH, b"\10\0\0\0riscv64\0").save(tmp_path / "data")
     assert "RISC-V gtrace" in coretrail("stat", "-i", tmp_path / "data", status=1).stderr
 
 

@@ -62,13 +62,11 @@ static bool take_unit(struct ct_container_state *self, struct ct_cursor *body, s
     return CT_PUSH(self->capture.layout.units, unit) || ct_fail_memory(error);
 }
 
-/* RISC-V's kind has no number yet, so its event's name tells. */
+/* RISC-V's kind has no number yet, but it has no other. */
 static const char *name_of_kind(const struct ct_capture *capture, uint32_t kind)
 {
-    CT_EACH (event, capture->events)
-        if (event->name &&
-            (strstr(event->name, "gtrace") == event->name || strstr(event->name, "rvtrace") == event->name))
-            return "RISC-V gtrace (decoded only as a bare buffer, with --raw-protocol)";
+    if (capture->machine == EM_RISCV)
+        return "RISC-V gtrace (decoded only as a bare buffer, with --raw-protocol)";
     static const char *const names[] = {[1] = "Intel PT",    [2] = "Intel BTS",     [4] = "Arm SPE",
                                         [5] = "s390 CPUMSF", [6] = "HiSilicon PTT", [7] = "POWER DTL"};
     return kind < CT_LENGTH(names) && names[kind] ? names[kind] : "an unknown kind of";
