@@ -20,11 +20,14 @@ struct ct_raw_options {
     const char *framing;       /* "raw" (the default), "frames" or "tpiu" */
     const char *registers;     /* "TRCCONFIGR=0xc1,TRCIDR0=0x28000ea1,..." */
     const char *profile;       /* "a" (the default), "r" or "m" */
-    const char *const *images; /* ELF files, each "PATH" or "PATH@LOAD_BIAS" */
+    const char *const *images; /* ELF files as "PATH" or "PATH@LOAD_BIAS", and others as "PATH@ADDRESS" */
     size_t image_count;
     const char
         *encoder; /* for RISC-V: "standard" (the default), "sifive", "reference", "qemu" or "esp32c6" */
-    uint64_t reserved[8];
+    /* Such as "cortex-r5". It gives the protocol, profile and registers, and framing is then found. */
+    const char *core;
+    const char *register_file; /* lines of NAME=VALUE; it overrides the core, and `registers` overrides it */
+    uint64_t reserved[6];
 };
 
 /* Zero means the default throughout. Strings must outlive the trace. */
@@ -48,8 +51,10 @@ struct ct_open_options {
     /* Told at once of what may take long, such as a download. Called from any thread, one at a time. */
     void (*announce)(void *context, const char *line);
     void *announce_context;
-    const char *stack_event; /* the event whose branch stacks are counted; default: the fittest */
-    uint64_t reserved[16];
+    const char *stack_event;        /* the event whose branch stacks are counted; default: the fittest */
+    const char *const *source_maps; /* each "OLD=NEW", for a folder of source files that has moved */
+    size_t source_map_count;
+    uint64_t reserved[14];
 };
 
 /* PATH is a perf.data, "-" for standard input, a perf directory, an archive or an Arm snapshot folder. */

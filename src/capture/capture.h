@@ -44,7 +44,11 @@ typedef CT_VEC(struct ct_recorded_binary) ct_recorded_binaries;
 /* Code that a snapshot or a bare buffer comes with. */
 struct ct_memory_image {
     const char *path;
-    bool is_elf;                         /* load its segments, moved by `address` */
+    enum ct_image_form {
+        CT_IMAGE_DUMP, /* bytes that lie at `address`; but an executable ELF file is loaded as it says */
+        CT_IMAGE_ELF,  /* load its segments, moved by `address` */
+        CT_IMAGE_ELF_OR_DUMP, /* whichever the file is */
+    } form;
     uint64_t address, file_offset, size; /* a size of 0 means the rest of the file */
     int32_t unit;                        /* the trace unit whose core sees it, or CT_NO_UNIT for all */
     uint16_t visible_from;               /* a mask of ct_memory_view() */

@@ -12,7 +12,7 @@ const struct cli_command *cli_current;
 bool cli_wants_help, cli_wants_version;
 
 static struct ct_raw_options raw;
-static struct cli_list raw_images, binaries;
+static struct cli_list raw_images, binaries, source_maps;
 static bool needless;
 
 /* perf's --symfs DIR,LAYOUT. Both layouts are always tried. */
@@ -52,10 +52,13 @@ static const struct cli_option input_options[] = {
     {"buildid-dir", 0, "DIR", "The build-id cache (default ~/.debug)", .text = &cli.open.buildid_dir},
     {"symfs", 0, "DIR", "Look for binaries under this root", .text = &cli.open.symfs,
      .then = drop_symfs_layout},
-    {"with-binary", 0, "FILE", "A local ELF file, matched by build ID; may repeat", .list = &binaries},
+    {"with-binary", 0, "FILE", "A local ELF file, matched by build ID or beside a snapshot; may repeat",
+     .list = &binaries},
     {"vmlinux", 'k', "FILE", "The kernel's ELF file", .text = &cli.open.vmlinux},
     {"kallsyms", 0, "FILE", "The kernel's symbols", .text = &cli.open.kallsyms},
     {"guestvmlinux", 0, "FILE", "A KVM guest's kernel", .text = &cli.open.guest_vmlinux},
+    {"source-map", 0, "OLD=NEW", "Source files that were under OLD are under NEW; may repeat",
+     .list = &source_maps},
     {"no-demangle", 0, NULL, "Leave C++ and Rust names mangled", .flag = &cli.open.no_demangle},
     {"strict", 0, NULL, "Fail if any trace is lost", .flag = &cli.open.strict},
     {"force", 'f', NULL, "Accepted for perf's sake: who owns the input never matters", .flag = &needless},
@@ -64,17 +67,19 @@ static const struct cli_option input_options[] = {
 };
 
 static const struct cli_option raw_options[] = {
+    {"core", 0, "NAME", "The input is a bare buffer from this core, such as cortex-m4", .text = &raw.core},
     {"raw-protocol", 0, "NAME", "The input is a bare buffer of this trace", .text = &raw.protocol,
      .choices = (const char *const[]){"etmv4", "ete", "etmv3", "ptm", "ntrace", "etrace", NULL}},
     {"raw-framing", 0, "NAME", "How the buffer is formatted (default raw)", .text = &raw.framing,
      .choices = (const char *const[]){"raw", "frames", "tpiu", NULL}},
     {"raw-registers", 0, "LIST", "The trace unit's registers, as in TRCCONFIGR=0xc1,TRCIDR0=0x28000ea1",
      .text = &raw.registers},
+    {"raw-register-file", 0, "FILE", "The same from a file, a line each", .text = &raw.register_file},
     {"raw-encoder", 0, "NAME",
      "A RISC-V trace encoder: standard (default), sifive, reference, qemu or esp32c6", .text = &raw.encoder},
     {"raw-profile", 0, "NAME", "The core's architecture profile (default a)", .text = &raw.profile,
      .choices = (const char *const[]){"a", "r", "m", NULL}},
-    {"raw-image", 0, "FILE", "An ELF file that ran, as PATH or PATH@LOAD_BIAS; may repeat",
+    {"raw-image", 0, "FILE", "Code that ran: ELF, ELF@LOAD_BIAS or IMAGE.bin@ADDRESS; may repeat",
      .list = &raw_images},
     {0},
 };
@@ -171,14 +176,21 @@ int cli_settle_shared(const struct cli_command *command)
         return cli_usage("%s reads one input, but -i was given %zu times", command->name, cli.inputs.count);
     if (cli.operands.count && !command->operands)
         return cli_usage("unexpected argument '%s'; name an input with -i", cli.operands.items[0]);
-    if (!raw.protocol && (raw.framing || raw.registers || raw.profile || raw.encoder || raw_images.count))
-        return cli_usage("the options for a bare buffer need --raw-protocol");
+    if (!raw.protocol && !raw.core &&
+        (raw.register_file || raw.framing || raw.registers || raw.profile || raw.encoder || raw_images.count))
+        return cli_usage(
+            "the options for a bare buffer need --raw-protocol or --core; a snapshot takes --with-binary");
     if (cli.inputs.count == 0)
         cli_append(&cli.inputs, "perf.data");
     raw.images = raw_images.items;
     raw.image_count = raw_images.count;
-    cli.open.raw = raw.protocol ? &raw : NULL;
+    cli.open.raw = raw.protocol || raw.core ? &raw : NULL;
     cli.open.single_pass = command->single_pass;
+    for (size_t i = 0; i < source_maps.count; i++)
+        if (!strchr(source_maps.items[i], '='))
+            return cli_usage("--source-map takes OLD=NEW, not '%s'", source_maps.items[i]);
+    cli.open.source_maps = source_maps.items;
+    cli.open.source_map_count = source_maps.count;
     cli.open.binaries = binaries.items;
     cli.open.binary_count = binaries.count;
     cli.open.announce = cli_say_line;

@@ -344,8 +344,8 @@ enum stop { GOES_ON, AT_BARRIER, AT_END };
 static bool take_sources(const struct pass *pass, enum stop stop)
 {
     const struct ct_decoding *decoding = pass->load->decoding;
-    /* A snapshot says what its other sources are. In a recording they are CPUs whose IDs were lost. */
-    bool knows_all = decoding->settings.capture->container == CT_CONTAINER_SNAPSHOT;
+    /* Firmware has other sources, such as an ITM. In a recording they are CPUs whose IDs were lost. */
+    bool knows_all = ct_is_bare_metal(decoding->settings.capture);
     for (unsigned id = 0; (id = ct_sources_next(pass->sources, id)) < CT_TRACE_IDS; id++) {
         struct ct_source_bytes *bytes = &pass->sources->by_id[id];
         if (ct_unit_of_source(decoding, pass->chunk->buffer, id)) {

@@ -17,7 +17,7 @@ static const struct cause {
     [CT_GAP_MISMATCH] =
         {"mismatch", "the trace and the code disagree",
          "use the very binaries that ran; for a kernel, which patches itself, record with --kcore"},
-    [CT_GAP_UNTRACED] = {"untraced", "a Q element hides the path", "record with Q elements off"},
+    [CT_GAP_UNTRACED] = {"untraced", "a Q element or Jazelle hides the path", "record with Q elements off"},
     [CT_GAP_AMBIGUOUS] = {"ambiguous",
                           "the trace fits more than one thread, or more than one mapping of the same address",
                           "record with timestamps (-e cs_etm/timestamp=1/), outside any PID namespace"},
@@ -47,6 +47,20 @@ static const struct cause *causes_for(const struct ct_trace *trace)
 const char *ct_name_of_cause(enum ct_gap_cause cause)
 {
     return cause < CT_GAP_CAUSES ? causes[cause].name : "unknown";
+}
+
+static const char *remedy(const struct ct_trace *trace, size_t cause)
+{
+    static const char *const for_firmware[CT_GAP_CAUSES] = {
+        [CT_GAP_OVERFLOW] = "trace less, use a wider or faster port, or let the trace unit stall the core",
+        [CT_GAP_LOST] = "capture into a larger buffer",
+        [CT_GAP_BAD_PACKET] = "check the protocol, the registers and the probe; a buffer that wrapped must "
+                              "start at its write pointer",
+        [CT_GAP_NO_CODE] = "give an image of it with --raw-image, or for a snapshot --with-binary",
+        [CT_GAP_MISMATCH] = "use the very build that ran, and the trace unit's own registers",
+    };
+    bool is_arm_firmware = ct_is_bare_metal(trace->capture) && causes_for(trace) == causes;
+    return is_arm_firmware && for_firmware[cause] ? for_firmware[cause] : causes_for(trace)[cause].remedy;
 }
 
 static bool name_binary(struct ct_losses *losses, struct ct_trace *trace, struct ct_binary *binary)
@@ -102,7 +116,7 @@ static void report_gaps(const struct ct_losses *losses, struct ct_trace *trace)
         uint64_t count = totals->gaps_by_cause[cause];
         if (count)
             ct_notice(&trace->notices, CT_NOTICE_LOSS, "%" PRIu64 " gap%s where %s; %s", count, plural(count),
-                      causes_for(trace)[cause].reason, causes_for(trace)[cause].remedy);
+                      causes_for(trace)[cause].reason, remedy(trace, cause));
     }
     if (losses->unmapped_gaps)
         ct_notice(&trace->notices, CT_NOTICE_LOSS,
@@ -136,9 +150,13 @@ static bool fail_empty(const struct ct_losses *losses, const struct ct_trace *tr
         ct_binary_explain_missing(trace->missing.items[0], cause, sizeof cause);
     else if (losses->unmapped_gaps)
         snprintf(cause, sizeof cause, "the capture has no code at %#" PRIx64 ", where the trace runs; %s",
-                 losses->first_unmapped_address, causes_for(trace)[CT_GAP_NO_CODE].remedy);
+                 losses->first_unmapped_address, remedy(trace, CT_GAP_NO_CODE));
     else if (causes_for(trace) == riscv_causes && !totals->gaps)
         snprintf(cause, sizeof cause, "the buffer has no sync with instructions after it; " CHECK_PARAMETERS);
+    else if (ct_is_bare_metal(trace->capture) && !totals->gaps)
+        snprintf(cause, sizeof cause,
+                 "the buffer has none after a sync point of this trace unit; check that the unit was on, and "
+                 "its protocol, framing and trace ID");
     else if (!totals->trace_bytes)
         snprintf(cause, sizeof cause, "the capture holds no CoreSight trace; record with -e cs_etm//");
     else if (totals->undecoded_bytes && !totals->gaps)
@@ -147,8 +165,7 @@ static bool fail_empty(const struct ct_losses *losses, const struct ct_trace *tr
     else
         for (size_t i = 0; i < CT_GAP_CAUSES; i++)
             if (totals->gaps_by_cause[i])
-                snprintf(cause, sizeof cause, "%s; %s", causes_for(trace)[i].reason,
-                         causes_for(trace)[i].remedy);
+                snprintf(cause, sizeof cause, "%s; %s", causes_for(trace)[i].reason, remedy(trace, i));
     return ct_fail(error, CT_ERROR_EMPTY, "no instruction could be decoded: %s", cause);
 }
 

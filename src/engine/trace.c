@@ -1,6 +1,7 @@
 #include "engine/trace.h"
 
 #include "base/parallel.h"
+#include "protocol/frames/survey.h"
 #include "protocol/protocols.h"
 #include "symbols/source.h"
 
@@ -34,7 +35,7 @@ struct ct_trace *ct_trace_create(const char *path, const void *bytes, size_t siz
     trace->options.jobs = ct_choose_jobs(trace->options.jobs);
     trace->capture = path ? ct_capture_open(path, &trace->options, &trace->notices, error)
                           : ct_capture_open_memory(bytes, size, &trace->options, &trace->notices, error);
-    if (trace->capture)
+    if (trace->capture && ct_survey_buffer(trace->capture, trace->options.raw, &trace->notices, error))
         trace->machine = ct_machine_create(trace->capture, &trace->options, &trace->notices, error);
     if (trace->machine && check_clock(trace, error))
         return trace;
@@ -80,7 +81,8 @@ const char *ct_trace_why_timeless(const struct ct_trace *trace)
     if (!ct_trace_has_timestamps(trace) && trace->capture->container == CT_CONTAINER_RAW)
         return "--raw-registers does not say that the trace has any";
     if (!ct_trace_has_timestamps(trace))
-        return "the trace has none; record with -e cs_etm/timestamp=1/";
+        return ct_is_bare_metal(trace->capture) ? "the trace has none; turn them on in the trace unit"
+                                                : "the trace has none; record with -e cs_etm/timestamp=1/";
     if (trace->clock_fit != CT_CLOCK_FITS && !claims_perf_time(trace->capture))
         return "the trace's are not known to count perf's clock; if they do, add T to --itrace";
     return NULL;

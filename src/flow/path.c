@@ -149,6 +149,10 @@ static void walk_instructions(struct walk *walk, uint64_t atoms)
         bool has_condition =
             (is_skipped || is_branch) &&
             ct_has_condition(mapping, range->isa, mapping->start + ct_path_range_last(range));
+        if (is_skipped && !has_condition && executed) {
+            atoms = (2ULL << executed) - 1; /* those before it fit */
+            continue;
+        }
         if (is_skipped && !has_condition) {
             walk->outcome = walk->atoms_used ? CT_GOES_ON : CT_MISMATCH;
             return;

@@ -24,6 +24,7 @@ struct ct_place {
     int32_t cpu, pid, tid;               /* -1 if unknown */
     uint8_t cpumode;                     /* as in a record's misc field */
     uint8_t trace_id;
+    bool is_bare_metal;
 };
 
 /* Of two places in one trace unit's trace. */

@@ -130,11 +130,12 @@ static void place_on_bare_metal(struct ct_recorder *recorder, struct ct_place *p
 {
     const struct ct_decode_settings *settings = recorder->settings;
     const struct ct_context *context = &recorder->core->context;
-    place->space = place->thread_space = ct_machine_memory(
-        settings->machine, (int32_t)(recorder->unit - settings->capture->layout.units.items),
-        ct_memory_view(context->security, context->level));
+    int32_t unit = (int32_t)(recorder->unit - settings->capture->layout.units.items);
+    place->space = place->thread_space =
+        ct_machine_memory(settings->machine, unit, ct_memory_view(context->security, context->level));
     place->pid = place->tid = context->names_thread ? context->thread : -1;
-    place->comm = ct_machine_thread(settings->machine, place->pid, place->tid, 0).comm;
+    place->comm = context->names_thread ? NULL : ct_machine_core_name(settings->machine, unit);
+    place->is_bare_metal = true;
     if (context->level)
         place->cpumode = CT_PERF_MISC_KERNEL;
     recorder->view_until = UINT64_MAX;

@@ -40,6 +40,8 @@ struct ct_machine {
     struct ct_space *kernels[2]; /* the host's and a guest's */
     const struct ct_space **memories;
     size_t unit_count;
+    struct ct_names core_names;
+    CT_VEC(const char *) names_by_unit;
     struct replay replay;
 
     uint64_t horizon, latest; /* of the latest round, and the latest moment so far */
@@ -379,6 +381,13 @@ static bool build(struct ct_machine *machine, const struct ct_capture *capture, 
     if (capture->container == CT_CONTAINER_PERF || capture->container == CT_CONTAINER_SIMPLEPERF)
         return replay_round(machine, error);
     machine->unit_count = capture->layout.units.count;
+    CT_EACH (unit, capture->layout.units) {
+        char name[16];
+        const char *interned =
+            ct_names_add(&machine->core_names, name, (size_t)snprintf(name, sizeof name, "cpu%d", unit->cpu));
+        if (!interned || !CT_PUSH(machine->names_by_unit, interned))
+            return ct_fail_memory(error);
+    }
     machine->memories = ct_memory_spaces(capture, machine->binaries, &machine->spaces, notices, error);
     return machine->memories;
 }
@@ -436,6 +445,8 @@ void ct_machine_destroy(struct ct_machine *machine)
     ct_table_clear(&machine->replay.ids);
     free(machine->replay.modules.items);
     ct_binaries_destroy(machine->binaries);
+    ct_names_clear(&machine->core_names);
+    free(machine->names_by_unit.items);
     free(machine->memories);
     free(machine);
 }
@@ -480,6 +491,11 @@ const struct ct_space *ct_machine_memory(const struct ct_machine *machine, int32
 bool ct_machine_check_binaries(const struct ct_machine *machine, struct ct_error *error)
 {
     return ct_binaries_check(machine->binaries, error);
+}
+
+const char *ct_machine_core_name(const struct ct_machine *machine, int32_t unit)
+{
+    return machine->names_by_unit.items[unit];
 }
 
 size_t ct_machine_binary_count(const struct ct_machine *machine)

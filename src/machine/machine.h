@@ -42,6 +42,9 @@ bool ct_machine_shows_kernel(const struct ct_machine *machine);
  * that see the same images get the same space. Never NULL. */
 const struct ct_space *ct_machine_memory(const struct ct_machine *machine, int32_t unit, uint16_t view);
 
+/* For the same: what stands for a thread's name, such as "cpu0". */
+const char *ct_machine_core_name(const struct ct_machine *machine, int32_t unit);
+
 /* Each distinct path and build ID that was mapped, in order of first appearance. */
 size_t ct_machine_binary_count(const struct ct_machine *machine);
 struct ct_binary *ct_machine_binary(const struct ct_machine *machine, size_t number);

@@ -107,6 +107,11 @@ def test_etmv3_that_the_code_cannot_have_made_is_a_gap(decode, fault, instructio
     assert (totals["instructions"], totals["gaps_by_cause"]["mismatch"]) == (instructions, 1)
 
 
+def test_what_ran_before_an_impossible_atom_counts(decode):
+    trace = ASYNC + isync("etmv3", 0x8000) + p_headers("EENEE")
+    assert decode("etmv3", trace, "dump", "--ranges", code="nops 5") == ["8000 8004 1 E", "8004 8008 1 E"]
+
+
 def test_only_what_an_it_covers_may_fail_its_condition(decode):
     code = "ite eq\nmoveq r0, #1\nmovne.w r0, #2\nnop"
     start = ASYNC + isync("etmv3", 0x8001)

@@ -54,7 +54,7 @@ bool ct_call_tree_add_tally(struct ct_call_tree *tree, struct ct_trace *trace, s
                                        .loads_symbols = true,
                                        .group = has_tasks ? choose_root : NULL,
                                        .context = &builder};
-    bool ok = ct_tally(trace, &options, &(struct ct_tally_sink){tree, add_run, add_edge, NULL}, error);
+    bool ok = ct_tally(trace, &options, &(struct ct_tally_sink){tree, add_run, .edge = add_edge}, error);
     free(builder.owners.items);
     return ok;
 }

@@ -159,8 +159,9 @@ bool ct_counts_add_from(struct ct_counts *counts, ct_count_producer *produce, vo
 {
     struct placing placing = {
         .adding_entry = PTHREAD_MUTEX_INITIALIZER, .runs.placing = &placing, .edges.placing = &placing};
-    bool done = produce(context, &(struct ct_tally_sink){&placing, take_run, take_edge, settle}, error) &&
-                sum_parts(&placing.part, error) && ct_counts_absorb(counts, &placing.part, weight, error);
+    bool done =
+        produce(context, &(struct ct_tally_sink){&placing, take_run, take_edge, .settle = settle}, error) &&
+        sum_parts(&placing.part, error) && ct_counts_absorb(counts, &placing.part, weight, error);
     ct_counts_clear(&placing.part);
     free(placing.runs.by_number.items);
     free(placing.edges.by_number.items);

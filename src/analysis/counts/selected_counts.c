@@ -47,11 +47,22 @@ static bool watch_edge(void *context, const struct ct_edge_count *edge, struct c
     return watcher->sink->edge(watcher->sink->context, edge, error);
 }
 
+static bool watch_failure(void *context, const struct ct_run_count *instruction, struct ct_error *error)
+{
+    const struct watcher *watcher = context;
+    struct ct_failure_key key = {instruction->mapping->binary,
+                                 ct_mapping_address(instruction->mapping, instruction->last)};
+    struct ct_failure *failure = ct_table_add(&watcher->selected->failures, &key, NULL);
+    if (failure)
+        failure->count += instruction->count;
+    return failure || ct_fail_memory(error);
+}
+
 static bool produce(void *context, const struct ct_tally_sink *sink, struct ct_error *error)
 {
     struct watcher *watcher = context;
     const struct ct_filter *filter = watcher->selected->filter;
-    struct ct_tally_sink watched = {watcher, watch_run, watch_edge, NULL};
+    struct ct_tally_sink watched = {watcher, watch_run, watch_edge, .failure = watch_failure};
     watcher->sink = sink;
     if (ct_has_trace(watcher->trace))
         return ct_tally_filtered(watcher->trace, filter, &watched, error);
@@ -70,6 +81,7 @@ bool ct_select_counts(struct ct_selected_counts *selected, struct ct_trace *trac
 {
     *selected = (struct ct_selected_counts){
         .crossings = CT_TABLE(struct ct_crossing_key, struct ct_crossing),
+        .failures = CT_TABLE(struct ct_failure_key, struct ct_failure),
         .homes = CT_TABLE(const struct ct_binary *, struct home),
     };
     return ct_filter_open(trace, filter, &selected->filter, error) &&
@@ -82,6 +94,7 @@ void ct_selected_counts_clear(struct ct_selected_counts *selected)
 {
     ct_counts_clear(&selected->counts);
     ct_table_clear(&selected->crossings);
+    ct_table_clear(&selected->failures);
     ct_table_clear(&selected->homes);
     ct_filter_close(selected->filter);
 }

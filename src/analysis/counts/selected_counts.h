@@ -14,9 +14,18 @@ struct ct_crossing {
     uint64_t count; /* may be 0 */
 };
 
+/* How often an instruction failed its condition. */
+struct ct_failure {
+    struct ct_failure_key {
+        const struct ct_binary *binary;
+        uint64_t address; /* its own */
+    } key;
+    uint64_t count;
+};
+
 struct ct_selected_counts {
     struct ct_counts counts; /* settled; of the filter's threads, CPUs and times, in all code */
-    struct ct_table crossings;
+    struct ct_table crossings, failures;
     struct ct_filter *filter;
     struct ct_table homes; /* by binary: somewhere that it was mapped */
 };

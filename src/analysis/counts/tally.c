@@ -14,7 +14,7 @@ struct hop {
     const struct ct_region *region, *target_region; /* the second is NULL if the target is unknown */
     uint32_t first, last, target;                   /* offsets */
     uint8_t isa, flags;
-    bool is_run, is_edge;
+    bool is_run, is_edge, is_failure;
 };
 
 /* Where execution goes on. The region is NULL if that is not known, or is code that is not available. */
@@ -50,6 +50,7 @@ struct tally {
     unsigned jobs;
     struct ct_index hops;
     CT_VEC(struct lane) lanes;
+    bool counts_failures;
 };
 
 /* Small counts keep a thread's memory small. One that has been started is never 0. */
@@ -152,8 +153,25 @@ static inline void count_run(struct counter *counter, const struct ct_region *re
                                       last->isa,
                                       last->flags,
                                       true,
-                                      target != NULL};
+                                      .is_edge = target != NULL};
     count_hop(counter);
+}
+
+static void count_failures(struct counter *counter, const struct ct_path *path, uint32_t group,
+                           uint64_t count)
+{
+    const struct ct_region *region = path->region;
+    if (!counter->tally->counts_failures || !(region->mode.rules & CT_ATOM_PER_INSTRUCTION))
+        return;
+    for (const struct ct_path_range *range = path->ranges; range <= ct_last_range(path); range++) {
+        if (!(range->flags & CT_IS_SKIPPED) ||
+            (range->flags & (CT_IS_BRANCH | CT_IS_CALL | CT_IS_INDIRECT)) == CT_IS_BRANCH)
+            continue;
+        uint32_t last = ct_path_range_last(range);
+        struct ct_key key = {(region->position + last) | 1ULL << 62, group};
+        *next_hop(counter) = (struct hop){key, count, group, region, .first = last, last, .is_failure = true};
+        count_hop(counter);
+    }
 }
 
 static void end_trail(struct counter *counter, struct trail *trail, struct target target)
@@ -181,6 +199,7 @@ static bool carries_on(const struct trail *trail, const struct ct_region *region
 
 static void walk_path(struct counter *counter, struct trail *trail, const struct ct_path *path)
 {
+    count_failures(counter, path, trail->group, 1);
     for (const struct ct_path_range *range = path->ranges; range <= ct_last_range(path); range++) {
         if (!carries_on(trail, path->region, range->start)) {
             end_trail(counter, trail, (struct target){path->region, range->start, true});
@@ -195,6 +214,7 @@ static void walk_path(struct counter *counter, struct trail *trail, const struct
 static void expand(struct counter *counter, const struct ct_path *path, uint32_t group, uint64_t count)
 {
     uint32_t first = path->ranges[0].start, next = ct_position_offset((uint32_t)path->next);
+    count_failures(counter, path, group, count);
     for (uint32_t branches = path->inner_branches; branches; branches &= branches - 1) {
         const struct ct_path_range *branch = &path->ranges[__builtin_ctz(branches)];
         count_run(counter, path->region, first, branch, &branch[1].start, group, count);
@@ -442,6 +462,8 @@ static bool pass_on(const struct hop *hop, bool as_edge, const struct ct_tally_s
         hop->group};
     struct ct_edge_count edge = {mapping, target,     run.last,  (target ? target->start : 0) + hop->target,
                                  count,   hop->flags, hop->group};
+    if (hop->is_failure)
+        return as_edge || sink->failure(sink->context, &run, error);
     return as_edge ? !hop->is_edge || hop->flags & CT_IS_EXCEPTION_RETURN ||
                          sink->edge(sink->context, &edge, error)
                    : !hop->is_run || sink->run(sink->context, &run, error);
@@ -489,7 +511,7 @@ bool ct_tally(struct ct_trace *trace, const struct ct_tally_options *options,
     enum { BYTES_PER_HOP = 64, MOST_EXPECTED = 80000 };
     if (trace->stored)
         return trace->stored->replay(trace->stored->context, options, sink, error);
-    struct tally tally = {.options = options, .jobs = trace->options.jobs};
+    struct tally tally = {.options = options, .counts_failures = sink->failure, .jobs = trace->options.jobs};
     struct ct_reducer reducer = {&tally, .create = create, .consume = consume, .finish = finish,
                                  .destroy = destroy};
     struct ct_session_options session = {.timeless = !options->needs_time,

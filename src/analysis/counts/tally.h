@@ -33,6 +33,9 @@ struct ct_tally_sink {
     /* If set, runs and edges may come at the same time, on a thread each, which may call this after its last.
      */
     bool (*settle)(void *context, bool edges, struct ct_error *error);
+    /* Or NULL. An instruction that failed its condition, as a run of one, where the trace tells of each. A
+     * plain jump is left out, since testing the condition is what it is for. */
+    bool (*failure)(void *context, const struct ct_run_count *instruction, struct ct_error *error);
 };
 
 #define CT_NO_GROUP UINT32_MAX

@@ -152,6 +152,27 @@ static bool note_running(struct survey *survey, const struct ct_scope *scope)
     return true;
 }
 
+/* Less the times that it failed its condition. An IT runs for the line that it guards, if that goes on to
+ * END. */
+static uint64_t times_executed(const struct survey *survey, const struct ct_instruction_count *ran,
+                               uint64_t end)
+{
+    const struct ct_table *failures = &survey->selected->failures;
+    if (!failures->count)
+        return ran->count;
+    size_t available;
+    const uint8_t *code = ct_binary_code(survey->binary, ran->address, &available);
+    struct ct_instruction instruction;
+    if (code &&
+        ct_instruction_decode(ct_isa_at(survey->binary, ran->address), code, available, ran->address,
+                              &instruction) &&
+        instruction.class == CT_IF_THEN && ran->address + instruction.size < end)
+        return 0;
+    const struct ct_failure *failure =
+        ct_table_find(failures, &(struct ct_failure_key){survey->binary, ran->address});
+    return ran->count - (failure ? CT_MIN(failure->count, ran->count) : 0);
+}
+
 static bool add_line(struct survey *survey, const struct ct_line *line)
 {
     struct ct_covered *item = item_for(survey, &line->location, NULL);
@@ -160,7 +181,7 @@ static bool add_line(struct survey *survey, const struct ct_line *line)
     uint64_t count = 0, end = CT_MAX(line->end, line->start + 1);
     for (size_t i = search_ran(survey, line->start);
          i < survey->ran.count && survey->ran.items[i].address < end; i++)
-        count = CT_MAX(count, survey->ran.items[i].count);
+        count = CT_MAX(count, times_executed(survey, &survey->ran.items[i], end));
     if (count == 0)
         return true;
     struct copy_key key = {scope_of(survey, line), (uint64_t)(item - survey->coverage->items.items)};

@@ -1,6 +1,7 @@
 #include "analysis/stacks/follower.h"
 
 #include "analysis/source/functions.h"
+#include "flow/exception.h"
 
 /* What one thread summarizes with. */
 struct ct_summing {
@@ -184,6 +185,101 @@ static bool change_stack(struct ct_follower *follower, const struct ct_branch *b
     return !follower->stack.failed || ct_fail_memory(follower->error);
 }
 
+/* Firmware whose trace names no threads may still switch between tasks. */
+static bool follows_tasks(const struct ct_follower *follower)
+{
+    return follower->options.stacks && follower->lane->place.is_bare_metal && follower->lane->place.tid < 0;
+}
+
+/* The summary of the slice's steps. NULL when memory runs out. */
+static const uint64_t *summary_of(struct ct_follower *follower, size_t *size)
+{
+    const struct ct_slice *slice = follower->slice;
+    follower->summary.count = 0;
+    if (!slice->summary &&
+        !summarize(follower, 0, ct_first_step(&slice->steps), slice->steps.count, &follower->summary)) {
+        ct_fail_memory(follower->error);
+        return NULL;
+    }
+    *size = slice->summary ? slice->summary_size : follower->summary.count;
+    return slice->summary ? slice->summary : follower->summary.items;
+}
+
+static const struct ct_branch *changes_in(const uint64_t *summary, size_t size, size_t *count)
+{
+    const uint64_t *changes = summary + 1 + *summary * ENTRY_WORDS;
+    *count = (size_t)(summary + size - changes) * sizeof *summary / sizeof(struct ct_branch);
+    return (const struct ct_branch *)changes;
+}
+
+static bool find_task(struct ct_follower *follower, uint64_t address, struct ct_resumption *task)
+{
+    size_t size, count = 0;
+    const struct ct_branch *changes = NULL;
+    if (follower->slice->kind == CT_SLICE_STEPS) {
+        const uint64_t *summary = summary_of(follower, &size);
+        if (!summary)
+            return false;
+        changes = changes_in(summary, size, &count);
+    }
+    *task = ct_resume(&follower->lane->tasks, address, changes, count);
+    return true;
+}
+
+/* The task that was interrupted only loses the handler's frames. */
+static bool switch_to(struct ct_follower *follower, struct ct_resumption task)
+{
+    struct ct_followed_thread *thread = follower->lane->thread;
+    const struct ct_call *kept = thread->stack;
+    while (ct_call_depth(kept) > task.sure_depth)
+        kept = kept->caller;
+    if (task.was_newest && kept == task.stack) {
+        thread->stack = kept;
+        thread->kept_depth = CT_MIN(thread->kept_depth, task.sure_depth);
+        return true;
+    }
+    forget_stack(thread);
+    thread->last = (struct ct_branch){0};
+    ct_stack_set(&follower->stack, NULL);
+    if (!CT_RESERVE(follower->stack.calls, task.sure_depth))
+        return ct_fail_memory(follower->error);
+    follower->stack.calls.count = task.sure_depth;
+    for (uint32_t i = task.sure_depth; i-- > 0; task.stack = task.stack->caller)
+        follower->stack.calls.items[i] = task.stack->branch;
+    thread->stack = ct_stack_intern(&follower->stack, &follower->calls, follower->walker);
+    return !follower->stack.failed || ct_fail_memory(follower->error);
+}
+
+/* A handler that follows another directly has interrupted what that one had. */
+static bool chain_handler(struct ct_follower *follower, struct ct_branch entry)
+{
+    struct ct_followed_thread *thread = follower->lane->thread;
+    const struct ct_call *call = thread->stack;
+    while (call && !(call->branch.flags & (CT_FLAG_INTERRUPT | CT_FLAG_SYSCALLRET)))
+        call = call->caller;
+    if (!call) {
+        forget_stack(thread);
+        return true;
+    }
+    entry.source = call->branch.source;
+    entry.source_region = call->branch.source_region;
+    entry.source_offset = call->branch.source_offset;
+    entry.source_size = call->branch.source_size;
+    thread->stack = call->caller;
+    return change_stack(follower, &entry, 1);
+}
+
+static bool follow_branch(struct ct_follower *follower, const struct ct_branch *branch)
+{
+    struct ct_resumption task;
+    if (follows_tasks(follower) && follower->lane->is_chained)
+        return chain_handler(follower, *branch);
+    if (follows_tasks(follower) &&
+        (branch->flags == CT_FLAGS_EXCEPTION_RETURN || branch->flags == CT_FLAGS_SYSTEM_RETURN))
+        return find_task(follower, branch->target, &task) && switch_to(follower, task);
+    return !follower->options.stacks || change_stack(follower, branch, 1);
+}
+
 /* The lane's pending branch has its target. */
 static bool complete(struct ct_follower *follower)
 {
@@ -198,7 +294,7 @@ static bool complete(struct ct_follower *follower)
     if (kept && !ct_history_add(&thread->history, kept,
                                 &(struct ct_branch_entry){branch->source, branch->target, 0}, 1))
         return ct_fail_memory(follower->error);
-    return (!follower->options.stacks || change_stack(follower, branch, 1)) && tell(follower, branch);
+    return follow_branch(follower, branch) && tell(follower, branch);
 }
 
 /* An interrupted system call may be made again. */
@@ -238,7 +334,11 @@ static bool begin_trace(struct ct_follower *follower, uint64_t address)
 {
     struct ct_followed_thread *thread = follower->lane->thread;
     struct ct_branch branch = {.target = address, .flags = CT_FLAG_BRANCH | CT_FLAG_TRACE_BEGIN};
-    if (follower->options.stacks)
+    struct ct_resumption task = {0};
+    if (follows_tasks(follower) &&
+        !(find_task(follower, address, &task) && (!task.is_known || switch_to(follower, task))))
+        return false;
+    if (follower->options.stacks && !task.is_known)
         resume_stack(follower, address);
     forget_branches(thread);
     thread->stopped = thread->interrupted = false;
@@ -273,6 +373,7 @@ static bool arrive(struct ct_follower *follower, struct point point)
         done = complete(follower);
     }
     lane->state = CT_LANE_ARRIVED;
+    lane->is_chained = false;
     return done;
 }
 
@@ -348,12 +449,12 @@ bool ct_follower_arrive(struct ct_follower *follower)
 
 static bool follow_summary(struct ct_follower *follower, const uint64_t *summary, size_t size)
 {
-    const uint64_t *changes = summary + 1 + *summary * ENTRY_WORDS;
-    size_t count = (size_t)(summary + size - changes) * sizeof *summary / sizeof(struct ct_branch);
+    size_t count;
+    const struct ct_branch *changes = changes_in(summary, size, &count);
     return (ct_history_add(&follower->lane->thread->history, follower->options.kept_branches,
                            (const struct ct_branch_entry *)(summary + 1), *summary) ||
             ct_fail_memory(follower->error)) &&
-           (!count || change_stack(follower, (const struct ct_branch *)changes, count));
+           (!count || change_stack(follower, changes, count));
 }
 
 bool ct_follower_pass(struct ct_follower *follower)
@@ -365,11 +466,9 @@ bool ct_follower_pass(struct ct_follower *follower)
     follower->lane->pending = ct_branch_from(last, ct_last_range(last->path));
     if (!follower->options.kept_branches && !follower->options.stacks)
         return true;
-    follower->summary.count = 0;
-    if (!slice->summary && !summarize(follower, 0, steps, slice->steps.count, &follower->summary))
-        return ct_fail_memory(follower->error);
-    bool done = slice->summary ? follow_summary(follower, slice->summary, slice->summary_size)
-                               : follow_summary(follower, follower->summary.items, follower->summary.count);
+    size_t size;
+    const uint64_t *summary = summary_of(follower, &size);
+    bool done = summary && follow_summary(follower, summary, size);
     thread->kept_depth = ct_call_depth(thread->stack);
     thread->forgot = false;
     thread->last = follower->lane->pending;
@@ -388,6 +487,31 @@ static struct point point_at(const struct ct_follower *follower, uint64_t addres
                           window ? (uint32_t)(address - window->start) : 0, isa};
 }
 
+static void suspend_task(struct ct_follower *follower)
+{
+    const struct ct_slice *slice = follower->slice;
+    if (slice->exception.kind == CT_EXCEPTION_RESET)
+        follower->lane->tasks.count = 0;
+    else if (follows_tasks(follower) && slice->exception.has_return_address)
+        ct_suspend(&follower->lane->tasks, slice->exception.return_address, follower->lane->thread->stack);
+}
+
+/* No handler is called. The core goes on where it stopped, unless the debugger moves it. */
+static bool follow_halt(struct ct_follower *follower)
+{
+    const struct ct_slice *slice = follower->slice;
+    if (!slice->exception.has_return_address)
+        return end_trace(follower, true);
+    struct point point = point_at(follower, slice->exception.return_address, slice->exception.isa);
+    if (!move_to(follower, point) || !arrive(follower, point))
+        return false;
+    suspend_task(follower);
+    follower->lane->state = CT_LANE_AFTER_EVENT;
+    follower->lane->pending = (struct ct_branch){point.address, .source_region = point.region,
+                                                 .source_offset = point.offset, .isa = (uint8_t)point.isa};
+    return end_trace(follower, true);
+}
+
 /* As in perf, the last range becomes the source of a reset, of an exception without a return address, and of
  * one from T32 code. But that must not hide a T32 branch that was taken. */
 static bool follow_exception(struct ct_follower *follower)
@@ -396,15 +520,21 @@ static bool follow_exception(struct ct_follower *follower)
     struct ct_followed_lane *lane = follower->lane;
     uint8_t isa = slice->exception.isa, size = slice->exception.kind == CT_EXCEPTION_CALL ? 4 : 0;
     bool after_range = lane->state == CT_LANE_AFTER_RANGE;
+    if (slice->place.is_bare_metal && ct_is_debug_halt(slice->exception.number))
+        return follow_halt(follower);
+    lane->is_chained |= after_range && !slice->exception.has_return_address &&
+                        lane->pending.flags == CT_FLAGS_EXCEPTION_RETURN;
     if (!slice->exception.has_return_address || slice->exception.kind == CT_EXCEPTION_RESET ||
         (isa == CT_ISA_T32 && (size || !after_range || !ct_flags_are_taken(lane->pending.flags)))) {
         if (after_range)
             lane->pending.flags = ct_exception_flags(slice, ct_return_address(&lane->pending));
+        suspend_task(follower);
         return true;
     }
     struct point source = point_at(follower, slice->exception.return_address - size, isa);
     if (!move_to(follower, source) || !arrive(follower, source))
         return false;
+    suspend_task(follower);
     lane->state = CT_LANE_AFTER_EVENT;
     lane->pending = (struct ct_branch){.source = source.address,
                                        .source_region = source.region,
@@ -427,6 +557,8 @@ bool ct_follow_event(struct ct_follower *follower)
         return true;
     }
     bool is_new = kind == CT_SLICE_BUFFER_START || kind == CT_SLICE_GAP;
+    /* Tasks may have run unseen. */
+    lane->tasks.count = is_new ? 0 : lane->tasks.count;
     if ((kind != CT_SLICE_BUFFER_START && !end_trace(follower, kind != CT_SLICE_BUFFER_END)) ||
         (is_new && !take_place(follower)))
         return false;

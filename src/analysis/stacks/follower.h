@@ -5,6 +5,7 @@
 #define CT_ANALYSIS_STACKS_FOLLOWER_H
 
 #include "analysis/stacks/history.h"
+#include "analysis/stacks/suspensions.h"
 #include "engine/session.h"
 
 struct ct_followed_thread {
@@ -31,6 +32,8 @@ struct ct_followed_lane {
     uint32_t previous_flags;  /* of the branch before it */
     struct ct_place place;
     struct ct_followed_thread *thread;
+    struct ct_suspensions tasks;
+    bool is_chained; /* the pending exception took the place of a return from another */
 };
 
 struct ct_follower_options {

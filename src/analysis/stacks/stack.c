@@ -66,6 +66,13 @@ static size_t pop_through(struct ct_stack *stack, uint64_t first, uint64_t size)
     return 0;
 }
 
+/* Of a branch that matches no frame. Firmware's tasks may switch by an ordinary return. */
+static bool switches_tasks(const struct ct_branch *branch)
+{
+    return branch->target_region->mapping.binary->kind == CT_BINARY_MEMORY &&
+           !(branch->flags & (CT_FLAG_MAY_BE_JUMP | CT_FLAG_INTERRUPT)) && follows_call(branch);
+}
+
 size_t ct_stack_leave(struct ct_stack *stack, const struct ct_branch *branch)
 {
     bool may_be_jump = branch->flags & CT_FLAG_MAY_BE_JUMP;
@@ -81,8 +88,9 @@ size_t ct_stack_leave(struct ct_stack *stack, const struct ct_branch *branch)
         return pops;
     /* The function may have been entered before the trace began. Within a binary, split functions look alike,
      * and what only the unwind table calls one function may have several entries. */
-    if (!landing.has_symbol || (branch->source_region && branch->source_region->mapping.binary ==
-                                                             branch->target_region->mapping.binary))
+    const struct ct_binary *binary = branch->target_region->mapping.binary;
+    if (!landing.has_symbol ||
+        (branch->source_region && branch->source_region->mapping.binary == binary && !switches_tasks(branch)))
         return 0;
     ct_stack_set(stack, NULL);
     return depth;

@@ -251,15 +251,18 @@ static bool take_slice(void *context, const struct ct_slice *slice, struct ct_er
            ct_follower_pass(follower);
 }
 
-static bool refuse(enum ct_weight weight, struct ct_error *error)
+static bool refuse(const struct ct_trace *trace, enum ct_weight weight, struct ct_error *error)
 {
+    bool is_bare = ct_is_bare_metal(trace->capture);
     if (weight == CT_WEIGHT_CYCLES)
-        return ct_fail(error, CT_ERROR_UNSUPPORTED,
-                       "--weight=cycles needs cycle counts, but this trace has none; record with "
-                       "-e cs_etm/cycacc/, or use --weight=instructions");
+        return ct_fail(
+            error, CT_ERROR_UNSUPPORTED,
+            "--weight=cycles needs cycle counts, but this trace has none; %s, or use --weight=instructions",
+            is_bare ? "turn them on in the trace unit" : "record with -e cs_etm/cycacc/");
     return ct_fail(error, CT_ERROR_UNSUPPORTED,
-                   "--weight=time needs timestamps, but the trace has none that differ; record with "
-                   "-e cs_etm/timestamp=1/, or use --weight=instructions");
+                   "--weight=time needs timestamps, but the trace has none that differ; %s, or use "
+                   "--weight=instructions",
+                   is_bare ? "turn them on in the trace unit" : "record with -e cs_etm/timestamp=1/");
 }
 
 static bool end(struct walking *walking, unsigned jobs, struct ct_error *error)
@@ -296,7 +299,8 @@ static bool run(struct walking *walking, struct ct_trace *trace, struct ct_error
                             &(struct ct_follower_options){.stacks = true}, error) &&
            (walking->reduction = ct_session_reduce(walking->session, &reducer, error)) &&
            ct_session_run(walking->session, take_slice, walking, error) &&
-           (!walking->has_meter || walking->measured || walking->in_order || refuse(reader->weight, error)) &&
+           (!walking->has_meter || walking->measured || walking->in_order ||
+            refuse(trace, reader->weight, error)) &&
            end(walking, trace->options.jobs, error);
 }
 
@@ -306,7 +310,7 @@ bool ct_walk_visits(struct ct_trace *trace, const struct ct_visit_reader *reader
     struct walking walking = {reader, .has_meter = by_cycles || by_time,
                               .meter = by_cycles ? CT_METER_CYCLES : CT_METER_TIME};
     if ((by_cycles && !ct_trace_has_cycle_counts(trace)) || (by_time && !ct_trace_has_times(trace)))
-        return refuse(reader->weight, error);
+        return refuse(trace, reader->weight, error);
     /* A thread's stack follows it across CPUs, which any clock puts in order. */
     struct ct_session_options options = {.any_clock = true,
                                          .only_order = reader->ignores_times && !by_time,

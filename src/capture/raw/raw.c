@@ -1,6 +1,7 @@
 #include "capture/raw/raw.h"
 
 #include "capture/buffer_list.h"
+#include "capture/raw/cores.h"
 #include "capture/raw/encoder.h"
 #include "capture/registers.h"
 
@@ -35,11 +36,13 @@ static bool choose(const char *option, const char *text, const char *const choic
 
 static bool add_image(struct ct_container_state *self, const char *text, struct ct_error *error)
 {
-    struct ct_memory_image image = {.is_elf = true, .unit = CT_NO_UNIT, .visible_from = UINT16_MAX};
+    struct ct_memory_image image = {
+        .form = CT_IMAGE_ELF_OR_DUMP, .unit = CT_NO_UNIT, .visible_from = UINT16_MAX};
     const char *at = strrchr(text, '@');
     if (!at || !ct_parse_number(at + 1, strlen(at + 1), &image.address)) {
         at = strchr(text, '\0');
         image.address = 0;
+        image.form = CT_IMAGE_ELF;
     }
     image.path = ct_names_add(&self->names, text, (size_t)(at - text));
     return (image.path && CT_PUSH(self->capture.images, image)) || ct_fail_memory(error);
@@ -65,6 +68,9 @@ static bool read_riscv(struct ct_container_state *self, struct ct_span span, enu
                        const struct ct_raw_options *options, struct ct_error *error)
 {
     struct ct_encoder_builder builder;
+    if (options->core || options->register_file)
+        return ct_fail(error, CT_ERROR_USAGE,
+                       "--core and --raw-register-file are for Arm's trace; RISC-V's takes --raw-encoder");
     if (!ct_read_encoder(&builder, protocol, options, error))
         return false;
     self->capture.machine = EM_RISCV;
@@ -84,7 +90,12 @@ static bool read_arm(struct ct_container_state *self, struct ct_span span,
 {
     struct ct_unit_builder builder;
     unsigned framing, profile;
-    if (!options->protocol || !ct_unit_start(&builder, options->protocol))
+    const struct ct_known_core *core =
+        options->core ? ct_find_core(options->core, error) : &(struct ct_known_core){0};
+    if (!core)
+        return false;
+    const char *protocol = options->protocol ? options->protocol : core->protocol;
+    if (!protocol || !ct_unit_start(&builder, protocol))
         return ct_fail(
             error, CT_ERROR_USAGE,
             "a bare trace buffer needs --raw-protocol, which is etmv4, ete, etmv3, ptm, ntrace or etrace");
@@ -92,10 +103,13 @@ static bool read_arm(struct ct_container_state *self, struct ct_span span,
         return ct_fail(error, CT_ERROR_USAGE, "--raw-encoder is for RISC-V's trace");
     if (!choose("--raw-framing", options->framing, (const char *[]){"raw", "frames", "tpiu"}, &framing,
                 error) ||
-        !choose("--raw-profile", options->profile, (const char *[]){"a", "r", "m"}, &profile, error) ||
+        !choose("--raw-profile", options->profile ? options->profile : core->profile,
+                (const char *[]){"a", "r", "m"}, &profile, error) ||
+        !ct_read_register_list(core->registers, set_register, &builder, error) ||
+        (options->register_file && !ct_read_register_file(&builder, options->register_file, error)) ||
         !ct_read_register_list(options->registers, set_register, &builder, error))
         return false;
-    const char *missing = ct_unit_finish(&builder, framing != CT_FRAMING_RAW);
+    const char *missing = ct_unit_finish(&builder, false);
     if (missing)
         return ct_fail(error, CT_ERROR_USAGE,
                        "this trace cannot be decoded without the unit's %s; add it to --raw-registers",

@@ -1,6 +1,8 @@
 #include "symbols/dwarf/lines.h"
 
+#include <ctype.h>
 #include <limits.h>
+#include <stdio.h>
 
 struct line_header {
     struct ct_dwarf_format format;
@@ -90,6 +92,49 @@ static bool take_list(const struct ct_dwarf_unit *unit, struct line_header *head
     return true;
 }
 
+/* It starts with a drive or a server. */
+static bool is_from_windows(const char *path)
+{
+    return (isalpha((uint8_t)path[0]) && path[1] == ':' && (path[2] == '\\' || path[2] == '/')) ||
+           strncmp(path, "\\\\", 2) == 0;
+}
+
+/* What follows FOLDER in PATH, or NULL. Slashes of either kind are alike, and on Windows so is any case. */
+static const char *after_folder(const char *path, const char *folder, size_t length)
+{
+    while (length && strchr("/\\", folder[length - 1]))
+        length--;
+    bool folds_case = is_from_windows(path);
+    for (size_t i = 0; i < length; i++) {
+        int own = path[i] == '\\' ? '/' : (uint8_t)path[i],
+            given = folder[i] == '\\' ? '/' : (uint8_t)folder[i];
+        if (folds_case ? tolower(own) != tolower(given) : own != given)
+            return NULL;
+    }
+    return path[length] && strchr("/\\", path[length]) ? path + length + 1 : NULL;
+}
+
+/* By the first of the user's maps that fits. */
+static const char *keep_mapped(struct ct_dwarf_reader *reader, const char *path)
+{
+    const struct ct_open_options *options = reader->binary->owner->options;
+    for (size_t i = 0; i < options->source_map_count; i++) {
+        const char *map = options->source_maps[i], *equals = strchr(map, '=');
+        const char *rest = equals ? after_folder(path, map, (size_t)(equals - map)) : NULL;
+        if (!rest)
+            continue;
+        char mapped[3 * PATH_MAX];
+        bool needs_slash = equals[1] && equals[strlen(equals) - 1] != '/';
+        int start = snprintf(mapped, PATH_MAX, "%s%s", equals + 1, needs_slash ? "/" : "");
+        char *at = mapped + CT_MIN(start, PATH_MAX - 1);
+        for (; *rest; rest++)
+            *at++ = *rest == '\\' ? '/' : *rest;
+        *at = '\0';
+        return ct_dwarf_keep(reader, mapped);
+    }
+    return ct_dwarf_keep(reader, path);
+}
+
 /* Folder 0 is where the compiler ran, and the others may be relative to it. */
 static const char *full_path(const struct ct_dwarf_unit *unit, const name_list *folders,
                              struct listed_name file)
@@ -101,15 +146,17 @@ static const char *full_path(const struct ct_dwarf_unit *unit, const name_list *
     for (size_t i = 0; i < CT_LENGTH(parts); i++) {
         if (!parts[i] || !*parts[i])
             continue;
-        length = *parts[i] == '/' ? 0 : length;
-        if (length && length < sizeof path - 1 && path[length - 1] != '/')
+        length = *parts[i] == '/' || is_from_windows(parts[i]) ? 0 : length;
+        if (length && length < sizeof path - 1 && !strchr("/\\", path[length - 1]))
             path[length++] = '/';
         size_t size = strnlen(parts[i], sizeof path - 1 - length);
         memcpy(path + length, parts[i], size);
         length += size;
     }
     path[length] = '\0';
-    return ct_dwarf_keep(ct_dwarf_reader_of(unit), path);
+    for (char *at = is_from_windows(path) ? path : NULL; at && (at = strchr(at, '\\'));)
+        *at = '/';
+    return keep_mapped(ct_dwarf_reader_of(unit), path);
 }
 
 static void read_paths(struct ct_dwarf_unit *unit)
