@@ -269,8 +269,8 @@ static bool is_wanted(const struct survey *survey, const struct ct_source_locati
 static bool add_functions(void *context, const struct ct_source_function *function)
 {
     struct survey *survey = context;
-    for (const struct ct_scope *scope = function->scopes; scope < function->scopes + function->scope_count;
-         scope++)
+    for (const struct ct_scope *scope = function->scopes;
+         scope && scope < function->scopes + function->scope_count; scope++)
         if (*scope->linkage_name && is_wanted(survey, &scope->declared, scope->entry) &&
             !add_function(survey, scope))
             return false;
