@@ -128,7 +128,7 @@ static const char *keep_mapped(struct ct_dwarf_reader *reader, const char *path)
         int start = snprintf(mapped, PATH_MAX, "%s%s", equals + 1, needs_slash ? "/" : "");
         char *at = mapped + CT_MIN(start, PATH_MAX - 1);
         for (; *rest; rest++)
-            *at++ = *rest == '\\' ? '/' : *rest;
+            *at++ = (char)(*rest == '\\' ? '/' : *rest);
         *at = '\0';
         return ct_dwarf_keep(reader, mapped);
     }
