@@ -59,13 +59,15 @@ bool ct_read_text(const char *path, ct_text *text)
     text->count = 0;
     if (!ct_locate(path, &file))
         return false;
-    uint64_t limit = file.is_member ? CT_MIN(file.size, MAX_TEXT_SIZE) : MAX_TEXT_SIZE;
+    uint64_t limit = file.is_member ? file.size : UINT64_MAX;
     for (ssize_t got = 1; got; text->count += (size_t)got) {
         size_t size = (size_t)CT_MIN(limit - text->count, READ_SIZE);
         got = CT_RESERVE(*text, size + 1)
                   ? read_fully(file.fd, text->items + text->count, size, file.start + text->count)
                   : -1;
-        if (got < 0)
+        if (text->count > MAX_TEXT_SIZE)
+            errno = EFBIG;
+        if (got < 0 || text->count > MAX_TEXT_SIZE)
             return close_keeping_errno(file.fd, false);
     }
     text->items[text->count] = '\0';

@@ -164,6 +164,7 @@ def test_files_of_perf_inject_jit(coretrail, tmp_path):
                 code.path.write_bytes(code.data[:56] + bytes(2) + code.data[58:])  # no program headers
             origin = Origin(100, 100, 0, 10 + index)
             writer.mmap(origin, str(code.path), 0x7f0040, 4 * fill + 4, code.code()[0].offset)
+            writer.start_trace(origin)  # the atoms would fit the older function too
             add_trace(writer, "start 0x7f0040", "atoms EE", origin=origin)
             writer.sample(origin, 0x7f0044)
     assert branches(coretrail, tmp_path / "perf.data") == {(0x7f0044, 0x7f0040), (0x7f004c, 0x7f0040)}

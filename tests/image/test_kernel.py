@@ -53,6 +53,15 @@ def test_kallsyms_from_another_boot(coretrail, vmlinux, tmp_path):
     assert sampled_symbols(coretrail, tmp_path / "archive") == ["idle+0x4"]
 
 
+def test_huge_kallsyms_is_refused_and_not_read_in_part(coretrail, vmlinux, tmp_path):
+    data = record_kernel(tmp_path / "perf.data", vmlinux, IDLE + 4)
+    with open(tmp_path / "kallsyms", "w") as file:
+        file.write(KALLSYMS)
+        file.truncate(257 << 20)
+    result = coretrail("script", "-i", data, "--no-itrace", "--kallsyms", tmp_path / "kallsyms", status=1)
+    assert "kallsyms: File too large" in result.stderr
+
+
 def write_kcore(path, parts):
     """As perf copies it: an ELF core file with program headers alone."""
     offsets = [64 + 56 * len(parts) + 0x100 * index for index in range(len(parts))]

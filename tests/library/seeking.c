@@ -45,7 +45,7 @@ static void compare(struct ct_row_cursor *cursor, const struct wide_row *all, si
 static void check_rows(struct ct_trace *trace, enum ct_row_kind kind)
 {
     static struct wide_row all[MOST_ROWS];
-    size_t total;
+    size_t total = 0;
     struct ct_sample_options options = {.itrace = kind == CT_ROWS_SAMPLES ? "i100igl" : NULL};
     struct ct_row_cursor *cursor = ct_rows_open(trace, kind, &options, &error);
     check(cursor && ct_rows_read(cursor, all, WIDE, MOST_ROWS, &total, &error), "open");
