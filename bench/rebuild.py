@@ -111,7 +111,7 @@ class Workshop:
     def instrumented(self) -> Path:
         root, raw, profile = self.options.folder / "arm64", self.fresh(), self.fresh()
         if not root.exists():
-            execute(ROOT / "tools" / "unpack-arm64", root, "libclang-rt-19-dev")
+            execute(ROOT / "tools" / "unpack-debian", root, "bookworm", "arm64", "libclang-rt-19-dev")
         runtime = next(root.rglob("libclang_rt.profile-aarch64.a"))
         binary = self.compile("-fprofile-generate", "-noprofilelib", "-Wl,-u,__llvm_profile_runtime",
                               str(runtime))
