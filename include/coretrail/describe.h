@@ -21,6 +21,10 @@ CT_API bool ct_dump_ranges(struct ct_trace *trace, const char *output, struct ct
 CT_API bool ct_buildid_list(struct ct_trace *trace, bool with_hits, const char *output,
                             struct ct_error *error);
 
+/* Messages name options by their fields, as in `symfs`. This copies one with the program's flags instead.
+ * SIZE is not 0. */
+CT_API void ct_message_with_flags(const char *message, char *text, size_t size);
+
 enum { CT_BUILD_ID_TEXT_SIZE = 41 };
 
 /* The build ID of an ELF file in hexadecimal, which is empty if it has none. False if PATH is no readable ELF

@@ -1,4 +1,5 @@
 #include "api/output.h"
+#include "base/option_names.h"
 #include "format/describe/build_ids.h"
 #include "format/describe/dump.h"
 #include "format/describe/info.h"
@@ -42,4 +43,9 @@ bool ct_running_kernel_build_id(char text[CT_BUILD_ID_TEXT_SIZE], struct ct_erro
 {
     struct ct_build_id id;
     return ct_read_kernel_build_id(&id, error) && ct_build_id_text(&id, text);
+}
+
+void ct_message_with_flags(const char *message, char *text, size_t size)
+{
+    ct_spell_with_flags(message, text, size);
 }

@@ -16,7 +16,7 @@ CT_PRINTF(2, 3) void ct_error_set_errno(struct ct_error *error, const char *form
     (ct_error_set_errno(__VA_ARGS__), ct_failed()) /* appends ": " and errno's text                          \
                                                     */
 #define ct_fail_memory(error)                                                                                \
-    ct_fail(error, CT_ERROR_MEMORY, "out of memory; free some, or use fewer jobs (-j)")
+    ct_fail(error, CT_ERROR_MEMORY, "out of memory; free some, or use fewer jobs (`jobs`)")
 
 static inline bool ct_failed(void)
 {

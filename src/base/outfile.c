@@ -129,7 +129,7 @@ bool ct_outfile_write(const struct ct_outfile *file, const void *bytes, size_t s
 bool ct_outfile_refuse_terminal(const struct ct_outfile *file, const char *what, struct ct_error *error)
 {
     return !isatty(file->fd) ||
-           ct_fail(error, CT_ERROR_USAGE, "%s is not for a terminal; name a file with -o", what);
+           ct_fail(error, CT_ERROR_USAGE, "%s is not for a terminal; name a file with `output`", what);
 }
 
 bool ct_outfile_add_origin(struct ct_outfile *file, const char *path, struct ct_error *error)

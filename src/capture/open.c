@@ -37,7 +37,7 @@ static bool read_folder(struct ct_container_state *self, const char *folder, str
     const char *name = has_file ? "perf.data" : "data";
     if (!has_file && !has_directory)
         return ct_fail(error, CT_ERROR_FORMAT,
-                       "%s holds no capture: it has no snapshot.ini, perf.data or data; name one with -i",
+                       "%s holds no capture: it has no snapshot.ini, perf.data or data; name one with `path`",
                        folder);
     self->capture.bundled_binaries = folder;
     if (has_kcore && !(self->capture.kcore_dir = ct_container_path(self, "kcore_dir")))
@@ -61,7 +61,7 @@ static bool read_file(struct ct_container_state *self, struct ct_span span, bool
     bool is_bundle = !ct_is_perf_data(start, size) && ct_is_bundle(start, size);
     if (is_bundle && !is_named)
         return ct_fail(error, CT_ERROR_UNSUPPORTED,
-                       "%s is an archive; save it as a file and name that with -i", path);
+                       "%s is an archive; save it as a file and name that with `path`", path);
     if (is_bundle)
         return read_folder(self, path, error);
     /* A kernel's file is patched from the whole trace before any is decoded. */
@@ -85,7 +85,7 @@ static bool read_path(struct ct_container_state *self, const char *path,
     bool is_standard_input = strcmp(path, "-") == 0;
     if (is_standard_input && isatty(STDIN_FILENO))
         return ct_fail(error, CT_ERROR_USAGE,
-                       "standard input is a terminal; pipe a recording in, or name one with -i");
+                       "standard input is a terminal; pipe a recording in, or name one with `path`");
     struct stat status = {0};
     if (!is_standard_input && stat(path, &status) != 0)
         return ct_fail_errno(error, "cannot read %s", path);

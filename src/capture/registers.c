@@ -105,7 +105,7 @@ bool ct_read_register_list(const char *list, ct_register_setter *set, void *cont
             !ct_parse_number(at + name_length + 1, length - name_length - 1, &value) || value > UINT32_MAX)
             return ct_fail(
                 error, CT_ERROR_USAGE,
-                "--raw-registers: '%.*s' is not NAME=VALUE with a 32-bit value, as in TRCCONFIGR=0xc1",
+                "`raw.registers`: '%.*s' is not NAME=VALUE with a 32-bit value, as in TRCCONFIGR=0xc1",
                 (int)length, at);
         if (!set(context, (struct ct_register_setting){at, name_length, (uint32_t)value}, error))
             return false;

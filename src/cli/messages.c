@@ -51,8 +51,9 @@ bool cli_show_progress(void *context, uint64_t done, uint64_t total)
 
 __attribute__((format(printf, 1, 0))) static void say(const char *format, va_list arguments)
 {
-    char line[2048];
-    vsnprintf(line, sizeof line, format, arguments);
+    char message[2048], line[sizeof message];
+    vsnprintf(message, sizeof message, format, arguments);
+    ct_message_with_flags(message, line, sizeof line);
     for (char *at = line; *at; at++)
         if (iscntrl((unsigned char)*at))
             *at = '?';

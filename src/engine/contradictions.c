@@ -40,7 +40,7 @@ bool ct_suspects_judge(const ct_suspects *suspects, struct ct_error *error)
             return ct_fail(error, CT_ERROR_FORMAT,
                            "%s was recorded without a build ID, and the trace contradicts %s %" PRIu64
                            " times in %" PRIu64 " instructions, so that is not the file that ran; give "
-                           "--symfs a folder that has the right one, or none",
+                           "`symfs` a folder that has the right one, or none",
                            suspect->binary->path, ct_binary_local_path(suspect->binary),
                            suspect->contradictions, suspect->instructions);
     return true;

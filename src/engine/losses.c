@@ -23,7 +23,7 @@ static const struct cause {
                           "record with timestamps (-e cs_etm/timestamp=1/), outside any PID namespace"},
 };
 
-#define CHECK_PARAMETERS "check that --raw-encoder and --raw-registers give the encoder's true parameters"
+#define CHECK_PARAMETERS "check that `raw.encoder` and `raw.registers` give the encoder's true parameters"
 
 /* RISC-V trace comes bare, and with the wrong parameters it looks damaged. */
 static const struct cause riscv_causes[CT_GAP_CAUSES] = {
@@ -31,7 +31,7 @@ static const struct cause riscv_causes[CT_GAP_CAUSES] = {
     [CT_GAP_LOST] = {NULL, "trace is missing, as when a buffer has wrapped", "use a larger buffer"},
     [CT_GAP_BAD_PACKET] = {NULL, "the trace breaks its protocol", "unless it is damaged, " CHECK_PARAMETERS},
     [CT_GAP_NO_CODE] = {NULL, "the code is not available",
-                        "give every ELF file that ran with --raw-image, and " CHECK_PARAMETERS},
+                        "give every ELF file that ran with `raw.images`, and " CHECK_PARAMETERS},
     [CT_GAP_MISMATCH] = {NULL, "the trace and the code disagree",
                          "use the very ELF files that ran, and " CHECK_PARAMETERS},
     [CT_GAP_UNTRACED] = {NULL, "a loop with no conditional branch ran an unknown number of times",
@@ -56,7 +56,7 @@ static const char *remedy(const struct ct_trace *trace, size_t cause)
         [CT_GAP_LOST] = "capture into a larger buffer",
         [CT_GAP_BAD_PACKET] = "check the protocol, the registers and the probe; a buffer that wrapped must "
                               "start at its write pointer",
-        [CT_GAP_NO_CODE] = "give an image of it with --raw-image, or for a snapshot --with-binary",
+        [CT_GAP_NO_CODE] = "give an image of it with `raw.images`, or for a snapshot `binaries`",
         [CT_GAP_MISMATCH] = "use the very build that ran, and the trace unit's own registers",
     };
     bool is_arm_firmware = ct_is_bare_metal(trace->capture) && causes_for(trace) == causes;
@@ -92,7 +92,7 @@ bool ct_losses_add(struct ct_losses *losses, struct ct_trace *trace, const struc
         return !mapping || ct_suspects_add(&losses->suspects, mapping->binary);
     if (!mapping && gap->place.cpumode == CT_PERF_MISC_GUEST_KERNEL)
         ct_notice(&trace->notices, CT_NOTICE_LOSS,
-                  "a guest's kernel was traced; give its code with --guestvmlinux");
+                  "a guest's kernel was traced; give its code with `guest_vmlinux`");
     else if (!mapping && gap->place.cpumode == CT_PERF_MISC_USER && gap->place.pid < 0 &&
              gap->place.tid > 0 && trace->capture->container <= CT_CONTAINER_SIMPLEPERF)
         ct_notice(&trace->notices, CT_NOTICE_LOSS,
@@ -123,7 +123,7 @@ static void report_gaps(const struct ct_losses *losses, struct ct_trace *trace)
                   "the trace runs where the capture has no code, first at %#" PRIx64 "; %s",
                   losses->first_unmapped_address,
                   trace->capture->container <= CT_CONTAINER_SIMPLEPERF
-                      ? "for kernel code record with --kcore or give --vmlinux, and for JIT code have "
+                      ? "for kernel code record with --kcore or give `vmlinux`, and for JIT code have "
                         "the runtime write a jitdump"
                       : "add an image of that memory");
     /* An AUX sample always starts in the middle of something, and so does what is left of a ring. */

@@ -79,12 +79,12 @@ bool ct_trace_has_timestamps(const struct ct_trace *trace)
 const char *ct_trace_why_timeless(const struct ct_trace *trace)
 {
     if (!ct_trace_has_timestamps(trace) && trace->capture->container == CT_CONTAINER_RAW)
-        return "--raw-registers does not say that the trace has any";
+        return "`raw.registers` does not say that the trace has any";
     if (!ct_trace_has_timestamps(trace))
         return ct_is_bare_metal(trace->capture) ? "the trace has none; turn them on in the trace unit"
                                                 : "the trace has none; record with -e cs_etm/timestamp=1/";
     if (trace->clock_fit != CT_CLOCK_FITS && !claims_perf_time(trace->capture))
-        return "the trace's are not known to count perf's clock; if they do, add T to --itrace";
+        return "the trace's are not known to count perf's clock; if they do, add T to `itrace`";
     return NULL;
 }
 
@@ -102,6 +102,6 @@ bool ct_trace_accept_losses(struct ct_trace *trace, struct ct_error *error)
     for (size_t i = 0; i < ct_machine_binary_count(trace->machine); i++)
         ct_source_report_lack(ct_machine_binary(trace->machine, i), &trace->notices);
     return !trace->options.strict || !trace->notices.first_loss ||
-           ct_fail(error, CT_ERROR_FORMAT, "the result is incomplete, which --strict does not allow: %s",
+           ct_fail(error, CT_ERROR_FORMAT, "the result is incomplete, which `strict` does not allow: %s",
                    trace->notices.first_loss);
 }

@@ -18,36 +18,36 @@ static const char *remedy(const struct ct_binary_state *state)
     const struct ct_binary *binary = &state->binary;
     const struct ct_open_options *options = state->owner->options;
     if (binary->kind == CT_BINARY_USER && options->symfs && *options->symfs && !may_be_folder(options->symfs))
-        return "check --symfs, which names no folder";
+        return "check `symfs`, which names no folder";
     if (binary->kind == CT_BINARY_USER && options->buildid_dir && !may_be_folder(options->buildid_dir))
-        return "check --buildid-dir, which names no folder";
+        return "check `buildid_dir`, which names no folder";
     switch (binary->kind) {
     case CT_BINARY_KERNEL:
         return binary->is_guest
-                   ? "pass the guest's kernel with --guestvmlinux"
-                   : "pass the kernel that ran with --vmlinux, or record with perf record --kcore";
+                   ? "pass the guest's kernel with `guest_vmlinux`"
+                   : "pass the kernel that ran with `vmlinux`, or record with perf record --kcore";
     case CT_BINARY_MODULE:
         if (state->status == CT_BINARY_FOUND)
             return "the kernel adds veneers for far calls and patches code as it loads a module, so record "
                    "with perf record --kcore";
-        return "put the module that ran under --symfs or --buildid-dir, or record with perf record --kcore";
+        return "put the module that ran under `symfs` or `buildid_dir`, or record with perf record --kcore";
     case CT_BINARY_VDSO:
         return strcmp(binary->recorded_path, "[vdso]") == 0
                    ? "run coretrail archive on the traced machine, under the kernel that was traced, and "
                      "decode the archive"
                    : "copy the kernel's 32-bit vdso.so to a file named [vdso32], and give that with "
-                     "--with-binary";
+                     "`binaries`";
     case CT_BINARY_ANONYMOUS:
         return !state->jitdump_path ? "have the runtime write a jitdump, as node --perf-prof does"
                : state->status == CT_BINARY_FOUND
                    ? "have the runtime log all its code, and never put new code in the place of old"
-                   : "put its jitdump under --symfs, or run coretrail archive on the traced machine";
+                   : "put its jitdump under `symfs`, or run coretrail archive on the traced machine";
     case CT_BINARY_MEMORY:
         return "check the file's name and that it is not empty";
     case CT_BINARY_USER:
         break;
     }
-    return "put the file that ran under --symfs or --buildid-dir, or run coretrail archive on the traced "
+    return "put the file that ran under `symfs` or `buildid_dir`, or run coretrail archive on the traced "
            "machine";
 }
 

@@ -126,7 +126,7 @@ static bool check_images(struct builder *builder, struct ct_notices *notices, st
         bool is_riscv = builder->capture->machine == EM_RISCV;
         if (image->form != CT_IMAGE_DUMP && ct_binary_elf(&state->binary) &&
             (ct_binary_machine(&state->binary) == EM_RISCV) != is_riscv)
-            return ct_fail(error, CT_ERROR_USAGE, "%s is %s RISC-V, and the trace %s; check --raw-protocol",
+            return ct_fail(error, CT_ERROR_USAGE, "%s is %s RISC-V, and the trace %s; check `raw.protocol`",
                            image->path, is_riscv ? "not for" : "for", is_riscv ? "is" : "is not");
         if (ct_binary_status(&state->binary) != CT_BINARY_FOUND)
             ct_binary_report_missing(&state->binary, notices);

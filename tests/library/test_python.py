@@ -185,6 +185,15 @@ def test_bad_input(ct, assemble, tmp_path):
             use()
 
 
+def test_messages_name_fields_and_the_program_names_flags(ct, assemble, coretrail, tmp_path):
+    capture = assemble(NESTED)
+    with pytest.raises(ct.Error, match="check `symfs`") as failure:
+        ct.open(capture.data, symfs=tmp_path / "absent", buildid_dir=tmp_path).totals()
+    options = ["-i", capture.data, "--symfs", tmp_path / "absent", "--buildid-dir", tmp_path]
+    assert str(failure.value).replace("`symfs`", "--symfs") in coretrail("stat", *options, status=1).stderr
+    assert "check --symfs" in coretrail("info", *options).stdout
+
+
 def test_the_analysis_in_the_manual(packages):
     code, arguments, output = re.search(r"```python\n(.*?)```\s+\$ python3 \S+ (.*?)\n(.*?)\n\n",
                                         (ROOT / "docs/library.md").read_text(), re.S).groups()

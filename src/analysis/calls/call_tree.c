@@ -13,7 +13,7 @@ static bool open_samples(struct ct_call_tree *tree, struct ct_trace *trace,
     if (selection->weight != CT_WEIGHT_INSTRUCTIONS)
         return ct_fail(
             error, CT_ERROR_UNSUPPORTED,
-            "--weight is for CoreSight trace without --itrace; samples are weighted by their periods");
+            "`weight` is for CoreSight trace without `itrace`; samples are weighted by their periods");
     struct ct_itrace itrace;
     if (!selection->no_itrace &&
         !ct_itrace_parse(selection->itrace, CT_ITRACE_REPORT, trace->capture, &itrace, error))

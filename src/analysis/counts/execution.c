@@ -11,7 +11,7 @@ bool ct_filter_suits_trace(const struct ct_filter *filter, const struct ct_trace
                            struct ct_error *error)
 {
     const char *reason = ct_filter_parts(filter) & CT_FILTER_TIME ? ct_trace_why_timeless(trace) : NULL;
-    return !reason || ct_fail(error, CT_ERROR_UNSUPPORTED, "--time needs timestamps, but %s", reason);
+    return !reason || ct_fail(error, CT_ERROR_UNSUPPORTED, "`time` needs timestamps, but %s", reason);
 }
 
 static bool choose(void *context, struct ct_session *session, const struct ct_slice *slice, uint32_t *group,

@@ -23,7 +23,7 @@ bool ct_layout_start(struct ct_code_layout *layout, const struct ct_binary_count
     }
     return layout->functions.count ||
            ct_fail(error, CT_ERROR_EMPTY,
-                   "the code that ran in %s has no symbols; name the unstripped file with --binary",
+                   "the code that ran in %s has no symbols; name the unstripped file with `binary`",
                    counts->path);
 }
 

@@ -95,7 +95,7 @@ bool ct_choose_stack_event(const struct ct_capture *capture, const char *name, b
                        wanted, others);
     if (!name && *others)
         ct_notice(notices, CT_NOTICE_REMARK,
-                  "the branch stacks of %s were counted, and not those of %s; profile --event chooses",
-                  wanted, others);
+                  "the branch stacks of %s were counted, and not those of %s; `stack_event` chooses", wanted,
+                  others);
     return true;
 }

@@ -23,7 +23,7 @@ static bool take_number(struct parser *parser, uint64_t *number)
     *number = strtoull(parser->at, &end, 10);
     parser->at = end;
     return errno == 0 ||
-           ct_fail(parser->error, CT_ERROR_USAGE, "--itrace=%s: a number is too large", parser->text);
+           ct_fail(parser->error, CT_ERROR_USAGE, "`itrace`=%s: a number is too large", parser->text);
 }
 
 static bool take_period(struct parser *parser, uint64_t *period)
@@ -47,11 +47,11 @@ static bool take_period(struct parser *parser, uint64_t *period)
         /* Zero means as often as possible, in any unit. */
         uint64_t scale = strtoull(start, NULL, 10) ? units[i].instructions : 1;
         return !__builtin_mul_overflow(*period, scale, period) ||
-               ct_fail(parser->error, CT_ERROR_USAGE, "--itrace=%s: the period is too large", parser->text);
+               ct_fail(parser->error, CT_ERROR_USAGE, "`itrace`=%s: the period is too large", parser->text);
     }
     return !*parser->at || *parser->at == ';' ||
            ct_fail(parser->error, CT_ERROR_USAGE,
-                   "--itrace=%s: the period needs a unit, one of i, t, ms, us and ns, as in i1000il",
+                   "`itrace`=%s: the period needs a unit, one of i, t, ms, us and ns, as in i1000il",
                    parser->text);
 }
 
@@ -62,7 +62,7 @@ static bool take_size(struct parser *parser, unsigned *size)
         return false;
     *size = (unsigned)number;
     return (number >= 1 && number <= CT_ITRACE_MAX_SIZE) ||
-           ct_fail(parser->error, CT_ERROR_USAGE, "--itrace=%s: a size must be from 1 to %d", parser->text,
+           ct_fail(parser->error, CT_ERROR_USAGE, "`itrace`=%s: a size must be from 1 to %d", parser->text,
                    CT_ITRACE_MAX_SIZE);
 }
 
@@ -86,11 +86,11 @@ static bool take_letter(struct parser *parser, struct ct_itrace *itrace)
     if (letter == 's' && isdigit((unsigned char)*parser->at))
         return take_number(parser, &itrace->skip);
     if (letter == 's')
-        return ct_fail(parser->error, CT_ERROR_USAGE, "--itrace=%s: s needs the number of samples to skip",
+        return ct_fail(parser->error, CT_ERROR_USAGE, "`itrace`=%s: s needs the number of samples to skip",
                        parser->text);
     return known || strchr(" ,;", letter) ||
            ct_fail(parser->error, CT_ERROR_USAGE,
-                   "--itrace=%s: '%c' is not supported for CoreSight trace; the letters are i b c r e g l G "
+                   "`itrace`=%s: '%c' is not supported for CoreSight trace; the letters are i b c r e g l G "
                    "L s Z T",
                    parser->text, letter);
 }

@@ -65,7 +65,7 @@ static bool check_aux_samples(const struct ct_capture *capture, struct ct_error 
             return ct_fail(
                 error, CT_ERROR_UNSUPPORTED,
                 "the AUX samples of %s lack an IP, a thread or a CPU; record with --sample-cpu, or "
-                "give --no-itrace",
+                "give `no_itrace`",
                 event->name);
     return true;
 }
@@ -82,7 +82,7 @@ static bool check_attaching(const struct ct_samples *samples, struct ct_error *e
         reason = ct_trace_why_timeless(trace);
     else if (!trace->capture->moments_are_times)
         reason = "the samples have none; record with perf record -T";
-    return !reason || ct_fail(error, CT_ERROR_UNSUPPORTED, "--itrace=%c needs timestamps, but %s",
+    return !reason || ct_fail(error, CT_ERROR_UNSUPPORTED, "`itrace`=%c needs timestamps, but %s",
                               samples->itrace.add_last_branch ? 'L' : 'G', reason);
 }
 
@@ -91,10 +91,10 @@ static void remark_on_idle_letters(const struct ct_itrace *itrace, struct ct_tra
 {
     if ((itrace->last_branch || itrace->callchain) && !itrace->instructions)
         ct_notice(&trace->notices, CT_NOTICE_REMARK,
-                  "--itrace's l and g add to instruction samples, so they need i, as in i1000il");
+                  "`itrace`'s l and g add to instruction samples, so they need i, as in i1000il");
     if ((itrace->add_last_branch || itrace->add_callchain) && !trace->capture->has_samples)
         ct_notice(&trace->notices, CT_NOTICE_REMARK,
-                  "--itrace's L and G add to recorded samples, and there are none; try i1000il or i1000ig");
+                  "`itrace`'s L and G add to recorded samples, and there are none; try i1000il or i1000ig");
 }
 
 static bool prepare_trace(struct ct_samples *samples, struct ct_error *error)

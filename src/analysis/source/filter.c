@@ -166,12 +166,12 @@ bool ct_filter_open(struct ct_trace *trace, const struct ct_filter_options *opti
                                   options->dsos, options->symbols},
                                  .parts = parts};
     if (read_spans(options->time, read_times, " ",
-                   "--time takes seconds as START,STOP, the earlier first (percentages are not supported)",
+                   "`time` takes seconds as START,STOP, the earlier first (percentages are not supported)",
                    &filter->times, error) &&
-        read_spans(options->cpus, read_range, ",", "--cpu takes a list such as 0,2-5", &filter->cpus,
+        read_spans(options->cpus, read_range, ",", "`cpus` takes a list such as 0,2-5", &filter->cpus,
                    error) &&
-        read_spans(options->pids, read_id, ",", "--pid takes a list of numbers", &filter->pids, error) &&
-        read_spans(options->tids, read_id, ",", "--tid takes a list of numbers", &filter->tids, error) &&
+        read_spans(options->pids, read_id, ",", "`pids` takes a list of numbers", &filter->pids, error) &&
+        read_spans(options->tids, read_id, ",", "`tids` takes a list of numbers", &filter->tids, error) &&
         read_names(filter, CT_FILTER_COMMS, options->comms, error) &&
         read_names(filter, CT_FILTER_DSOS, options->dsos, error) &&
         read_names(filter, CT_FILTER_SYMBOLS, options->symbols, error)) {

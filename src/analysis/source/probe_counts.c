@@ -236,7 +236,7 @@ static bool explain(enum ct_probe_status status, const struct probe_counter *cou
     case CT_PROBES_TOO_OLD:
         return ct_fail(
             error, CT_ERROR_UNSUPPORTED,
-            "%s has pseudo-probes as clang 15 and earlier wrote them; write --format=llvm-ranges and "
+            "%s has pseudo-probes as clang 15 and earlier wrote them; write `format`=llvm-ranges and "
             "pass that to llvm-profgen",
             path);
     default:
@@ -250,7 +250,7 @@ static bool explain(enum ct_probe_status status, const struct probe_counter *cou
                ct_fail(
                    error, CT_ERROR_EMPTY,
                    "none of the code that ran in %s has both pseudo-probes and a symbol; name the unstripped "
-                   "file with --binary",
+                   "file with `binary`",
                    path);
     }
 }

@@ -408,7 +408,7 @@ static bool build(struct ct_source_counts *result, const struct ct_binary_counts
         return ct_fail(
             error, CT_ERROR_UNSUPPORTED,
             "%s has no debug information; build it with -g and record again, or name the unstripped "
-            "file with --binary",
+            "file with `binary`",
             counts->path);
     result->is_flow_sensitive = compiler == CT_FOR_LLVM && is_flow_sensitive(counts->binary);
     struct ct_source_reading reading = {builder.source, counts->runs.items, counts->runs.count,

@@ -257,11 +257,11 @@ static bool refuse(const struct ct_trace *trace, enum ct_weight weight, struct c
     if (weight == CT_WEIGHT_CYCLES)
         return ct_fail(
             error, CT_ERROR_UNSUPPORTED,
-            "--weight=cycles needs cycle counts, but this trace has none; %s, or use --weight=instructions",
+            "`weight`=cycles needs cycle counts, but this trace has none; %s, or use `weight`=instructions",
             is_bare ? "turn them on in the trace unit" : "record with -e cs_etm/cycacc/");
     return ct_fail(error, CT_ERROR_UNSUPPORTED,
-                   "--weight=time needs timestamps, but the trace has none that differ; %s, or use "
-                   "--weight=instructions",
+                   "`weight`=time needs timestamps, but the trace has none that differ; %s, or use "
+                   "`weight`=instructions",
                    is_bare ? "turn them on in the trace unit" : "record with -e cs_etm/timestamp=1/");
 }
 

@@ -56,9 +56,10 @@ static bool note_late_header(struct ct_perf_scan *scan, const struct ct_record *
     if (!self->perf.is_pipe || scan->position < self->perf.header_end)
         return true;
     if (record->type == CT_PERF_RECORD_HEADER_ATTR && scan->events_are_final)
-        return ct_fail(error, CT_ERROR_UNSUPPORTED,
-                       "%s declares an event long after its start; save it as a file and name that with -i",
-                       self->capture.path);
+        return ct_fail(
+            error, CT_ERROR_UNSUPPORTED,
+            "%s declares an event long after its start; save it as a file and name that with `path`",
+            self->capture.path);
     return ct_perf_read_header_record(self, record, error);
 }
 

@@ -233,7 +233,8 @@ static bool start_pipe(struct ct_perf_writer *writer, struct ct_error *error)
         size_t ids_size = event->id_count * sizeof *event->ids;
         if (RECORD_HEADER_SIZE + attr_size(writer) + ids_size > CT_PERF_RECORD_MAX)
             return ct_fail(error, CT_ERROR_LIMIT,
-                           "the event %s has too many IDs for a pipe; name a file with -o", event->name);
+                           "the event %s has too many IDs for a pipe; name a file with `output`",
+                           event->name);
         write_record_header(writer->out, CT_PERF_RECORD_HEADER_ATTR, attr_size(writer) + ids_size);
         ct_write(writer->out, &event->attr, attr_size(writer));
         ct_write(writer->out, event->ids, ids_size);

@@ -30,8 +30,8 @@ const struct ct_known_core *ct_find_core(const char *name, struct ct_error *erro
             return core;
         length += (size_t)snprintf(names + length, sizeof names - length, "%s, ", core->name);
     }
-    ct_fail(error, CT_ERROR_USAGE, "--core knows %sbut not '%s'; give its --raw-protocol and --raw-registers",
-            names, name);
+    ct_fail(error, CT_ERROR_USAGE,
+            "`raw.core` knows %sbut not '%s'; give its `raw.protocol` and `raw.registers`", names, name);
     return NULL;
 }
 

@@ -74,10 +74,10 @@ static bool choose_preset(struct ct_trace_unit *unit, const char *name, struct c
     if (unit->protocol == CT_PROTOCOL_ETRACE && strncasecmp(name, "esp32", 5) == 0)
         return ct_fail(
             error, CT_ERROR_UNSUPPORTED,
-            "of the ESP32 chips only the C6, H2 and H21 can be decoded, all with --raw-encoder esp32c6; "
+            "of the ESP32 chips only the C6, H2 and H21 can be decoded, all with `raw.encoder` esp32c6; "
             "the C5, C61, H4, P4 and S31 lay out their packets differently");
     return ct_fail(
-        error, CT_ERROR_USAGE, "--raw-encoder for %s is %s, not '%s'", ct_protocol_name(unit->protocol),
+        error, CT_ERROR_USAGE, "`raw.encoder` for %s is %s, not '%s'", ct_protocol_name(unit->protocol),
         unit->protocol == CT_PROTOCOL_NTRACE ? "standard or sifive" : "standard, reference, qemu or esp32c6",
         name);
 }
@@ -94,7 +94,7 @@ static bool fail_unknown(const struct ct_trace_unit *unit, struct ct_register_se
     for (const struct parameter *known = parameters; known < parameters + CT_LENGTH(parameters); known++)
         if (known->protocols >> unit->protocol & 1)
             end = stpcpy(stpcpy(end, known->name), ", ");
-    return ct_fail(error, CT_ERROR_USAGE, "--raw-registers: %s takes %sand trTeSrcID, but not %.*s",
+    return ct_fail(error, CT_ERROR_USAGE, "`raw.registers`: %s takes %sand trTeSrcID, but not %.*s",
                    ct_protocol_name(unit->protocol), names, (int)setting.length, setting.name);
 }
 
@@ -116,7 +116,7 @@ static bool set_parameter(void *context, struct ct_register_setting setting, str
         if (!(known->protocols >> unit->protocol & 1) || !is_named(setting, known->name))
             continue;
         if (setting.value < known->least || setting.value > known->most)
-            return ct_fail(error, CT_ERROR_USAGE, "--raw-registers: %s is from %u to %u, not %u", known->name,
+            return ct_fail(error, CT_ERROR_USAGE, "`raw.registers`: %s is from %u to %u, not %u", known->name,
                            known->least, known->most, setting.value);
         ((uint8_t *)&unit->encoder)[known->field] = (uint8_t)setting.value;
         return true;
@@ -130,20 +130,20 @@ static bool check(const struct ct_encoder_builder *builder, struct ct_error *err
     if (!encoder->address_bits)
         return ct_fail(
             error, CT_ERROR_USAGE,
-            "E-Trace does not say how wide its fields are; give --raw-encoder reference, qemu or esp32c6, "
-            "or iaddress_width_p and the encoder's other parameters in --raw-registers");
+            "E-Trace does not say how wide its fields are; give `raw.encoder` reference, qemu or esp32c6, "
+            "or iaddress_width_p and the encoder's other parameters in `raw.registers`");
     if (encoder->encapsulation != CT_ENCAPSULATION_STANDARD &&
         (encoder->source_bits || encoder->timestamp_bits))
         return ct_fail(error, CT_ERROR_USAGE,
                        "only the standard encapsulation has trTeSrcBits and trTsWidth");
     if (encoder->timestamp_bits % 8)
-        return ct_fail(error, CT_ERROR_USAGE, "--raw-registers: trTsWidth is a multiple of 8");
+        return ct_fail(error, CT_ERROR_USAGE, "`raw.registers`: trTsWidth is a multiple of 8");
     if (encoder->source >> encoder->source_bits)
-        return ct_fail(error, CT_ERROR_USAGE, "--raw-registers: trTeSrcID does not fit in trTeSrcBits=%u",
+        return ct_fail(error, CT_ERROR_USAGE, "`raw.registers`: trTeSrcID does not fit in trTeSrcBits=%u",
                        encoder->source_bits);
     return builder->source_count || encoder->source_bits <= MOST_SOURCE_BITS ||
            ct_fail(error, CT_ERROR_USAGE,
-                   "with more than %d source bits, choose one hart by adding trTeSrcID to --raw-registers; "
+                   "with more than %d source bits, choose one hart by adding trTeSrcID to `raw.registers`; "
                    "'coretrail dump' shows the source of each packet",
                    MOST_SOURCE_BITS);
 }
@@ -155,7 +155,7 @@ bool ct_read_encoder(struct ct_encoder_builder *builder, enum ct_protocol protoc
     *builder = (struct ct_encoder_builder){.unit.protocol = protocol};
     struct ct_encoder *encoder = &builder->unit.encoder;
     if (options->profile || (options->framing && strcasecmp(options->framing, "raw") != 0))
-        return ct_fail(error, CT_ERROR_USAGE, "--raw-profile and --raw-framing are for Arm's trace");
+        return ct_fail(error, CT_ERROR_USAGE, "`raw.profile` and `raw.framing` are for Arm's trace");
     if (!choose_preset(&builder->unit, options->encoder, error) ||
         !ct_read_register_list(options->registers, set_parameter, builder, error) || !check(builder, error))
         return false;

@@ -12,7 +12,7 @@ static bool set_register(void *context, struct ct_register_setting setting, stru
     struct ct_unit_builder *builder = context;
     uint32_t *field = ct_unit_register(builder, setting.name, setting.length);
     if (!field)
-        return ct_fail(error, CT_ERROR_USAGE, "--raw-registers: %s takes %s, but not %.*s",
+        return ct_fail(error, CT_ERROR_USAGE, "`raw.registers`: %s takes %s, but not %.*s",
                        ct_protocol_name(builder->unit.protocol),
                        builder->unit.protocol < CT_PROTOCOL_ETM4
                            ? "ETMCR, ETMIDR, ETMCCER and ETMTRACEIDR"
@@ -69,8 +69,9 @@ static bool read_riscv(struct ct_container_state *self, struct ct_span span, enu
 {
     struct ct_encoder_builder builder;
     if (options->core || options->register_file)
-        return ct_fail(error, CT_ERROR_USAGE,
-                       "--core and --raw-register-file are for Arm's trace; RISC-V's takes --raw-encoder");
+        return ct_fail(
+            error, CT_ERROR_USAGE,
+            "`raw.core` and `raw.register_file` are for Arm's trace; RISC-V's takes `raw.encoder`");
     if (!ct_read_encoder(&builder, protocol, options, error))
         return false;
     self->capture.machine = EM_RISCV;
@@ -98,12 +99,12 @@ static bool read_arm(struct ct_container_state *self, struct ct_span span,
     if (!protocol || !ct_unit_start(&builder, protocol))
         return ct_fail(
             error, CT_ERROR_USAGE,
-            "a bare trace buffer needs --raw-protocol, which is etmv4, ete, etmv3, ptm, ntrace or etrace");
+            "a bare trace buffer needs `raw.protocol`, which is etmv4, ete, etmv3, ptm, ntrace or etrace");
     if (options->encoder)
-        return ct_fail(error, CT_ERROR_USAGE, "--raw-encoder is for RISC-V's trace");
-    if (!choose("--raw-framing", options->framing, (const char *[]){"raw", "frames", "tpiu"}, &framing,
+        return ct_fail(error, CT_ERROR_USAGE, "`raw.encoder` is for RISC-V's trace");
+    if (!choose("`raw.framing`", options->framing, (const char *[]){"raw", "frames", "tpiu"}, &framing,
                 error) ||
-        !choose("--raw-profile", options->profile ? options->profile : core->profile,
+        !choose("`raw.profile`", options->profile ? options->profile : core->profile,
                 (const char *[]){"a", "r", "m"}, &profile, error) ||
         !ct_read_register_list(core->registers, set_register, &builder, error) ||
         (options->register_file && !ct_read_register_file(&builder, options->register_file, error)) ||
@@ -112,7 +113,7 @@ static bool read_arm(struct ct_container_state *self, struct ct_span span,
     const char *missing = ct_unit_finish(&builder, false);
     if (missing)
         return ct_fail(error, CT_ERROR_USAGE,
-                       "this trace cannot be decoded without the unit's %s; add it to --raw-registers",
+                       "this trace cannot be decoded without the unit's %s; add it to `raw.registers`",
                        missing);
     builder.unit.profile = (enum ct_core_profile)profile;
     self->capture.machine =

@@ -1,5 +1,6 @@
 #include "format/describe/binary_text.h"
 
+#include "base/option_names.h"
 #include "format/describe/record_text.h"
 
 void ct_write_binary_status(struct ct_writer *writer, struct ct_binary *binary)
@@ -10,7 +11,7 @@ void ct_write_binary_status(struct ct_writer *writer, struct ct_binary *binary)
                                         [CT_BINARY_UNUSABLE] = "unusable",
                                         [CT_BINARY_NO_FILE] = "no file"};
     enum ct_binary_status status = ct_binary_status(binary);
-    char id[CT_BUILD_ID_TEXT], reason[1024];
+    char id[CT_BUILD_ID_TEXT], reason[1024], with_flags[sizeof reason];
     ct_writef(writer, "  %-8s %s%s%s\n           ", words[status], binary->path,
               binary->build_id.size ? " " : "", ct_build_id_text(&binary->build_id, id));
     if (status == CT_BINARY_FOUND) {
@@ -19,7 +20,8 @@ void ct_write_binary_status(struct ct_writer *writer, struct ct_binary *binary)
         ct_write_printable(writer, path ? path : "kcore");
     } else {
         ct_binary_explain_missing(binary, reason, sizeof reason);
-        ct_write_printable(writer, reason);
+        ct_spell_with_flags(reason, with_flags, sizeof with_flags);
+        ct_write_printable(writer, with_flags);
     }
     ct_write_text(writer, "\n");
 }

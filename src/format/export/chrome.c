@@ -159,17 +159,17 @@ static void add_remarks(struct ct_trace *trace, const struct ct_timeline *timeli
     if (timeline->too_short)
         ct_notice(notices, CT_NOTICE_REMARK,
                   "the timeline has %zu calls and leaves out %" PRIu64 " shorter than %" PRIu64
-                  " %s; see --min-duration, --max-calls and --time",
+                  " %s; see `min_duration`, `max_calls` and `time`",
                   timeline->spans.count, timeline->too_short, timeline->min_duration,
                   timeline->is_timed ? "ns" : "instructions");
     if (timeline->too_deep)
         ct_notice(notices, CT_NOTICE_REMARK,
-                  "the timeline leaves out %" PRIu64 " calls deeper than --max-stack %u", timeline->too_deep,
+                  "the timeline leaves out %" PRIu64 " calls deeper than `max_stack` %u", timeline->too_deep,
                   timeline->max_depth);
     if (timeline->surplus_marks)
         ct_notice(notices, CT_NOTICE_REMARK,
                   "the timeline leaves out the last %" PRIu64
-                  " gaps and exceptions; --time chooses a shorter span",
+                  " gaps and exceptions; `time` chooses a shorter span",
                   timeline->surplus_marks);
     if (timeline->filtered_instructions)
         ct_notice(notices, CT_NOTICE_REMARK, "the filters leave %" PRIu64 " instructions out of the timeline",

@@ -12,7 +12,7 @@ static bool choose_event(const struct ct_call_tree *tree, const char *name, stru
         *chosen = *event;
         if (!name && tree->events.count > 1)
             ct_notice(&trace->notices, CT_NOTICE_REMARK,
-                      "%zu events have samples, and these are of %s; --event chooses another",
+                      "%zu events have samples, and these are of %s; `event` chooses another",
                       tree->events.count, (*event)->name);
         return true;
     }
@@ -81,7 +81,7 @@ bool ct_write_export(struct ct_writer *writer, struct ct_trace *trace,
     if (selection->itrace || selection->no_itrace || selection->weight != CT_WEIGHT_INSTRUCTIONS ||
         options->event)
         return ct_fail(error, CT_ERROR_USAGE,
-                       "%s is of the whole trace, so it takes no --itrace, --event or --weight", what);
+                       "%s is of the whole trace, so it takes no `itrace`, `event` or `weight`", what);
     if (!ct_has_trace(trace))
         return ct_fail(
             error, CT_ERROR_UNSUPPORTED,

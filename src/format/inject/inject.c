@@ -108,7 +108,7 @@ static void note_sample(const struct encoder *self, const struct ct_perf_event *
 static bool fail_size(struct ct_error *error)
 {
     return ct_fail(error, CT_ERROR_LIMIT,
-                   "a record would pass perf's limit of 64 KB; ask --itrace for fewer entries");
+                   "a record would pass perf's limit of 64 KB; ask `itrace` for fewer entries");
 }
 
 static struct ct_perf_sample to_encode(const struct ct_perf_event *event, const struct ct_sample *sample)
@@ -408,16 +408,16 @@ bool ct_write_injected(struct ct_trace *trace, const struct ct_inject_options *o
     struct ct_itrace itrace;
     struct ct_samples *samples = NULL;
     if (!options->itrace && options->strip)
-        return ct_fail(error, CT_ERROR_USAGE, "--strip needs --itrace, as in --itrace=i100000il --strip");
+        return ct_fail(error, CT_ERROR_USAGE, "`strip` needs `itrace`, as in `itrace`=i100000il `strip`");
     if (!options->itrace && capture->events.count == 0)
         return ct_fail(error, CT_ERROR_USAGE,
-                       "%s has no records to copy; give --itrace to make samples of its trace",
+                       "%s has no records to copy; give `itrace` to make samples of its trace",
                        capture->path);
     if (options->itrace && !ct_itrace_parse(options->itrace, CT_ITRACE_INJECT, capture, &itrace, error))
         return false;
     if (options->itrace && capture->layout.units.count == 0 && (capture->other_trace || options->strip))
         return ct_fail(error, CT_ERROR_UNSUPPORTED,
-                       "%s has no CoreSight instruction trace for --itrace to decode", capture->path);
+                       "%s has no CoreSight instruction trace for `itrace` to decode", capture->path);
 
     self.decodes = options->itrace && capture->layout.units.count > 0;
     if (self.decodes) {
@@ -429,7 +429,7 @@ bool ct_write_injected(struct ct_trace *trace, const struct ct_inject_options *o
     }
     bool done = list_events(&self, self.decodes ? &itrace : NULL, error) &&
                 (self.file.events.count > 0 ||
-                 ct_fail(error, CT_ERROR_USAGE, "--itrace asks for no samples; add i or b")) &&
+                 ct_fail(error, CT_ERROR_USAGE, "`itrace` asks for no samples; add i or b")) &&
                 write_file(&self, trace, samples, options, error);
     if (samples)
         ct_samples_close(samples);

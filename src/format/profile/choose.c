@@ -64,7 +64,7 @@ static void explain_absence(const struct ct_profile_job *job, const struct ct_bi
         if (strcmp(ct_last_part(name), ct_last_part(path)) == 0) {
             ct_error_set(error, CT_ERROR_EMPTY,
                          "%s ran, but the build that ran was not found; give the path of that build to "
-                         "--binary, or use --buildid-dir or --symfs",
+                         "`binary`, or use `buildid_dir` or `symfs`",
                          path);
             return;
         }
@@ -75,7 +75,7 @@ static void explain_absence(const struct ct_profile_job *job, const struct ct_bi
             "nothing ran in %s (build ID %s); if it was rebuilt, record again, or else choose from %s", name,
             ct_build_id_text(&choice->local_build_id, text), list_binaries(job, choice, NAMINGS, list));
     else
-        ct_error_set(error, CT_ERROR_EMPTY, "nothing ran in %s; choose --binary from %s", name,
+        ct_error_set(error, CT_ERROR_EMPTY, "nothing ran in %s; choose `binary` from %s", name,
                      list_binaries(job, choice, NAMINGS, list));
 }
 
@@ -109,7 +109,7 @@ static void remark_on(struct ct_profile_job *job, const struct ct_binary_choice 
     if (naming == BY_LOCAL_BUILD && job->choices.count == 1 && job->format->kind == CT_PROFILE_OF_SOURCE &&
         count_named(job, &namesakes, BY_LAST_PART) > 1)
         ct_notice(&job->notices, CT_NOTICE_REMARK,
-                  "other builds of %s ran too; repeat --binary to add them: %s", namesakes.name,
+                  "other builds of %s ran too; repeat `binary` to add them: %s", namesakes.name,
                   list_binaries(job, &namesakes, BY_LAST_PART, (char[LIST_SIZE]){0}));
 }
 
@@ -128,7 +128,7 @@ bool ct_profile_choose(struct ct_profile_job *job, const struct ct_binary_choice
     bool can_add_up = job->format->kind == CT_PROFILE_OF_SOURCE || job->format->kind == CT_PROFILE_OF_COUNTS;
     if (matches > 1 && !can_add_up)
         return ct_fail(error, CT_ERROR_UNSUPPORTED,
-                       "several binaries are called %s; give --binary the file or the build ID of one: %s",
+                       "several binaries are called %s; give `binary` the file or the build ID of one: %s",
                        choice->name, list_binaries(job, choice, naming, list));
     if (matches > 1)
         ct_notice(&job->notices, CT_NOTICE_REMARK, "%s stands for %zu builds: %s", choice->name, matches,

@@ -126,7 +126,7 @@ bool ct_counts_encode(const struct ct_counts *counts, ct_bytes *bytes, struct ct
     if (bytes->count > CT_COUNTS_LARGEST_FILE ||
         CT_MAX(counts->binaries.count, counts->missing.table.count) > CT_COUNTS_MOST_BINARIES)
         return ct_fail(error, CT_ERROR_LIMIT,
-                       "a counts file holds at most %d MiB and %d binaries; choose one binary with --binary",
+                       "a counts file holds at most %d MiB and %d binaries; choose one binary with `binary`",
                        CT_COUNTS_LARGEST_FILE >> 20, CT_COUNTS_MOST_BINARIES);
     return true;
 }

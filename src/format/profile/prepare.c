@@ -45,7 +45,7 @@ static bool count_contexts(struct ct_profile_job *job, struct ct_draft *draft, s
     if (trimmed)
         ct_notice(&job->notices, CT_NOTICE_REMARK,
                   "%s has %zu calling contexts; those past the hottest %zu count without their callers "
-                  "(--max-contexts)",
+                  "(`max_contexts`)",
                   draft->entry->path, most + trimmed, most);
     return true;
 }

@@ -34,22 +34,22 @@ static bool check_format(struct ct_profile_job *job, struct ct_error *error)
     const struct ct_profile_format *format = job->format;
     if (!format)
         return ct_fail(error, CT_ERROR_USAGE,
-                       "--format must be llvm, llvm-binary, gcc, bolt, propeller, order, autofdo, "
+                       "`format` must be llvm, llvm-binary, gcc, bolt, propeller, order, autofdo, "
                        "llvm-ranges or counts");
     bool is_llvm = format->kind == CT_PROFILE_OF_SOURCE && format->compiler == CT_FOR_LLVM;
     if (options->contexts && !is_llvm && format->kind != CT_PROFILE_OF_COUNTS)
-        return ct_fail(error, CT_ERROR_USAGE, "--contexts is for the formats llvm, llvm-binary and counts");
+        return ct_fail(error, CT_ERROR_USAGE, "`contexts` is for the formats llvm, llvm-binary and counts");
     if (options->max_contexts && !(options->contexts && is_llvm))
         return ct_fail(error, CT_ERROR_USAGE,
-                       "--max-contexts is for --contexts with llvm or llvm-binary; a counts file keeps all");
+                       "`max_contexts` is for `contexts` with llvm or llvm-binary; a counts file keeps all");
     if (options->gcc_version && (format->compiler != CT_FOR_GCC || options->gcc_version < OLDEST_GCC))
         return ct_fail(error, CT_ERROR_USAGE,
-                       "--gcc-version is for --format=gcc, and takes the major version of GCC, from %d up",
+                       "`gcc_version` is for `format`=gcc, and takes the major version of GCC, from %d up",
                        OLDEST_GCC);
     job->by_startup = options->order && strcmp(options->order, "startup") == 0;
     if (options->order &&
         (format->prepare != ct_prepare_order || (!job->by_startup && strcmp(options->order, "hot") != 0)))
-        return ct_fail(error, CT_ERROR_USAGE, "--order is for --format=order, and must be hot or startup");
+        return ct_fail(error, CT_ERROR_USAGE, "`order` is for `format`=order, and must be hot or startup");
     return true;
 }
 
@@ -76,12 +76,12 @@ static bool check_files(const struct ct_profile_job *job, struct ct_error *error
     if (!options->input_count)
         return ct_fail(error, CT_ERROR_USAGE, "name at least one input");
     if (!options->output || !*options->output)
-        return ct_fail(error, CT_ERROR_USAGE, "name the output with -o");
+        return ct_fail(error, CT_ERROR_USAGE, "name the output with `output`");
     if (strcmp(options->output, "-") == 0 && output_is_folder(job))
         return ct_fail(error, CT_ERROR_USAGE,
                        job->format->kind == CT_PROFILE_FOR_PROPELLER
-                           ? "Propeller takes two files; name a folder for them with -o"
-                           : "standard output takes the profile of one binary; choose it with --binary");
+                           ? "Propeller takes two files; name a folder for them with `output`"
+                           : "standard output takes the profile of one binary; choose it with `binary`");
     if (options->shard && options->shard >= options->shard_count)
         return ct_fail(error, CT_ERROR_USAGE, "there is no shard %u of %u", options->shard,
                        options->shard_count);
@@ -137,7 +137,7 @@ static bool fail_empty(const struct ct_counts *counts, struct ct_error *error)
         return ct_fail(
             error, CT_ERROR_EMPTY,
             "the profile is empty: none of the binaries that ran was found, %s among them; say where "
-            "they are with --buildid-dir, --symfs, --vmlinux or --binary",
+            "they are with `buildid_dir`, `symfs`, `vmlinux` or `binary`",
             ct_names_at(&counts->missing, 0));
     return ct_fail(
         error, CT_ERROR_EMPTY,
@@ -155,8 +155,8 @@ static bool check_shards(const struct ct_profile_job *job, struct ct_error *erro
         return true;
     return ct_fail(error, CT_ERROR_FORMAT,
                    "shard %u/%u of capture %016" PRIx64 " is missing (%" PRIu64
-                   " in all); add it with -i, or do "
-                   "without by --allow-missing-shards",
+                   " in all); add it with `inputs`, or do "
+                   "without by `allow_missing_shards`",
                    first.index + 1, first.count, first.capture, missing);
 }
 

@@ -14,12 +14,12 @@ static bool match_contexts(const struct ct_profile_job *job, struct ct_counts *p
 {
     if (job->is_merge && !is_first && part->has_contexts != job->counts.has_contexts)
         return ct_fail(error, CT_ERROR_FORMAT,
-                       "%s was counted %s --contexts, unlike the files before it; 'coretrail profile "
+                       "%s was counted %s `contexts`, unlike the files before it; 'coretrail profile "
                        "--format=counts' adds them up without contexts",
                        path, part->has_contexts ? "with" : "without");
     if (job->options->contexts && !part->has_contexts)
         return ct_fail(error, CT_ERROR_UNSUPPORTED,
-                       "%s has no contexts; count its capture again with --contexts", path);
+                       "%s has no contexts; count its capture again with `contexts`", path);
     if (!job->is_merge && !job->options->contexts) {
         part->has_contexts = false;
         CT_EACH (entry, part->binaries)
@@ -32,11 +32,11 @@ static bool add_counts_file(struct ct_profile_job *job, const char *path, uint64
                             struct ct_error *error)
 {
     if (job->options->shard_count)
-        return ct_fail(error, CT_ERROR_USAGE, "%s is a counts file, and --shard divides only captures", path);
+        return ct_fail(error, CT_ERROR_USAGE, "%s is a counts file, and `shard` divides only captures", path);
     if (job->by_startup)
         return ct_fail(
             error, CT_ERROR_UNSUPPORTED,
-            "%s is a counts file, which does not know what ran first; give --order=startup the capture",
+            "%s is a counts file, which does not know what ran first; give `order`=startup the capture",
             path);
     struct ct_counts part = {0};
     struct stat file;
@@ -47,7 +47,7 @@ static bool add_counts_file(struct ct_profile_job *job, const char *path, uint64
     if (done && job->open.strict && (part.totals.gaps || part.missing.table.count))
         done = ct_fail(error, CT_ERROR_FORMAT,
                        "%s was counted with %" PRIu64
-                       " gaps and %zu missing binaries; leave out --strict to use it",
+                       " gaps and %zu missing binaries; leave out `strict` to use it",
                        path, part.totals.gaps, part.missing.table.count);
     ct_counts_clear(&part);
     return done;
@@ -93,7 +93,7 @@ static bool add_ordered(struct ct_profile_job *job, struct ct_trace *trace,
     if (!ct_has_trace(trace))
         return ct_fail(error, CT_ERROR_UNSUPPORTED,
                        "%s needs trace, and %s has only branch stacks; leave it out",
-                       job->by_startup ? "--order=startup" : "--contexts", trace->capture->path);
+                       job->by_startup ? "`order`=startup" : "`contexts`", trace->capture->path);
     return job->by_startup ? ct_counts_add_first_runs(&job->counts, trace, error)
                            : ct_counts_add_contexts(&job->counts, trace, options, weight, error);
 }

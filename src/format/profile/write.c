@@ -119,7 +119,7 @@ static bool add_draft(struct ct_profile_job *job, struct ct_draft *sum, const st
         return ct_fail(
             error, CT_ERROR_UNSUPPORTED,
             "%s %s differs from %s in having pseudo-probes or flow-sensitive discriminators, so one "
-            "profile cannot hold both; choose one kind with --binary",
+            "profile cannot hold both; choose one kind with `binary`",
             part->entry->path, text, sum->entry->path);
     size_t left_out = 0;
     bool done = ct_source_counts_absorb(source, &part->source, &left_out);
@@ -130,7 +130,7 @@ static bool add_draft(struct ct_profile_job *job, struct ct_draft *sum, const st
     if (left_out)
         ct_notice(
             &job->notices, CT_NOTICE_REMARK,
-            "left out: %zu functions of %s %s, whose source differs in a build that --binary named before it",
+            "left out: %zu functions of %s %s, whose source differs in a build that `binary` named before it",
             left_out, part->entry->path, text);
     return done || ct_fail_memory(error);
 }
@@ -251,7 +251,7 @@ static bool write_propeller(struct ct_profile_job *job, struct folder *folder, s
     const struct ct_draft *draft = folder->drafts.items;
     if (folder->drafts.count > 1)
         return ct_fail(error, CT_ERROR_UNSUPPORTED,
-                       "Propeller's files are for one binary; choose %s, %s or another with one --binary",
+                       "Propeller's files are for one binary; choose %s, %s or another with one `binary`",
                        draft[0].entry->path, draft[1].entry->path);
     return add_file_name(job, folder, "cc_profile.txt", &(bool){false}, error) &&
            write_in_folder(job, folder, ct_write_propeller_compiler, draft, error) &&
@@ -282,7 +282,7 @@ static bool write_all(struct ct_profile_job *job, struct folder *folder, struct 
     if (stat(output, &existing) != 0 || !S_ISDIR(existing.st_mode))
         return ct_fail(error, CT_ERROR_USAGE, "%s is not a folder; %s", output,
                        is_propeller ? "name one for Propeller's two files"
-                                    : "to write one file, choose one binary with --binary");
+                                    : "to write one file, choose one binary with `binary`");
     if ((is_propeller ? write_propeller : write_each)(job, folder, error))
         return true;
     /* A folder with only some of the profiles would pass for a whole one. */

@@ -286,12 +286,12 @@ bool ct_write_annotation(struct ct_writer *writer, struct ct_trace *trace,
     const struct ct_selection *selection = &options->selection;
     if (selection->itrace || selection->no_itrace || selection->weight != CT_WEIGHT_INSTRUCTIONS)
         return ct_fail(error, CT_ERROR_USAGE,
-                       "--annotate shows execution counts, so it takes no --itrace or --weight");
+                       "`annotate` shows execution counts, so it takes no `itrace` or `weight`");
     if (options->sort || options->call_graph || options->branch_history ||
         options->children == CT_SWITCH_ON || options->branch_stack == CT_SWITCH_ON)
-        return ct_fail(
-            error, CT_ERROR_USAGE,
-            "--annotate prints no table, so it takes no --sort, --children, -g, -b or --branch-history");
+        return ct_fail(error, CT_ERROR_USAGE,
+                       "`annotate` prints no table, so it takes no `sort`, `children`, `call_graph`, "
+                       "`branch_stack` or `branch_history`");
     struct listing listing = {.writer = writer,
                               .options = options,
                               .exact = ct_has_trace(trace) && !(trace->stored && trace->stored->is_sampled)};

@@ -46,16 +46,17 @@ static bool add_key(struct ct_columns *columns, const char *key, size_t length,
     if (column == end)
         return ct_fail(
             error, CT_ERROR_USAGE,
-            "--sort has no key '%.*s'; use comm, pid, tgid, cpu, dso, symbol, symoff, srcline or srcfile, "
-            "and with -b dso_, symbol_, srcline_ or addr_ with from or to, mispredict or cycles",
+            "`sort` has no key '%.*s'; use comm, pid, tgid, cpu, dso, symbol, symoff, srcline or srcfile, "
+            "and with `branch_stack` dso_, symbol_, srcline_ or addr_ with from or to, mispredict or cycles",
             (int)CT_MIN(length, 64), key);
     if (column->subject >= CT_OF_SOURCE && options->shape != CT_TREE_BRANCHES)
-        return ct_fail(error, CT_ERROR_USAGE, "the sort key %s is for branches; add -b", column->key);
+        return ct_fail(error, CT_ERROR_USAGE, "the sort key %s is for branches; add `branch_stack`",
+                       column->key);
     for (size_t i = 0; i < columns->count; i++)
         if (columns->items[i] == column)
             return true;
     if (columns->count == CT_MAX_COLUMNS)
-        return ct_fail(error, CT_ERROR_USAGE, "--sort takes at most %d keys", CT_MAX_COLUMNS);
+        return ct_fail(error, CT_ERROR_USAGE, "`sort` takes at most %d keys", CT_MAX_COLUMNS);
     columns->items[columns->count++] = column;
     ask_for(column->field, options);
     return true;

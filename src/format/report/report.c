@@ -68,14 +68,14 @@ static bool choose_shape(struct ct_report_plan *plan, struct ct_call_tree *tree,
     bool has_branches = has_stacks || !tree->samples || ct_samples_branch_event(tree->samples);
     if (options->branch_history ? !has_stacks : by_branch && !has_branches)
         return ct_fail(error, CT_ERROR_UNSUPPORTED, "the samples have no branch stacks; %s",
-                       ct_has_trace(trace) ? "add l to --itrace" : "record with perf record -b");
+                       ct_has_trace(trace) ? "add l to `itrace`" : "record with perf record -b");
     if (options->branch_history) {
         tree->options.shape = CT_TREE_HISTORY;
         plan->graphs = true;
     } else if (by_branch) {
         tree->options.shape = CT_TREE_BRANCHES;
         if (tree->weight != CT_WEIGHT_INSTRUCTIONS)
-            return ct_fail(error, CT_ERROR_USAGE, "-b counts branches, so it takes no --weight");
+            return ct_fail(error, CT_ERROR_USAGE, "`branch_stack` counts branches, so it takes no `weight`");
     } else if (has_chains || !tree->samples) {
         plan->callers_first = plan->children = is_on(options->children, has_chains);
         plan->graphs = has_chains || plan->children || options->call_graph;

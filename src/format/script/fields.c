@@ -65,7 +65,7 @@ static bool parse_list(const char *list, struct ct_field_choice *choice, struct 
         first = find_word(class_names, CT_LENGTH(class_names), list, (size_t)(colon - list));
         end = first + 1;
         if (first == CT_LENGTH(class_names))
-            return ct_fail(error, CT_ERROR_USAGE, "'%.*s' in -F is not hw, sw, trace, raw or break",
+            return ct_fail(error, CT_ERROR_USAGE, "'%.*s' in `fields` is not hw, sw, trace, raw or break",
                            (int)(colon - list), list);
     } else if (!*list) {
         return ct_fail(error, CT_ERROR_USAGE, "-F needs at least one field");
@@ -76,7 +76,7 @@ static bool parse_list(const char *list, struct ct_field_choice *choice, struct 
             return false;
     if (change.replaces && change.adjusts)
         return ct_fail(error, CT_ERROR_USAGE,
-                       "-F %s mixes plain fields with + or -; give them in two -F options", list);
+                       "`fields` %s mixes plain fields with + or -; give them in two `fields` options", list);
     for (struct ct_class_fields *class = choice->classes + first; class < choice->classes + end; class ++) {
         uint32_t kept = change.adjusts ? ~change.removed : 0;
         *class = (struct ct_class_fields){(class->shown & kept) | change.added,

@@ -192,7 +192,7 @@ static bool write_all(struct ct_script *script, struct ct_error *error)
 bool ct_write_script(struct ct_trace *trace, const struct ct_script_options *options, struct ct_error *error)
 {
     if (options->relative_time && options->delta_time)
-        return ct_fail(error, CT_ERROR_USAGE, "--reltime and --deltatime exclude each other");
+        return ct_fail(error, CT_ERROR_USAGE, "`relative_time` and `delta_time` exclude each other");
     struct ct_script *script = calloc(1, sizeof *script);
     if (!script)
         return ct_fail_memory(error);

@@ -102,10 +102,10 @@ struct description {
 static struct description describe(const struct contents *contents)
 {
     struct description out = {
-        "no frames with a sync point of this protocol, so it may need --raw-framing raw"};
+        "no frames with a sync point of this protocol, so it may need `raw.framing` raw"};
     if (!looks_framed(contents))
         return out;
-    int length = snprintf(out.text, sizeof out.text, "--raw-framing %s, with trace ID",
+    int length = snprintf(out.text, sizeof out.text, "`raw.framing` %s, with trace ID",
                           contents->framing == CT_FRAMING_TPIU ? "tpiu" : "frames");
     const char *separator = " ";
     for (uint8_t id = 0; id < CT_TRACE_IDS && length < (int)sizeof out.text - 32; id++) {
@@ -126,7 +126,7 @@ static bool fit_frames(struct ct_capture *capture, const struct contents *conten
     struct ct_stream *stream = layout->streams.items;
     const char *name = unit->protocol < CT_PROTOCOL_ETM4 ? "ETMTRACEIDR" : "TRCTRACEIDR";
     if (!ct_is_trace_id(unit->trace_id) && (ct_id_count(contents->synced) != 1 || !looks_framed(contents)))
-        return ct_fail(error, CT_ERROR_USAGE, "%s holds %s; add the unit's %s to --raw-registers",
+        return ct_fail(error, CT_ERROR_USAGE, "%s holds %s; add the unit's %s to `raw.registers`",
                        capture->path, describe(contents).text, name);
     stream->unit_by_id[unit->trace_id] = stream->raw_unit = CT_NO_UNIT;
     for (uint8_t id = 0; !ct_is_trace_id(unit->trace_id); id++)
@@ -139,7 +139,7 @@ static bool fit_frames(struct ct_capture *capture, const struct contents *conten
         layout->trace_bytes -= contents->offset;
     }
     if (!ct_has_id(contents->synced, unit->trace_id) || stream->framing != contents->framing)
-        ct_notice(notices, CT_NOTICE_REMARK, "check --raw-framing and %s, which is %#x: %s holds %s", name,
+        ct_notice(notices, CT_NOTICE_REMARK, "check `raw.framing` and %s, which is %#x: %s holds %s", name,
                   unit->trace_id, capture->path, describe(contents).text);
     else if (ct_id_count(contents->ids) > 1 && looks_framed(contents))
         ct_notice(notices, CT_NOTICE_REMARK, "only trace ID %#x is decoded; %s holds %s", unit->trace_id,

@@ -267,7 +267,7 @@ void ct_dwarf_stale(const struct ct_dwarf_unit *skeleton, const char *path)
     ct_dwarf_lacks(
         reader,
         "%s has debug information in %s, but %s is from another build; give the right .dwo or .dwp "
-        "file to --with-binary, or rebuild and record again",
+        "file to `binaries`, or rebuild and record again",
         reader->binary->binary.path, skeleton->split_name, path);
 }
 
@@ -297,7 +297,7 @@ struct ct_dwarf_unit *ct_open_split_unit(struct ct_companion *split, struct ct_d
         ct_dwarf_lacks(
             reader,
             "%s has debug information in %s, which was not found; put it or %s.dwp beside the binary, or "
-            "give either to --with-binary",
+            "give either to `binaries`",
             binary, skeleton->split_name, ct_last_part(binary));
     return NULL;
 }
@@ -362,8 +362,7 @@ bool ct_open_supplement(struct ct_companion *supplement, struct ct_dwarf_reader 
     bool found = fetched && try_path(&search, "%s", fetched);
     free(fetched);
     if (!found)
-        ct_dwarf_lacks(reader,
-                       "%s has debug information in %s, which was not found; give it to --with-binary",
+        ct_dwarf_lacks(reader, "%s has debug information in %s, which was not found; give it to `binaries`",
                        reader->binary->binary.path, link);
     return found;
 }
