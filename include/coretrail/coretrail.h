@@ -11,6 +11,7 @@
 #include <coretrail/filter.h>
 #include <coretrail/inject.h>
 #include <coretrail/profile.h>
+#include <coretrail/questions.h>
 #include <coretrail/report.h>
 #include <coretrail/results.h>
 #include <coretrail/samples.h>

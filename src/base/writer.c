@@ -226,3 +226,12 @@ bool ct_writer_close(struct ct_writer *writer, bool keep, struct ct_error *error
     free(self);
     return keep;
 }
+
+void ct_write_json_text(struct ct_writer *writer, const char *text)
+{
+    for (size_t length; text[length = strcspn(text, "\"\\")]; text += length + 1) {
+        ct_write(writer, text, length);
+        ct_write(writer, (char[]){'\\', text[length]}, 2);
+    }
+    ct_write_text(writer, text);
+}

@@ -53,6 +53,9 @@ static inline void ct_write_text(struct ct_writer *writer, const char *text)
     ct_write(writer, text, strlen(text));
 }
 
+/* The inside of a JSON string. TEXT is printable, so only two characters need escaping. */
+void ct_write_json_text(struct ct_writer *writer, const char *text);
+
 /* How many bytes have been written so far. */
 uint64_t ct_writer_size(const struct ct_writer *writer);
 

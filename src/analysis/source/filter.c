@@ -309,6 +309,15 @@ bool ct_filter_mapped(const struct ct_filter *filter, const struct ct_mapping *m
            answer(filter, SYMBOLS, mapping && lists_symbol(filter, mapping, address));
 }
 
+bool ct_filter_name(const struct ct_filter *filter, const char *name)
+{
+    if (!filter)
+        return true;
+    return is_unused(filter, CT_FILTER_DSOS) &&
+           (is_unused(filter, CT_FILTER_SYMBOLS) ||
+            answer(filter, SYMBOLS, lists(filter, CT_FILTER_SYMBOLS, name)));
+}
+
 const char *ct_filter_only_name(const struct ct_filter *filter, enum ct_filter_list list)
 {
     return filter && filter->names[list].table.count == 1 ? ct_names_at(&filter->names[list], 0) : NULL;

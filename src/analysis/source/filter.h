@@ -41,6 +41,9 @@ bool ct_filter_code(const struct ct_filter *filter, const struct ct_space *space
 /* The same in a MAPPING, which may be NULL. */
 bool ct_filter_mapped(const struct ct_filter *filter, const struct ct_mapping *mapping, uint64_t address);
 
+/* The same for something that has a NAME and is in no binary, such as an interrupt. */
+bool ct_filter_name(const struct ct_filter *filter, const char *name);
+
 /* The name in a list that has exactly one, or NULL. */
 enum ct_filter_list { CT_FILTER_COMMS, CT_FILTER_DSOS, CT_FILTER_SYMBOLS, CT_FILTER_LISTS };
 const char *ct_filter_only_name(const struct ct_filter *filter, enum ct_filter_list list);

@@ -14,6 +14,7 @@ struct walking {
     bool has_meter, measured; /* the second: something had a cost */
     enum ct_meter meter;
     CT_VEC(uint64_t) readings; /* by lane: of cycles, after its latest steps */
+    CT_VEC(uint64_t) spent;    /* by thread */
     void *in_order;            /* the reader's local, if the caller's thread takes the visits */
 };
 
@@ -146,8 +147,13 @@ static bool consume(void *local, struct ct_work *work, struct ct_error *error)
         ct_stack_set(&visitor->stack, walk->stack);
         if (!walk_steps(visitor, walk, error))
             return false;
-        work->notes.items[start] =
-            (work->notes.count - start - 1) * sizeof(uint64_t) / sizeof(struct ct_visit);
+        size_t words = sizeof(struct ct_visit) / sizeof(uint64_t),
+               count = (work->notes.count - start - 1) / words;
+        if (walking->reader->condense &&
+            !walking->reader->condense(visitor->local, walk, (void *)(work->notes.items + start + 1), &count))
+            return ct_fail_memory(error);
+        work->notes.items[start] = count;
+        work->notes.count = start + 1 + count * words;
     }
     return true;
 }
@@ -186,7 +192,8 @@ static void *create(void *context, struct ct_walker *walker)
     visitor->walking = walking;
     visitor->planner = (struct ct_planner){.sites = &walking->sites, .walker = walker};
     visitor->stack.landings = &visitor->landings;
-    if (!reader->take || (visitor->local = reader->create(reader->context, &walking->sites, walker)))
+    if ((!reader->take && !reader->condense) ||
+        (visitor->local = reader->create(reader->context, &walking->sites, walker)))
         return visitor;
     destroy(visitor);
     return NULL;
@@ -207,13 +214,19 @@ static bool add_walk(struct walking *walking, const struct ct_slice *slice, uint
     bool is_walked = slice->kind == CT_SLICE_STEPS && tag != CT_NONE;
     if (!is_walked && !walking->in_order)
         return true;
+    if (!CT_REACH(walking->spent, thread->number))
+        return ct_fail_memory(error);
+    uint64_t *spent = &walking->spent.items[thread->number];
     struct ct_walk *walk = ct_reduction_add(walking->reduction, sizeof *walk, is_walked ? slice->load : NULL,
                                             WALK_COST + (is_walked ? STEP_COST * slice->steps.count : 0));
     if (!walk)
         return ct_fail_memory(error);
     *walk = (struct ct_walk){
         *slice,         thread->number,       tag,          thread->stack, thread->kept_depth,
-        thread->forgot, lane->previous_flags, thread->last, reading};
+        thread->forgot, lane->previous_flags, thread->last, reading,       *spent};
+    if (slice->kind == CT_SLICE_STEPS)
+        *spent += walking->reader->weight == CT_WEIGHT_CYCLES ? walking->readings.items[slice->lane] - reading
+                                                              : slice->end - slice->first;
     return ct_reduction_keep_up(walking->reduction, error);
 }
 
@@ -268,16 +281,15 @@ static bool refuse(const struct ct_trace *trace, enum ct_weight weight, struct c
 static bool end(struct walking *walking, unsigned jobs, struct ct_error *error)
 {
     const struct ct_visit_reader *reader = walking->reader;
-    void **locals = calloc(jobs, sizeof *locals);
+    void **locals = calloc(jobs + 1, sizeof *locals);
     if (!locals)
         return ct_fail_memory(error);
     for (unsigned i = 0; i < jobs; i++) {
         const struct visitor *visitor = walking->reduction->locals[i];
         locals[i] = visitor ? visitor->local : NULL;
     }
-    if (walking->in_order)
-        locals[0] = walking->in_order;
-    bool done = reader->end(reader->context, locals, jobs, error);
+    locals[jobs] = walking->in_order;
+    bool done = reader->end(reader->context, locals, jobs + 1, error);
     free(locals);
     return done;
 }
@@ -299,7 +311,7 @@ static bool run(struct walking *walking, struct ct_trace *trace, struct ct_error
                             &(struct ct_follower_options){.stacks = true}, error) &&
            (walking->reduction = ct_session_reduce(walking->session, &reducer, error)) &&
            ct_session_run(walking->session, take_slice, walking, error) &&
-           (!walking->has_meter || walking->measured || walking->in_order ||
+           (!walking->has_meter || walking->measured || (walking->in_order && !reader->condense) ||
             refuse(trace, reader->weight, error)) &&
            end(walking, trace->options.jobs, error);
 }
@@ -323,5 +335,6 @@ bool ct_walk_visits(struct ct_trace *trace, const struct ct_visit_reader *reader
     ct_follower_clear(&walking.follower);
     ct_sites_clear(&walking.sites);
     free(walking.readings.items);
+    free(walking.spent.items);
     return done;
 }

@@ -30,6 +30,7 @@ struct ct_walk {
     uint32_t previous_flags; /* of the branch before it */
     struct ct_branch last;   /* from the thread's latest range; its source region is NULL if none is known */
     uint64_t reading;        /* of the meter, before it */
+    uint64_t spent;          /* by its thread before it: cycles if they are the weight, or instructions */
 };
 
 /* A walk's visits come in one batch or more, of which the first IS_FIRST. */
@@ -55,8 +56,12 @@ struct ct_visit_reader {
     void (*destroy)(void *local);
     /* ...or the caller's thread takes all walks in order, also those without visits, as `create` made it. */
     ct_visit_taker *take_in_order;
+    /* Or NULL. Before that, some thread deals with what it can of a walk's visits, in results of its own, and
+     * leaves fewer. False when memory runs out. */
+    bool (*condense)(void *local, const struct ct_walk *walk, struct ct_visit *visits, size_t *count);
 
-    /* On the caller's thread, while sites and calls still last. LOCALS has one for each thread, or NULL. */
+    /* On the caller's thread, while sites and calls still last. LOCALS has one for each thread, or NULL,
+     * and then the one that took walks in order. */
     bool (*end)(void *context, void *const *locals, size_t count, struct ct_error *error);
 };
 

@@ -24,16 +24,6 @@ struct output {
     size_t events;
 };
 
-/* TEXT is printable, so it has only these two characters to escape. */
-static void write_escaped(struct ct_writer *writer, const char *text)
-{
-    for (size_t length; text[length = strcspn(text, "\"\\")]; text += length + 1) {
-        ct_write(writer, text, length);
-        ct_write(writer, (char[]){'\\', text[length]}, 2);
-    }
-    ct_write_text(writer, text);
-}
-
 /* The format counts microseconds. One stands for an instruction where there is no time. */
 static char *put_time(char *out, const struct ct_timeline *timeline, uint64_t time)
 {
@@ -87,7 +77,7 @@ static void write_track_name(struct output *output, uint32_t track, bool of_proc
     output->writer->at = start_event(output, "M", track, 0);
     ct_writef(output->writer, ",\"cat\":\"__metadata\",\"name\":\"%s_name\",\"args\":{\"name\":\"",
               of_process ? "process" : "thread");
-    write_escaped(output->writer, owner->tid < 0 ? "unknown thread" : owner->comm);
+    ct_write_json_text(output->writer, owner->tid < 0 ? "unknown thread" : owner->comm);
     if (!of_process && owner->tid <= 0 && owner->cpu >= 0)
         ct_writef(output->writer, " on CPU %d", owner->cpu);
     if (of_process && !output->timeline->is_timed)
@@ -123,9 +113,9 @@ static void write_span(struct output *output, const struct ct_timeline_call *spa
     const struct ct_frame *frame = ct_frame(output->timeline->frames, span->frame);
     char *out = ct_put_text(start_event(output, "X", span->track, span->start), ",\"dur\":");
     writer->at = ct_put_text(put_duration(out, output->timeline, span), ",\"name\":\"");
-    write_escaped(writer, frame->key.name);
+    ct_write_json_text(writer, frame->key.name);
     ct_write_text(writer, "\",\"cat\":\"");
-    write_escaped(writer, frame->binary_name);
+    ct_write_json_text(writer, frame->binary_name);
     ct_write_text(writer, "\"}");
 }
 
@@ -134,7 +124,8 @@ static void write_mark(struct output *output, const struct ct_timeline_mark *mar
     const char *category = mark->is_gap ? "gap" : "exception";
     output->writer->at = start_event(output, "I", mark->track, mark->time);
     ct_writef(output->writer, ",\"s\":\"t\",\"cat\":\"%s\",\"name\":\"%s: ", category, category);
-    write_escaped(output->writer, mark->is_gap ? ct_name_of_cause(mark->kind) : exception_names[mark->kind]);
+    ct_write_json_text(output->writer,
+                       mark->is_gap ? ct_name_of_cause(mark->kind) : exception_names[mark->kind]);
     ct_write_text(output->writer, "\"}");
 }
 
