@@ -49,6 +49,8 @@ RACES = {
                    Race(EXACT_REPORT, _floor(60, _DEFAULTS) | {"fleet": 50}, INJECT),
                    Race(SVG, _floor(25, [*_DEFAULTS, "default-4"]) | {"fleet": 20, "wide": 30}, INJECT),
                    Race(BRANCHES, _floor(50, _DEFAULTS) | {"fleet": 40})],
+    "questions": [Race("calls", {"default": 30}, INJECT), Race("last", {"default": 100}, INJECT),
+                  Race("diff", {"default": 25}, INJECT)],
     "inject": [Race(INJECT, _floor(30, PER_THREAD) | _floor(25, SYSTEM_WIDE) | _JUNO),
                Race("inject --itrace=i100000il64 --strip", _floor(50, PROGRAM_KINDS) | _JUNO)],
     "script": [Race("script --itrace=b", _floor(30, PER_THREAD) | _floor(20, SYSTEM_WIDE) |
@@ -85,6 +87,8 @@ class Benchmark:
 
     def _arguments(self, capture: Capture, job: str) -> list[str]:
         name, *options = job.split()
+        if name == "diff":
+            return ["--buildid-dir", str(capture.cache), name, str(capture.data), str(capture.data)]
         return capture.command(name, *options, *(["-o", OUTPUT] * (name in ("inject", "profile", "export"))))
 
     def _ours(self, capture: Capture, job: str) -> list[object]:

@@ -25,6 +25,30 @@ struct ct_calls_options {
 /* Writes how long the calls of each function took. */
 CT_API bool ct_calls(struct ct_trace *trace, const struct ct_calls_options *options, struct ct_error *error);
 
+struct ct_last_options {
+    struct ct_filter_options filter;
+    const char *output;
+    const char *before; /* stop at the first call of this function */
+    unsigned count;     /* of calls and returns for each thread; default 20 */
+    uint64_t reserved[8];
+};
+
+/* Writes what each thread did last, its final stack, and the fault that ended it. */
+CT_API bool ct_last(struct ct_trace *trace, const struct ct_last_options *options, struct ct_error *error);
+
+enum ct_diff_format { CT_DIFF_TEXT, CT_DIFF_SVG };
+
+struct ct_diff_options {
+    struct ct_selection selection;
+    const char *output;
+    enum ct_diff_format format;
+    uint64_t reserved[8];
+};
+
+/* Writes what changed between two captures, by function. */
+CT_API bool ct_diff(struct ct_trace *before, struct ct_trace *after, const struct ct_diff_options *options,
+                    struct ct_error *error);
+
 #ifdef __cplusplus
 }
 #endif

@@ -127,6 +127,17 @@ def test_the_trace_ends_at_the_fault(board, coretrail):
     assert output.splitlines()[-1].split()[-1] == "crash"
 
 
+@on("snapshot", "crash")
+def test_last_shows_the_segmentation_fault(board, coretrail):
+    heading, *lines = coretrail("last", "-i", *board.archives()).stdout.split("\n\n")[0].splitlines()
+    assert re.fullmatch(r"Thread \d+ \(app\) ends in a fault: data fault at 0x\w+ in crash", heading)
+    stack = lines.index("  Stack:")
+    assert lines[stack - 1].split()[:3] == ["exception:", "data", "fault"]
+    source = (ROOT / "tools/board/programs/app.c").read_text().splitlines()
+    number = int(re.fullmatch(r" +#0 +crash +app.c:(\d+)", lines[stack + 1])[1])
+    assert "*nowhere = 1;" in source[number - 1]
+
+
 @on("overrun")
 def test_an_overrun_is_reported(board, coretrail):
     coretrail("stat", "--strict", "-i", *board.archives(), status=1)

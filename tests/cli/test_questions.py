@@ -3,6 +3,8 @@ import json
 import shlex
 import subprocess
 from collections import Counter
+from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -13,7 +15,7 @@ class Planted:
     """A run, with the emulator's counts by function."""
 
     def __init__(self, program, run):
-        self.run = run
+        self.program, self.run = program, run
         listing = subprocess.check_output(["aarch64-linux-gnu-nm", "-S", program], text=True).splitlines()
         self.functions = {name: (int(start, 16) + run.bias(program), int(size, 16))
                           for start, size, _, name in (line.split() for line in listing if len(line.split()) == 4)}
@@ -93,3 +95,108 @@ def test_calls_cut_by_a_pause_are_left_out_and_counted(coretrail, plant, record)
                       for shape in ("thread-ete", "paused"))
     assert windows["cut"] > 0 == whole["cut"]
     assert windows["min"] == whole["min"] and windows["max"] <= whole["max"]
+
+
+CRASH = """
+record kernel
+code app
+    function main
+        bl helper
+        bl work
+        b main
+    function helper
+        ret
+    function work
+    resume: nop
+        b store
+    function store
+        nop
+    fault: nop
+        ret
+code vmlinux kind=kernel at=0xffff800080000000
+    function vector
+        nop
+        eret
+trace
+    start main
+    atoms EE
+    address main+4
+    atoms E
+    exception irq work+4
+    enter vector el=1
+    atoms E
+    enter work+4
+    atoms E
+    exception data-fault fault
+"""
+
+
+def story(coretrail, capture, *options):
+    """Without the places."""
+    return [line.split("  (")[0].rstrip() for line in coretrail(*capture.command("last", *options)).stdout.splitlines()]
+
+
+def test_an_interrupt_has_a_row(coretrail, assemble):
+    every = durations(coretrail, assemble(CRASH))[1]
+    assert [every["IRQ"][name] for name in ("binary", "calls", "total")] == ["[exception]", 1, 2]
+    assert [every["work"][name] for name in ("calls", "cut")] == [0, 1]
+    assert list(durations(coretrail, assemble(CRASH), "-S", "IRQ")[1]) == ["IRQ"]
+
+
+def test_last_shows_the_fault_and_what_led_to_it(coretrail, assemble):
+    capture = assemble(CRASH)
+    heading, *lines = story(coretrail, capture)
+    assert heading.endswith(f"ends in a fault: data fault at {capture.labels['fault']:#x} in store")
+    assert lines == ["  History, oldest first:", "    call helper", "      return from helper", "    call work",
+                     "      exception: IRQ", "        return from vector", "      tail call store",
+                     "      exception: data fault", "  Stack:", "    #0  store", "    #1  main"]
+
+
+def test_last_stops_before_a_call(coretrail, plant, record):
+    capture = record(plant().run)
+    heading, _, *lines = coretrail(*capture.command("last", "-n", 4, "--before", "rebuild")).stdout.splitlines()
+    assert heading.endswith(f"stops before {plant().functions['rebuild'][0]:#x} in rebuild")
+    assert [line.split()[:-1] for line in lines[:9]] == [line.split() for line in (
+        "return from checksum", "call serve", "call look_up", "call rebuild", "",
+        "#0 rebuild", "#1 look_up", "#2 serve", "#3 main")]
+    source = (Path(__file__).parents[2] / PLANTED).read_text().splitlines()
+    assert source[int(lines[3].split("planted.c:")[1]) - 1].strip() == "rebuild();"
+    assert "never called" in coretrail(*capture.command("last", "--before", "absent"), status=1).stderr
+
+
+def test_last_is_the_end_of_a_longer_history(coretrail, captured):
+    def moves(count, jobs):
+        threads = coretrail(*captured("system-wide").command("last", "-n", count, "-j", jobs)).stdout.split("\n\n")
+        return [[line.split() for line in thread.split("  Stack:")[0].splitlines()[2:]] for thread in threads]
+    assert moves(7, 1) == [thread[-7:] for thread in moves(3000, 4)]
+    assert [len(thread) for thread in moves(7, 4)] == [7] * len(captured("system-wide").instructions())
+
+
+@pytest.fixture
+def diff(coretrail, plant, record):
+    before, after = record(plant().run), record(plant("-DREGRESSED=1").run)
+    return lambda *options, **settings: coretrail(
+        "--buildid-dir", before.cache, "diff", before.data, after.data, "--with-binary",
+        plant("-DREGRESSED=1").program, *options, **settings)
+
+
+def test_diff_puts_the_regression_first(diff, plant, record):
+    old, new = (each.instructions(record(each.run))["checksum"] for each in (plant(), plant("-DREGRESSED=1")))
+    rows = [line.split() for line in diff().stdout.splitlines()[3:]]
+    assert new > old
+    assert rows[0] == [f"+{new - old}", str(new), f"+{new - old}", str(new), "+0", "40000", "checksum"]
+    assert {row[-1]: row[:3:2] for row in rows}["main"] == ["+0", f"+{new - old}"]
+    assert "rebuild" not in [row[-1] for row in rows]
+
+
+def test_diff_draws_the_regression_red(diff):
+    svg = "{http://www.w3.org/2000/svg}"
+    fills = {frame.find(f"{svg}title").text.split()[0]: frame.find(f"{svg}rect").get("fill")
+             for frame in ElementTree.fromstring(diff("--format=svg").stdout).find(f"{svg}g[@id='frames']")}
+    assert fills["checksum"].startswith("hsl(4,85%") and ",0%," in fills["look_up"]
+
+
+def test_diff_replaces_neither_input(diff, plant, record):
+    for planted in (plant(), plant("-DREGRESSED=1")):
+        assert diff("-o", record(planted.run).data, status=None).returncode != 0
+        assert record(planted.run).data.read_bytes().startswith(b"PERFILE2")

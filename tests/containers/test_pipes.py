@@ -16,6 +16,7 @@ from tracegen.unit import Unit
 
 SHORT_ROUNDS = {"CORETRAIL_ROUND_BYTES": "1", "TMPDIR": "/absent"}
 COMMANDS = ["stat --json", "profile --format=counts -o -", "report --children", "export --format=folded",
+            "calls --json", "last",
             "script --itrace=be --ns -F +flags --show-task-events --show-switch-events",
             "script --itrace=i500il8g8"]
 SHAPES = {

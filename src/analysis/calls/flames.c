@@ -200,7 +200,8 @@ static bool copy_tree(struct copying *copying, const struct ct_perf_event *event
         if (ct_call_node(tree, i)->parent != CT_NONE || !shows(tree, i, event))
             continue;
         whole += subtrees[i].total;
-        if (!enqueue(copying, i, 0, ct_root_task(tree, i)->comm, NULL))
+        if (!enqueue(copying, i, 0, tree->options.by_comm ? ct_root_task(tree, i)->comm : "all threads",
+                     NULL))
             return false;
     }
     for (size_t i = 0; i < copying->queue.count; i++) {

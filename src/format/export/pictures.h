@@ -12,6 +12,7 @@ bool ct_write_folded(struct ct_writer *writer, const struct ct_flames *flames, s
 struct ct_caption {
     const char *title, *unit; /* printable */
     bool exact;
+    const uint64_t *before; /* or NULL: each flame's earlier weight, to colour it by the change */
 };
 
 enum { CT_FINEST_FLAME = 20000 }; /* those lighter than this fraction of the whole are not drawn */

@@ -32,6 +32,7 @@ struct picture {
     struct ct_writer *writer;
     const struct ct_flames *flames;
     const char *unit;
+    const uint64_t *before; /* see ct_caption */
     uint64_t total;
     double scale; /* pixels for each unit of weight */
 };
@@ -82,10 +83,23 @@ static void write_pixels(struct ct_writer *writer, const char *attribute, double
     ct_writef(writer, " %s=\"%u.%02u\"", attribute, hundredths / 100, hundredths % 100);
 }
 
+/* Red for what grew and blue for what shrank, and deeper for a greater part of the flame. */
+static void write_change_fill(struct ct_writer *writer, uint64_t before, uint64_t after)
+{
+    double part = ct_percent(CT_MAX(before, after) - CT_MIN(before, after), CT_MAX(before, after));
+    ct_writef(writer, " fill=\"hsl(%d,%u%%,%u%%)\"", after > before ? 4 : 212,
+              (unsigned)CT_MIN(part * 20, 85), 90 - (unsigned)(part * 0.32));
+}
+
 /* The hue tells the binary. The shade follows the name, so that neighbours differ and a function always looks
  * the same; inlined functions are paler. */
 static void write_fill(const struct picture *picture, const struct ct_flame *flame)
 {
+    if (picture->before) {
+        write_change_fill(picture->writer, picture->before[flame - picture->flames->list.items],
+                          flame->total);
+        return;
+    }
     if (!flame->frame || !picture->flames->shares.entries) {
         ct_write_text(picture->writer, flame->depth ? " fill=\"#d5dbe3\"" : " fill=\"#e6eaef\"");
         return;
@@ -120,6 +134,11 @@ static void write_tooltip(const struct picture *picture, const struct ct_flame *
             ct_write_text(writer, flame->calls == 1 ? " call, " : " calls, ");
         }
         write_escaped(writer, flame->frame->binary_name, SIZE_MAX);
+    }
+    if (picture->before) {
+        ct_write_text(writer, "\n");
+        write_with_commas(writer, picture->before[flame - picture->flames->list.items]);
+        ct_write_text(writer, " before");
     }
     ct_write_text(writer, "</title>");
 }
@@ -207,7 +226,13 @@ static void write_heading(const struct picture *picture, const char *title, bool
     write_escaped(writer, picture->unit, SIZE_MAX);
     ct_writef(writer, ", %s. Callers are above their callees.</text>\n",
               exact ? "from the whole trace" : "sampled");
-    write_legend(picture);
+    if (picture->before)
+        ct_writef(writer,
+                  "<g id=\"legend\"><text x=\"%d\" y=\"68\">Widths are of the second capture. Red grew, and "
+                  "blue shrank.</text></g>\n",
+                  MARGIN);
+    else
+        write_legend(picture);
     ct_writef(writer,
               "<text id=\"details\" x=\"%d\" y=\"%d\">Click a frame to zoom, press / to search, and Esc to "
               "reset.</text>\n"
@@ -246,6 +271,7 @@ bool ct_write_svg(struct ct_writer *writer, const struct ct_flames *flames, cons
         .writer = writer,
         .flames = flames,
         .unit = caption->unit,
+        .before = caption->before,
         .total = flames->list.items->total,
         .scale = (PAGE_WIDTH - 2 * MARGIN) / (double)flames->list.items->total,
     };

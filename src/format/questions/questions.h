@@ -9,5 +9,9 @@
 
 bool ct_write_calls(struct ct_writer *writer, struct ct_trace *trace, const struct ct_calls_options *options,
                     struct ct_error *error);
+bool ct_write_last(struct ct_writer *writer, struct ct_trace *trace, const struct ct_last_options *options,
+                   struct ct_error *error);
+bool ct_write_diff(struct ct_writer *writer, struct ct_trace *before, struct ct_trace *after,
+                   const struct ct_diff_options *options, struct ct_error *error);
 
 #endif

@@ -1,0 +1,48 @@
+/* What each thread did last: its calls, returns and exceptions, its final stack, and the fault that ended it.
+ */
+#ifndef CT_ANALYSIS_CALLS_ENDINGS_H
+#define CT_ANALYSIS_CALLS_ENDINGS_H
+
+#include "analysis/source/frames.h"
+#include "analysis/stacks/stack.h"
+
+enum ct_move_kind {
+    CT_MOVE_CALL,
+    CT_MOVE_TAIL_CALL,
+    CT_MOVE_RETURN,
+    CT_MOVE_EXCEPTION, /* `number` is its number, and the source is where it was taken */
+    CT_MOVE_GAP,       /* `number` is the cause */
+    CT_MOVE_START,     /* trace begins at the target, and not where the thread was last seen */
+};
+
+struct ct_move {
+    struct ct_branch branch;
+    enum ct_move_kind kind;
+    uint32_t depth; /* of the stack before it */
+    uint16_t number;
+};
+
+/* It lasts as long as the call that it is passed to. */
+struct ct_ending {
+    struct ct_place place;        /* without its spaces */
+    CT_VEC(struct ct_move) moves; /* oldest first */
+    const struct ct_call *stack;
+    struct ct_branch last; /* its source is where the thread had got to */
+    bool has_fault;        /* from which it did not come back */
+    struct ct_move fault;
+    bool is_stopped; /* it made the call that was waited for */
+};
+
+struct ct_ending_reader {
+    size_t most_moves;
+    const struct ct_filter *filter;
+    const struct ct_filter
+        *stop; /* or NULL: the trace ends at the first call of a function that this takes */
+    /* For each thread, those that faulted or stopped first. False when memory runs out. */
+    bool (*take)(void *context, const struct ct_ending *ending);
+    void *context;
+};
+
+bool ct_find_endings(struct ct_trace *trace, const struct ct_ending_reader *reader, struct ct_error *error);
+
+#endif
