@@ -127,7 +127,7 @@ def test_the_trace_ends_at_the_fault(board, coretrail):
     assert output.splitlines()[-1].split()[-1] == "crash"
 
 
-@on("snapshot", "crash")
+@on("snapshot", "crash", "kernel")
 def test_last_shows_the_segmentation_fault(board, coretrail):
     heading, *lines = coretrail("last", "-i", *board.archives()).stdout.split("\n\n")[0].splitlines()
     assert re.fullmatch(r"Thread \d+ \(app\) ends in a fault: data fault at 0x\w+ in crash", heading)

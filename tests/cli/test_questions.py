@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 PLANTED = "tests/programs/planted.c"
+SERVING = ["serve", "look_up", "rebuild", "mix", "checksum"]
 
 
 class Planted:
@@ -17,8 +18,9 @@ class Planted:
     def __init__(self, program, run):
         self.program, self.run = program, run
         listing = subprocess.check_output(["aarch64-linux-gnu-nm", "-S", program], text=True).splitlines()
-        self.functions = {name: (int(start, 16) + run.bias(program), int(size, 16))
-                          for start, size, _, name in (line.split() for line in listing if len(line.split()) == 4)}
+        sized = [words for words in map(str.split, listing) if len(words) == 4]
+        bias = run.bias(program)
+        self.functions = {name: (int(start, 16) + bias, int(size, 16)) for start, size, _, name in sized}
 
     def instructions(self, capture):
         counts = Counter()
@@ -49,13 +51,13 @@ def test_calls_finds_the_slow_calls_and_their_cause(coretrail, plant, record):
     assert unit == "instructions"
     assert {name: every[name]["calls"] for name in ("serve", "checksum", "rebuild", "mix")} == {
         "serve": 40000, "checksum": 40000, "rebuild": 4, "mix": 40000 + 4 * 256}
-    assert every["serve"]["total"] == sum(truth[name] for name in "serve look_up rebuild mix checksum".split())
+    assert every["serve"]["total"] == sum(truth[name] for name in SERVING)
     rebuild = truth["rebuild"] // 4 + 256 * truth["mix"] // every["mix"]["calls"]
     assert every["rebuild"]["min"] == every["rebuild"]["max"] == rebuild
 
     serve = durations(coretrail, capture, "-S", "serve")[1]["serve"]
     assert [call["duration"] > rebuild for call in serve["slowest"]] == [True] * 4 + [False]
-    assert serve["min"] == serve["median"] < serve["p99"] == serve["slowest"][4]["duration"] < 100
+    assert serve["min"] < serve["median"] == serve["p99"] == serve["slowest"][4]["duration"] < 100
     for call in serve["slowest"][:4]:
         assert [(cause["name"], cause["depth"]) for cause in call["causes"]] == [
             ("look_up", 1), ("rebuild", 2), ("mix", 3)]
@@ -91,8 +93,8 @@ def test_the_suggested_command_shows_the_slow_call(coretrail, plant, record, tmp
 
 
 def test_calls_cut_by_a_pause_are_left_out_and_counted(coretrail, plant, record):
-    whole, windows = (durations(coretrail, record(plant().run, shape=shape), "--weight=instructions")[1]["serve"]
-                      for shape in ("thread-ete", "paused"))
+    whole, windows = (durations(coretrail, capture, "--weight=instructions")[1]["serve"]
+                      for capture in (record(plant().run), record(plant().run, shape="paused")))
     assert windows["cut"] > 0 == whole["cut"]
     assert windows["min"] == whole["min"] and windows["max"] <= whole["max"]
 
@@ -107,16 +109,18 @@ code app
     function helper
         ret
     function work
-    resume: nop
+        nop
         b store
     function store
         nop
-    fault: nop
+        nop
         ret
 code vmlinux kind=kernel at=0xffff800080000000
     function vector
         nop
         eret
+    function die
+        bl die
 trace
     start main
     atoms EE
@@ -127,13 +131,14 @@ trace
     atoms E
     enter work+4
     atoms E
-    exception data-fault fault
+    exception data-fault store+4
 """
 
 
 def story(coretrail, capture, *options):
     """Without the places."""
-    return [line.split("  (")[0].rstrip() for line in coretrail(*capture.command("last", *options)).stdout.splitlines()]
+    lines = coretrail(*capture.command("last", *options)).stdout.splitlines()
+    return [line.split("  (")[0].rstrip() for line in lines]
 
 
 def test_an_interrupt_has_a_row(coretrail, assemble):
@@ -143,18 +148,21 @@ def test_an_interrupt_has_a_row(coretrail, assemble):
     assert list(durations(coretrail, assemble(CRASH), "-S", "IRQ")[1]) == ["IRQ"]
 
 
-def test_last_shows_the_fault_and_what_led_to_it(coretrail, assemble):
-    capture = assemble(CRASH)
+@pytest.mark.parametrize("handler", ["", "    enter die el=1\n    atoms EE\n"])
+def test_last_shows_the_fault_and_what_led_to_it(coretrail, assemble, handler):
+    capture = assemble(CRASH + handler)
     heading, *lines = story(coretrail, capture)
-    assert heading.endswith(f"ends in a fault: data fault at {capture.labels['fault']:#x} in store")
-    assert lines == ["  History, oldest first:", "    call helper", "      return from helper", "    call work",
+    assert heading.endswith(f"ends in a fault: data fault at {capture.labels['store'] + 4:#x} in store")
+    assert lines == ["  History, oldest first:", "    trace starts in main",
+                     "    call helper", "      return from helper", "    call work",
                      "      exception: IRQ", "        return from vector", "      tail call store",
                      "      exception: data fault", "  Stack:", "    #0  store", "    #1  main"]
 
 
 def test_last_stops_before_a_call(coretrail, plant, record):
     capture = record(plant().run)
-    heading, _, *lines = coretrail(*capture.command("last", "-n", 4, "--before", "rebuild")).stdout.splitlines()
+    text = coretrail(*capture.command("last", "-n", 4, "--before", "rebuild")).stdout
+    heading, _, *lines = text.splitlines()
     assert heading.endswith(f"stops before {plant().functions['rebuild'][0]:#x} in rebuild")
     assert [line.split()[:-1] for line in lines[:9]] == [line.split() for line in (
         "return from checksum", "call serve", "call look_up", "call rebuild", "",
@@ -166,8 +174,9 @@ def test_last_stops_before_a_call(coretrail, plant, record):
 
 def test_last_is_the_end_of_a_longer_history(coretrail, captured):
     def moves(count, jobs):
-        threads = coretrail(*captured("system-wide").command("last", "-n", count, "-j", jobs)).stdout.split("\n\n")
-        return [[line.split() for line in thread.split("  Stack:")[0].splitlines()[2:]] for thread in threads]
+        text = coretrail(*captured("system-wide").command("last", "-n", count, "-j", jobs)).stdout
+        histories = [thread.split("  Stack:")[0] for thread in text.split("\n\n")]
+        return [[line.split() for line in history.splitlines()[2:]] for history in histories]
     assert moves(7, 1) == [thread[-7:] for thread in moves(3000, 4)]
     assert [len(thread) for thread in moves(7, 4)] == [7] * len(captured("system-wide").instructions())
 
@@ -181,12 +190,13 @@ def diff(coretrail, plant, record):
 
 
 def test_diff_puts_the_regression_first(diff, plant, record):
-    old, new = (each.instructions(record(each.run))["checksum"] for each in (plant(), plant("-DREGRESSED=1")))
-    rows = [line.split() for line in diff().stdout.splitlines()[3:]]
-    assert new > old
-    assert rows[0] == [f"+{new - old}", str(new), f"+{new - old}", str(new), "+0", "40000", "checksum"]
-    assert {row[-1]: row[:3:2] for row in rows}["main"] == ["+0", f"+{new - old}"]
-    assert "rebuild" not in [row[-1] for row in rows]
+    old, new = (each.instructions(record(each.run)) for each in (plant(), plant("-DREGRESSED=1")))
+    rows = {row[-1]: list(map(int, row[:-1])) for row in map(str.split, diff().stdout.splitlines()[3:])}
+    growth = new["checksum"] - old["checksum"]
+    assert growth > 0
+    assert next(iter(rows.items())) == ("checksum", [growth, new["checksum"]] * 2 + [0, 40000])
+    assert rows["main"][2] == sum(new[name] - old[name] for name in SERVING)
+    assert "mix" not in rows
 
 
 def test_diff_draws_the_regression_red(diff):

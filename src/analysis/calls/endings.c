@@ -18,6 +18,7 @@ struct thread {
     struct ct_ending ending;
     CT_VEC(struct stretch) stretches;
     size_t oldest, moves; /* of the stretches that are still needed */
+    const struct ct_call *faulted_stack;
     bool has_run;
 };
 
@@ -93,12 +94,22 @@ static struct thread *present_thread(struct search *search)
     return search->failed ? NULL : &search->threads.items[number];
 }
 
+/* A fault's handler would push out what led to the fault, so it is left out, unless it may be what is
+ * awaited. */
+static bool is_left_out(const struct search *search, const struct thread *thread)
+{
+    const struct ct_followed_thread *followed = search->follower.lane->thread;
+    return thread->ending.has_fault && !search->reader->stop && !followed->forgot &&
+           ct_call_depth(followed->stack) > thread->ending.fault.depth;
+}
+
 /* It takes the steps. */
 static void keep(struct search *search, struct thread *thread, struct stretch stretch)
 {
-    if (!CT_PUSH(thread->stretches, stretch)) {
+    bool is_wanted = !is_left_out(search, thread);
+    if (!is_wanted || !CT_PUSH(thread->stretches, stretch)) {
         free(stretch.steps);
-        search->failed = true;
+        search->failed |= is_wanted;
         return;
     }
     struct stretch *all = thread->stretches.items;
@@ -240,6 +251,7 @@ static bool take_event(struct search *search, const struct ct_slice *slice)
         !(ending->has_fault && move.depth > ending->fault.depth)) {
         ending->has_fault = true;
         ending->fault = move;
+        thread->faulted_stack = ending->stack;
     }
     return true;
 }
@@ -284,6 +296,10 @@ static bool pass_on(struct search *search, struct thread *thread)
             continue;
     }
     struct ct_ending shown = *ending;
+    if (ending->has_fault && !search->reader->stop) {
+        shown.stack = thread->faulted_stack;
+        shown.last = ending->fault.branch;
+    }
     shown.moves.count = CT_MIN(ending->moves.count, search->reader->most_moves);
     if (shown.moves.count)
         shown.moves.items += ending->moves.count - shown.moves.count;
