@@ -7,7 +7,7 @@
 
 /* One move, or steps with the stack that they start from. */
 struct stretch {
-    struct ct_move move;
+    struct ct_last_move move;
     struct ct_step *steps;
     size_t step_count;
     size_t moves; /* counted up to as many as are wanted */
@@ -74,12 +74,12 @@ static bool takes_code(const struct ct_filter *filter, const struct ct_region *r
 }
 
 /* Whether BRANCH is a move that is shown, and then its kind. An exception's entry shows as the exception. */
-static bool is_move(struct search *search, const struct ct_branch *branch, enum ct_move_kind *kind)
+static bool is_move(struct search *search, const struct ct_branch *branch, enum ct_last_move_kind *kind)
 {
     const struct ct_filter *filter = search->reader->filter;
     bool is_call = ct_branch_pushes(branch);
     bool is_return = (branch->flags & (CT_FLAG_RETURN | CT_FLAG_MAY_BE_JUMP)) == CT_FLAG_RETURN;
-    *kind = is_call ? CT_MOVE_CALL : is_return ? CT_MOVE_RETURN : CT_MOVE_TAIL_CALL;
+    *kind = is_call ? CT_LAST_CALL : is_return ? CT_LAST_RETURN : CT_LAST_TAIL_CALL;
     return (is_call ? !(branch->flags & (CT_FLAG_INTERRUPT | CT_FLAG_SYSCALLRET))
                     : is_return || is_tail_call(search, branch)) &&
            (!(ct_filter_parts(filter) & CT_FILTER_CODE) ||
@@ -132,7 +132,7 @@ static bool take_branch(void *context, const struct ct_branch *branch, size_t de
     struct thread *thread = search->takes ? present_thread(search) : NULL;
     if (!thread || branch->flags & CT_FLAG_TRACE_END)
         return true;
-    struct ct_move move = {*branch, CT_MOVE_START, ct_call_depth(thread->ending.stack), 0};
+    struct ct_last_move move = {*branch, CT_LAST_START, ct_call_depth(thread->ending.stack), 0};
     const struct ct_followed_thread *followed = search->follower.lane->thread;
     if (branch->flags & CT_FLAG_TRACE_BEGIN) {
         const struct ct_slice *slice = search->follower.slice;
@@ -152,7 +152,7 @@ static void count_move(void *context, const struct ct_branch *branch, uint64_t p
 {
     (void)place;
     struct search *search = context;
-    enum ct_move_kind kind;
+    enum ct_last_move_kind kind;
     search->moves += is_move(search, branch, &kind);
 }
 
@@ -243,9 +243,9 @@ static bool take_event(struct search *search, const struct ct_slice *slice)
     struct ct_ending *ending = &thread->ending;
     if (is_exception && lane->state == CT_LANE_AFTER_EVENT)
         ending->last = lane->pending;
-    struct ct_move move = {ending->last, is_exception ? CT_MOVE_EXCEPTION : CT_MOVE_GAP,
-                           ct_call_depth(ending->stack),
-                           is_exception ? slice->exception.number : (uint16_t)slice->gap.cause};
+    struct ct_last_move move = {ending->last, is_exception ? CT_LAST_EXCEPTION : CT_LAST_GAP,
+                                ct_call_depth(ending->stack),
+                                is_exception ? slice->exception.number : (uint16_t)slice->gap.cause};
     keep(search, thread, (struct stretch){move, .moves = 1});
     if (is_exception && slice->exception.kind == CT_EXCEPTION_FAULT &&
         !(ending->has_fault && move.depth > ending->fault.depth)) {
@@ -274,7 +274,7 @@ static void list_move(void *context, const struct ct_branch *branch, uint64_t pl
 {
     (void)place;
     struct search *search = context;
-    struct ct_move move = {*branch, .depth = (uint32_t)ct_stack_depth(&search->stack)};
+    struct ct_last_move move = {*branch, .depth = (uint32_t)ct_stack_depth(&search->stack)};
     if (is_move(search, branch, &move.kind))
         search->failed |= !CT_PUSH(search->thread->ending.moves, move);
     ct_stack_follow(&search->stack, branch);

@@ -6,30 +6,30 @@
 #include "analysis/source/frames.h"
 #include "analysis/stacks/stack.h"
 
-enum ct_move_kind {
-    CT_MOVE_CALL,
-    CT_MOVE_TAIL_CALL,
-    CT_MOVE_RETURN,
-    CT_MOVE_EXCEPTION, /* `number` is its number, and the source is where it was taken */
-    CT_MOVE_GAP,       /* `number` is the cause */
-    CT_MOVE_START,     /* trace begins at the target, and not where the thread was last seen */
+enum ct_last_move_kind {
+    CT_LAST_CALL,
+    CT_LAST_TAIL_CALL,
+    CT_LAST_RETURN,
+    CT_LAST_EXCEPTION, /* `number` is its number, and the source is where it was taken */
+    CT_LAST_GAP,       /* `number` is the cause */
+    CT_LAST_START,     /* trace begins at the target, and not where the thread was last seen */
 };
 
-struct ct_move {
+struct ct_last_move {
     struct ct_branch branch;
-    enum ct_move_kind kind;
+    enum ct_last_move_kind kind;
     uint32_t depth; /* of the stack before it */
     uint16_t number;
 };
 
 /* It lasts as long as the call that it is passed to. */
 struct ct_ending {
-    struct ct_place place;        /* without its spaces */
-    CT_VEC(struct ct_move) moves; /* oldest first */
+    struct ct_place place;             /* without its spaces */
+    CT_VEC(struct ct_last_move) moves; /* oldest first */
     const struct ct_call *stack;
     struct ct_branch last; /* its source is where the thread had got to */
     bool has_fault;        /* from which it did not come back */
-    struct ct_move fault;
+    struct ct_last_move fault;
     bool is_stopped; /* it made the call that was waited for */
 };
 

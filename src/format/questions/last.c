@@ -44,28 +44,28 @@ static void write_location(struct ct_writer *writer, uint64_t start, const struc
         ct_writef(writer, "%*s  (%s)\n", padding, "", frame->binary_name);
 }
 
-static void write_move(struct story *story, const struct ct_move *move, uint32_t indents)
+static void write_move(struct story *story, const struct ct_last_move *move, uint32_t indents)
 {
     static const char *const verbs[] = {
-        [CT_MOVE_CALL] = "call", [CT_MOVE_TAIL_CALL] = "tail call", [CT_MOVE_START] = "trace starts in"};
+        [CT_LAST_CALL] = "call", [CT_LAST_TAIL_CALL] = "tail call", [CT_LAST_START] = "trace starts in"};
     struct ct_writer *writer = story->writer;
     const struct ct_branch *branch = &move->branch;
     uint64_t start = ct_writer_size(writer);
     ct_writef(writer, "    %*s", 2 * (int)CT_MIN(indents, MOST_INDENTS), "");
-    if (move->kind == CT_MOVE_GAP) {
+    if (move->kind == CT_LAST_GAP) {
         ct_writef(writer, "gap: %s\n", ct_name_of_cause(move->number));
         return;
     }
     struct ct_frame frame = source_of(story, branch);
-    if (move->kind == CT_MOVE_EXCEPTION) {
+    if (move->kind == CT_LAST_EXCEPTION) {
         ct_writef(writer, "exception: %s", ct_exception_name(move->number).text);
-    } else if (move->kind == CT_MOVE_RETURN) {
+    } else if (move->kind == CT_LAST_RETURN) {
         ct_writef(writer, "return from %s", frame.function);
     } else {
         struct ct_frame target =
             frame_at(story, branch->target_region, branch->target_offset, branch->target);
         ct_writef(writer, "%s %s", verbs[move->kind], target.function);
-        frame = move->kind == CT_MOVE_START ? target : frame;
+        frame = move->kind == CT_LAST_START ? target : frame;
     }
     write_location(writer, start, &frame);
 }
