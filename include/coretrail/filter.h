@@ -14,7 +14,9 @@ struct ct_filter_options {
     const char *comms;
     const char *dsos;    /* paths, or their last parts */
     const char *symbols; /* names, or addresses written with 0x */
-    uint64_t reserved[8];
+    const char *within;  /* names of functions: only what ran in calls of them, callees included */
+    const char *parent;  /* the same, by an extended regular expression */
+    uint64_t reserved[6];
 };
 
 #endif

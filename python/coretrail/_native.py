@@ -28,7 +28,8 @@ class OpenOptions(ctypes.Structure):
 
 class FilterOptions(ctypes.Structure):
     tag = "ct_filter_options"
-    _fields_ = [*_all(c_char_p, "time cpus pids tids comms dsos symbols"), ("_rest", c_uint64 * 8)]
+    _fields_ = [*_all(c_char_p, "time cpus pids tids comms dsos symbols within parent"),
+                ("_rest", c_uint64 * 6)]
 
 
 class SampleOptions(ctypes.Structure):

@@ -40,6 +40,8 @@ class Filter:
     comms: Optional[str] = None
     dsos: Optional[str] = None
     symbols: Optional[str] = None
+    within: Optional[str] = None
+    parent: Optional[str] = None
 
     def _options(self) -> _native.FilterOptions:
         return _native.FilterOptions(**{name: encode(text)

@@ -148,6 +148,7 @@ bool ct_trace_samples(struct ct_trace *trace, const struct ct_sample_options *op
     struct ct_samples *samples = NULL;
     bool done = ct_filter_open(trace, &options->filter, &self->filter, error) &&
                 (samples = ct_samples_open(trace, options->no_itrace ? NULL : &itrace, error));
+    sink.within = self->filter;
     if (done)
         self->branch_event = ct_samples_branch_event(samples);
     done = done && ct_samples_run(samples, &sink, error) && flush(self, error) &&

@@ -42,6 +42,8 @@ static const struct cli_option filter_options[] = {
     {"comms", 'c', "LIST", "Only threads with these names", .text = &cli.filter.comms},
     {"dsos", 'd', "LIST", "Only these binaries, by path or by its last part", .text = &cli.filter.dsos},
     {"symbols", 'S', "LIST", "Only these symbols", .text = &cli.filter.symbols},
+    {"within", 0, "LIST", "Only what ran in calls of these functions, callees included",
+     .text = &cli.filter.within},
     {0},
 };
 

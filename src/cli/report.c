@@ -1,7 +1,7 @@
 #include "selection.h"
 
 static struct ct_report_options options;
-static bool children, children_given, branch_stack, branch_stack_given, stdio;
+static bool children, children_given, branch_stack, branch_stack_given, needless;
 static unsigned percentage;
 
 static bool report(struct ct_trace *trace, struct ct_error *error)
@@ -58,6 +58,9 @@ static struct cli_command report_command = {
             {"annotate", 0, "SYMBOL", "Show this function instruction by instruction",
              .text = &options.annotate},
             CLI_SELECTION_OPTIONS(options.selection),
+            {"parent", 'p', "REGEX", "As --within, for the functions that match", .text = &cli.filter.parent},
+            {"exclude-other", 'x', NULL, "Accepted for perf's sake: --parent always leaves the rest out",
+             .flag = &needless},
             {"show-nr-samples", 'n', NULL, "Add each row's number of samples or instructions",
              .flag = &options.show_samples},
             {"show-total-period", 0, NULL, "Add each row's weight", .flag = &options.show_period},
@@ -70,7 +73,7 @@ static struct cli_command report_command = {
              .flag = &options.full_source_path},
             {"quiet", 'q', NULL, "Leave out the headings", .flag = &options.quiet},
             {"output", 'o', "FILE", "Write to this file", .text = &options.output},
-            {"stdio", 0, NULL, "Print text, as it always does", .flag = &stdio},
+            {"stdio", 0, NULL, "Print text, as it always does", .flag = &needless},
             {0},
         },
     .examples =
@@ -84,8 +87,8 @@ static struct cli_command report_command = {
             {0},
         },
     .lacking = "--tui --gtk -D --dump-raw-trace -F --fields -G --inverted -H --hierarchy -I --show-info "
-               "-M --disassembler-style -m --modules -p --parent -T --threads -U --hide-unresolved -v "
-               "--verbose -w --column-widths -x --exclude-other --addr2line --addr2line-style --asm-raw "
+               "-M --disassembler-style -m --modules -T --threads -U --hide-unresolved -v "
+               "--verbose -w --column-widths --addr2line --addr2line-style --asm-raw "
                "--demangle-kernel --disable-order --group --group-sort-idx --header --header-only "
                "--ignore-callees --ignore-vmlinux --latency --mem-mode --mmaps --ns --objdump "
                "--parallelism --percent-type --prefix --prefix-strip --pretty --raw-trace --samples "

@@ -79,6 +79,7 @@ static const struct cli_option script_options[] = {
     {"call-trace", 0, NULL, "Print every call, indented by its depth", .flag = &chosen, .then = imply_calls},
     {"call-ret-trace", 0, NULL, "Print every call and return", .flag = &chosen,
      .then = imply_calls_and_returns},
+    {"graph-function", 0, "LIST", "perf's name for --within", .text = &cli.filter.within},
     {"nonempty-brstack", 0, NULL, "Drop samples that have no branch stack",
      .flag = &options.nonempty_brstack},
     {"dlfilter", .text = &dlfilter, .then = imply_filter},
@@ -122,7 +123,7 @@ static struct cli_command script_command = {
     .examples = examples,
     .lacking = "-a --all-cpus -d --debug-mode -D --dump-raw-trace -g --gen-script -L --Latency -l --list -s"
                " --script -v --verbose --addr-range --addr2line --demangle-kernel --dlarg "
-               "--dump-unsorted-raw-trace --graph-function --guest-code --guestkallsyms --guestmodules "
+               "--dump-unsorted-raw-trace --guest-code --guestkallsyms --guestmodules "
                "--guestmount --list-dlfilters --merge-callchains --per-event-dump --show-bpf-events "
                "--show-cgroup-events --show-kernel-path --show-namespace-events --show-on-off-events "
                "--show-round-events --show-text-poke-events --stitch-lbr --stop-bt --switch-off --switch-on"

@@ -167,6 +167,7 @@ bool ct_call_tree_add_samples(struct ct_call_tree *tree, struct ct_trace *trace,
     struct builder builder = {.trace = trace, .tree = tree};
     struct ct_sample_sink sink = {
         .context = &builder,
+        .within = tree->filter,
         .is_serial = true,
         .begin = begin,
         .record = take_record,

@@ -53,7 +53,8 @@ bool ct_call_tree_add_tally(struct ct_call_tree *tree, struct ct_trace *trace, s
     struct ct_tally_options options = {.needs_time = ct_filter_parts(tree->filter) & CT_FILTER_TIME,
                                        .loads_symbols = true,
                                        .group = has_tasks ? choose_root : NULL,
-                                       .context = &builder};
+                                       .context = &builder,
+                                       .within = tree->filter};
     bool ok = ct_tally(trace, &options, &(struct ct_tally_sink){tree, add_run, .edge = add_edge}, error);
     free(builder.owners.items);
     return ok;

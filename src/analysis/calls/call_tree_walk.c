@@ -325,11 +325,17 @@ bool ct_call_tree_add_walk(struct ct_call_tree *tree, struct ct_trace *trace, st
 {
     enum { BYTES_PER_NODE = 64, MOST_EXPECTED = 320000 };
     struct builder builder = {.tree = tree};
-    struct ct_visit_reader reader = {&builder,     tree->options.detail,
-                                     tree->weight, !(ct_filter_parts(tree->filter) & CT_FILTER_TIME),
-                                     choose,       create,
-                                     take,         finish,
-                                     destroy,      .end = end};
+    struct ct_visit_reader reader = {&builder,
+                                     tree->options.detail,
+                                     tree->weight,
+                                     !(ct_filter_parts(tree->filter) & CT_FILTER_TIME),
+                                     choose,
+                                     create,
+                                     take,
+                                     finish,
+                                     destroy,
+                                     .end = end,
+                                     .within = tree->filter};
     tree->has_callers = tree->options.shape == CT_TREE_STACKS;
     size_t expected = (size_t)CT_MIN(trace->capture->layout.trace_bytes / BYTES_PER_NODE, MOST_EXPECTED);
     bool ok = (ct_index_init(&builder.nodes, expected) || ct_fail_memory(error)) &&

@@ -29,6 +29,7 @@ bool ct_tally_filtered(struct ct_trace *trace, const struct ct_filter *filter,
 {
     struct ct_tally_options options = {.needs_time = ct_filter_parts(filter) & CT_FILTER_TIME,
                                        .group = ct_filter_needs_order(filter) ? choose : NULL,
-                                       .context = &filter};
+                                       .context = &filter,
+                                       .within = filter};
     return ct_filter_suits_trace(filter, trace, error) && ct_tally(trace, &options, sink, error);
 }

@@ -26,7 +26,7 @@ bool ct_filter_slice(const struct ct_filter *filter, struct ct_session *session,
 /* Whether the filter asks when and where code ran, which a plain tally does not know. */
 static inline bool ct_filter_needs_order(const struct ct_filter *filter)
 {
-    return ct_filter_parts(filter) & (CT_FILTER_TIME | CT_FILTER_CPU | CT_FILTER_THREAD);
+    return ct_filter_parts(filter) & (CT_FILTER_TIME | CT_FILTER_CPU | CT_FILTER_THREAD | CT_FILTER_WITHIN);
 }
 
 /* Refuses to select by time where instructions have none. */

@@ -48,9 +48,10 @@ static bool replay_all(void *context, const struct ct_tally_options *options,
 {
     struct ct_count_replay *replay = context;
     if (options->group)
-        return ct_fail(error, CT_ERROR_UNSUPPORTED,
-                       "a counts file knows no threads, CPUs or times; leave those keys and filters out, or "
-                       "report on the capture");
+        return ct_fail(
+            error, CT_ERROR_UNSUPPORTED,
+            "a counts file knows no threads, CPUs, times or calls; leave those keys and filters out, or "
+            "report on the capture");
     /* Each has its own, since a sink may know a mapping by its address. */
     size_t count = replay->counts->binaries.count;
     struct ct_mapping *mappings = calloc(count + 1, sizeof *mappings);

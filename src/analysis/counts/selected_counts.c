@@ -67,9 +67,9 @@ static bool produce(void *context, const struct ct_tally_sink *sink, struct ct_e
     if (ct_has_trace(watcher->trace))
         return ct_tally_filtered(watcher->trace, filter, &watched, error);
     if (ct_filter_needs_order(filter))
-        return ct_fail(
-            error, CT_ERROR_UNSUPPORTED,
-            "counts from branch stacks cannot be filtered by thread, CPU or time; leave those filters out");
+        return ct_fail(error, CT_ERROR_UNSUPPORTED,
+                       "counts from branch stacks cannot be filtered by thread, CPU, time or call; leave "
+                       "those filters out");
     struct ct_counts losses = {0};
     bool ok = ct_tally_stacks(watcher->trace, &(struct ct_tally_options){0}, &watched, &losses, error);
     ct_counts_clear(&losses);

@@ -3,6 +3,8 @@
  * open. */
 #include "analysis/counts/tally.h"
 
+#include "analysis/stacks/within.h"
+
 #include "base/parallel.h"
 #include "symbols/symbols.h"
 
@@ -51,6 +53,8 @@ struct tally {
     struct ct_index hops;
     CT_VEC(struct lane) lanes;
     bool counts_failures;
+    struct ct_within within;
+    struct ct_follower follower; /* only for that */
 };
 
 /* Small counts keep a thread's memory small. One that has been started is never 0. */
@@ -427,6 +431,21 @@ static struct target target_of_event(const struct tally *tally, const struct ct_
                            true};
 }
 
+/* Takes steps out of their GROUP if they are outside the calls that were chosen. */
+static bool follow_calls(struct tally *tally, const struct ct_slice *slice, uint32_t *group)
+{
+    struct ct_follower *follower = &tally->follower;
+    if (!ct_filter_has_calls(tally->within.filter))
+        return true;
+    if (slice->kind != CT_SLICE_STEPS)
+        return ct_follower_enter(follower, slice) && ct_follow_event(follower);
+    if (!ct_follower_enter(follower, slice) || !ct_follower_arrive(follower) ||
+        !ct_within_cut(&tally->within, follower, tally->session))
+        return false;
+    *group = ct_is_within(&tally->within, follower) ? *group : CT_NO_GROUP;
+    return ct_follower_pass(follower);
+}
+
 static bool take_slice(void *context, const struct ct_slice *slice, struct ct_error *error)
 {
     struct tally *tally = context;
@@ -436,10 +455,12 @@ static bool take_slice(void *context, const struct ct_slice *slice, struct ct_er
     struct lane *lane = &tally->lanes.items[slice->lane];
     struct trail *trail = &lane->trail;
     if (slice->kind != CT_SLICE_STEPS)
-        return cut_trail(tally, slice, trail, target_of_event(tally, slice, trail), error);
+        return follow_calls(tally, slice, NULL) &&
+               cut_trail(tally, slice, trail, target_of_event(tally, slice, trail), error);
     uint32_t group = 0;
     if ((lane->tid != slice->place.tid && !cut_trail(tally, slice, trail, (struct target){0}, error)) ||
         (options->group && !options->group(options->context, tally->session, slice, &group, error)) ||
+        !follow_calls(tally, slice, &group) ||
         (group != trail->group &&
          !cut_trail(tally, slice, trail, start_of(ct_first_step(&slice->steps)->path), error)))
         return false;
@@ -511,10 +532,16 @@ bool ct_tally(struct ct_trace *trace, const struct ct_tally_options *options,
     enum { BYTES_PER_HOP = 64, MOST_EXPECTED = 80000 };
     if (trace->stored)
         return trace->stored->replay(trace->stored->context, options, sink, error);
-    struct tally tally = {.options = options, .counts_failures = sink->failure, .jobs = trace->options.jobs};
+    struct tally tally = {.options = options,
+                          .counts_failures = sink->failure,
+                          .jobs = trace->options.jobs,
+                          .within.filter = options->within};
+    bool follows = ct_filter_has_calls(options->within);
     struct ct_reducer reducer = {&tally, .create = create, .consume = consume, .finish = finish,
                                  .destroy = destroy};
-    struct ct_session_options session = {.timeless = !options->needs_time,
+    struct ct_session_options session = {.timeless = !options->needs_time && !follows,
+                                         .any_clock = follows,
+                                         .only_order = follows && !options->needs_time,
                                          .tells_targets = true,
                                          .shard = options->shard,
                                          .shard_count = options->shard_count,
@@ -522,9 +549,13 @@ bool ct_tally(struct ct_trace *trace, const struct ct_tally_options *options,
     size_t expected = (size_t)CT_MIN(trace->capture->layout.trace_bytes / BYTES_PER_HOP, MOST_EXPECTED);
     bool done = (ct_index_init(&tally.hops, expected) || ct_fail_memory(error)) &&
                 (tally.session = ct_session_open(trace, &session, error)) &&
+                (!follows || ct_follower_init(&tally.follower, tally.session, tally.jobs,
+                                              &(struct ct_follower_options){.stacks = true}, error)) &&
                 (tally.reduction = ct_session_reduce(tally.session, &reducer, error)) &&
                 ct_session_run(tally.session, take_slice, &tally, error) && deliver_all(&tally, sink, error);
     ct_session_close(tally.session);
+    ct_follower_clear(&tally.follower);
+    ct_within_clear(&tally.within);
     ct_index_clear(&tally.hops);
     free(tally.lanes.items);
     return done;

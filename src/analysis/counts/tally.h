@@ -2,6 +2,7 @@
 #ifndef CT_ANALYSIS_COUNTS_TALLY_H
 #define CT_ANALYSIS_COUNTS_TALLY_H
 
+#include "analysis/source/filter.h"
 #include "engine/session.h"
 
 /* Instructions from a branch's target to the next taken branch. A run also starts and ends wherever the trace
@@ -50,6 +51,7 @@ struct ct_tally_options {
     bool (*group)(void *context, struct ct_session *session, const struct ct_slice *slice, uint32_t *group,
                   struct ct_error *error);
     void *context;
+    const struct ct_filter *within; /* or NULL. What is outside the calls that it takes is left out too. */
 };
 
 /* A tally that was made earlier. */

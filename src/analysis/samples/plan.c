@@ -42,6 +42,19 @@ static bool add_whole(struct ct_sample_plan *plan, struct ct_entry entry, const 
     return true;
 }
 
+static bool add_lone_branch(struct ct_sample_plan *plan, const struct ct_branch_sample *sample)
+{
+    struct ct_lone_branch *lone = ct_stretch_add(&plan->stretches, entry_here(plan, CT_ENTRY_BRANCH),
+                                                 sizeof *lone, NULL, ENTRY_COST, plan->follower.error);
+    if (!lone)
+        return false;
+    *lone = (struct ct_lone_branch){
+        ct_sample_at(plan->sampling.branch_event, &plan->follower.lane->place, plan->follower.slice),
+        *sample};
+    lone->sample.time = lone->common.time;
+    return true;
+}
+
 /* As in perf, the end of a buffer shows as an end of trace only if another buffer follows. But
  * a fault that ends the trace is what the user is looking for. */
 static bool take_branch(void *context, const struct ct_branch *branch, size_t depth)
@@ -58,14 +71,7 @@ static bool take_branch(void *context, const struct ct_branch *branch, size_t de
         plan->arrival = sample;
         return plan->has_arrival = true;
     }
-    struct ct_lone_branch *lone = ct_stretch_add(&plan->stretches, entry_here(plan, CT_ENTRY_BRANCH),
-                                                 sizeof *lone, NULL, ENTRY_COST, plan->follower.error);
-    if (!lone)
-        return false;
-    *lone = (struct ct_lone_branch){
-        ct_sample_at(plan->sampling.branch_event, &plan->follower.lane->place, slice), sample};
-    lone->sample.time = lone->common.time;
-    return true;
+    return !ct_is_within(&plan->within, &plan->follower) || add_lone_branch(plan, &sample);
 }
 
 /* Where trace stops after a range, one more sample saves the branches that no other would hold. */
@@ -75,7 +81,8 @@ static bool sample_last_range(struct ct_sample_plan *plan, const struct ct_slice
     bool is_discontinuity =
         slice->kind == CT_SLICE_TRACE_OFF || slice->kind == CT_SLICE_TRACE_ON || slice->kind == CT_SLICE_GAP;
     if (!plan->sampling.instruction_event || !plan->sampling.itrace->last_branch ||
-        lane->state != CT_LANE_AFTER_RANGE || !(is_discontinuity || slice->kind == CT_SLICE_BUFFER_END))
+        !ct_is_within(&plan->within, &plan->follower) || lane->state != CT_LANE_AFTER_RANGE ||
+        !(is_discontinuity || slice->kind == CT_SLICE_BUFFER_END))
         return true;
     struct ct_sample sample = ct_sample_at(plan->sampling.instruction_event, &lane->place, slice);
     sample.ip = lane->pending.source;
@@ -138,15 +145,20 @@ static bool take_steps(struct ct_sample_plan *plan, const struct ct_slice *slice
     const struct ct_sampling *sampling = &plan->sampling;
     uint64_t instructions = slice->end - slice->first, period = sampling->itrace->period;
     size_t parts = cost_of(plan, instructions) / MOST_PASSAGE_COST + 1;
+    bool was_within = ct_is_within(&plan->within, &plan->follower);
     plan->has_arrival = false;
     plan->is_arriving = true;
     if (!ct_session_cut(plan->session, slice->first + instructions / parts, plan->follower.error) ||
-        !ct_follower_arrive(&plan->follower))
+        !ct_follower_arrive(&plan->follower) || !ct_within_cut(&plan->within, &plan->follower, plan->session))
         return false;
     plan->is_arriving = false;
     instructions = slice->end - slice->first;
     uint64_t until_sample = sampling->instruction_event ? period - *since - 1 : UINT64_MAX;
-    if ((sampling->branch_event || until_sample < instructions) && !add_passage(plan, slice, until_sample))
+    bool is_within = ct_is_within(&plan->within, &plan->follower);
+    if (is_within && (sampling->branch_event || until_sample < instructions) &&
+        !add_passage(plan, slice, until_sample))
+        return false;
+    if (!is_within && was_within && plan->has_arrival && !add_lone_branch(plan, &plan->arrival))
         return false;
     *since = until_sample < instructions ? (instructions - until_sample - 1) % period : *since + instructions;
     return ct_follower_pass(&plan->follower);
@@ -306,11 +318,13 @@ bool ct_sample_plan_run(struct ct_sample_plan *plan, const struct ct_sample_sink
                         (itrace->callchain ? 20 * CT_MIN(itrace->callchain_size, 64) : 0);
     plan->stretches =
         (struct ct_stretches){.sampling = sampling, .sink = sink, .machine = plan->trace->machine};
+    plan->within.filter = sink->within;
     struct ct_follower_options options = {
         .kept_branches = itrace->add_last_branch ? ct_attach_kept_branches(itrace, plan->trace->capture)
                          : itrace->last_branch   ? itrace->last_branch_size
                                                  : 0,
-        .stacks = itrace->callchain || itrace->add_callchain || sampling->has_depths,
+        .stacks = itrace->callchain || itrace->add_callchain || sampling->has_depths ||
+                  ct_filter_has_calls(sink->within),
         .take = sampling->branch_event ? take_branch : NULL,
         .context = plan,
     };
@@ -328,6 +342,7 @@ void ct_sample_plan_clear(struct ct_sample_plan *plan)
 {
     ct_session_close(plan->session);
     ct_follower_clear(&plan->follower);
+    ct_within_clear(&plan->within);
     free(plan->since_sample.items);
     free(plan->early.items);
     *plan = (struct ct_sample_plan){.sampling = plan->sampling};

@@ -4,7 +4,7 @@
 #define CT_ANALYSIS_SAMPLES_PLAN_H
 
 #include "analysis/samples/stretch.h"
-#include "analysis/stacks/follower.h"
+#include "analysis/stacks/within.h"
 
 /* Fill in the first group, and zero the rest. */
 struct ct_sample_plan {
@@ -15,6 +15,7 @@ struct ct_sample_plan {
 
     struct ct_stretches stretches;
     struct ct_follower follower;
+    struct ct_within within;
     const struct ct_slice *slice; /* taken from the session, and not yet followed */
     bool attaches, trace_is_over;
     bool is_arriving, has_arrival; /* at some steps, by a branch that is a sample */

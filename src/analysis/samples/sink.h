@@ -2,6 +2,7 @@
 #ifndef CT_ANALYSIS_SAMPLES_SINK_H
 #define CT_ANALYSIS_SAMPLES_SINK_H
 
+#include "analysis/source/filter.h"
 #include "engine/reducer.h"
 
 /* A synthesized sample without what it shares with its neighbours. */
@@ -27,6 +28,7 @@ typedef bool ct_batch_taker(void *local, const struct ct_branch_sample *samples,
  * stretches in order. Any callback may be NULL. One that returns false has filled in the error. */
 struct ct_sample_sink {
     void *context;
+    const struct ct_filter *within; /* or NULL. It gets no sample from outside the calls that this takes. */
     bool wants_depths;
     bool is_serial; /* the caller's thread gets everything, for a sink that keeps state between samples */
     /* A thread's own state; NULL when memory runs out. Without it, `context` serves as that. */

@@ -178,7 +178,7 @@ static bool give_whole(const struct maker *maker, const struct ct_entry *entry, 
         sample.callchain = history.callchain;
         sample.callchain_count = history.callchain_count;
     }
-    return sink->sample(maker->local, &sample, error);
+    return !ct_filter_chain(sink->within, &sample) || sink->sample(maker->local, &sample, error);
 }
 
 static bool give_entry(const struct maker *maker, const struct ct_entry *entry, struct ct_error *error)

@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <regex.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,7 +15,7 @@ struct span {
 
 typedef CT_VEC(struct span) spans;
 
-enum option { TIME, CPUS, PIDS, TIDS, COMMS, DSOS, SYMBOLS, OPTIONS };
+enum option { TIME, CPUS, PIDS, TIDS, COMMS, DSOS, SYMBOLS, WITHIN, PARENT, OPTIONS };
 
 struct ct_filter {
     struct ct_notices *notices;
@@ -22,6 +23,8 @@ struct ct_filter {
     atomic_bool answers[OPTIONS][2]; /* whether each has said no, and yes */
     spans times, cpus, pids, tids, addresses;
     struct ct_names names[CT_FILTER_LISTS];
+    regex_t parent;
+    bool has_parent;
     unsigned parts;
 };
 
@@ -149,13 +152,25 @@ static bool read_names(struct ct_filter *filter, enum ct_filter_list list, const
     return true;
 }
 
+static bool read_parent(struct ct_filter *filter, const char *text, struct ct_error *error)
+{
+    int code = text ? regcomp(&filter->parent, text, REG_EXTENDED | REG_NOSUB) : 0;
+    filter->has_parent = text && !code;
+    if (!code || code == REG_ESPACE)
+        return !code || ct_fail_memory(error);
+    char reason[128];
+    regerror(code, &filter->parent, reason, sizeof reason);
+    return ct_fail(error, CT_ERROR_USAGE, "--parent takes a regular expression, not '%s': %s", text, reason);
+}
+
 bool ct_filter_open(struct ct_trace *trace, const struct ct_filter_options *options,
                     struct ct_filter **result, struct ct_error *error)
 {
     *result = NULL;
     unsigned parts = (options->time ? CT_FILTER_TIME : 0U) | (options->cpus ? CT_FILTER_CPU : 0U) |
                      (options->pids || options->tids || options->comms ? CT_FILTER_THREAD : 0U) |
-                     (options->dsos || options->symbols ? CT_FILTER_CODE : 0U);
+                     (options->dsos || options->symbols ? CT_FILTER_CODE : 0U) |
+                     (options->within || options->parent ? CT_FILTER_WITHIN : 0U);
     if (!parts)
         return true;
     struct ct_filter *filter = calloc(1, sizeof *filter);
@@ -163,7 +178,7 @@ bool ct_filter_open(struct ct_trace *trace, const struct ct_filter_options *opti
         return ct_fail_memory(error);
     *filter = (struct ct_filter){&trace->notices,
                                  {options->time, options->cpus, options->pids, options->tids, options->comms,
-                                  options->dsos, options->symbols},
+                                  options->dsos, options->symbols, options->within, options->parent},
                                  .parts = parts};
     if (read_spans(options->time, read_times, " ",
                    "`time` takes seconds as START,STOP, the earlier first (percentages are not supported)",
@@ -174,7 +189,9 @@ bool ct_filter_open(struct ct_trace *trace, const struct ct_filter_options *opti
         read_spans(options->tids, read_id, ",", "`tids` takes a list of numbers", &filter->tids, error) &&
         read_names(filter, CT_FILTER_COMMS, options->comms, error) &&
         read_names(filter, CT_FILTER_DSOS, options->dsos, error) &&
-        read_names(filter, CT_FILTER_SYMBOLS, options->symbols, error)) {
+        read_names(filter, CT_FILTER_SYMBOLS, options->symbols, error) &&
+        read_names(filter, CT_FILTER_CALLS, options->within, error) &&
+        read_parent(filter, options->parent, error)) {
         *result = filter;
         return true;
     }
@@ -194,13 +211,16 @@ void ct_filter_close(struct ct_filter *filter)
 {
     if (!filter)
         return;
-    static const char *const names[OPTIONS] = {"time", "cpu", "pid", "tid", "comms", "dsos", "symbols"};
+    static const char *const names[OPTIONS] = {"time", "cpu",     "pid",    "tid",   "comms",
+                                               "dsos", "symbols", "within", "parent"};
     for (int option = 0; option < OPTIONS; option++)
         if (filter->answers[option][false] && !filter->answers[option][true])
             ct_notice(filter->notices, CT_NOTICE_REMARK,
                       "--%s '%s' matches nothing%s; run without it to see what there is", names[option],
                       filter->texts[option],
                       has_others(filter, option) ? " that the other filters leave" : "");
+    if (filter->has_parent)
+        regfree(&filter->parent);
     free(filter->times.items);
     free(filter->cpus.items);
     free(filter->pids.items);
@@ -279,6 +299,13 @@ bool ct_filter_thread(const struct ct_filter *filter, const struct ct_thread_vie
     return answer(filter, COMMS, lists(filter, CT_FILTER_COMMS, thread->comm ? thread->comm : nameless));
 }
 
+static bool lists_name(const struct ct_filter *filter, enum ct_filter_list list,
+                       const struct ct_mapping *mapping, const struct ct_symbol *symbol)
+{
+    return symbol && ((!symbol->is_plt && lists(filter, list, symbol->raw_name)) ||
+                      lists(filter, list, ct_symbol_name(mapping->binary, symbol)));
+}
+
 static bool lists_symbol(const struct ct_filter *filter, const struct ct_mapping *mapping, uint64_t address)
 {
     uint64_t offset = 0;
@@ -286,8 +313,7 @@ static bool lists_symbol(const struct ct_filter *filter, const struct ct_mapping
     if (filter->addresses.count &&
         (covers(&filter->addresses, address) || (symbol && covers(&filter->addresses, address - offset))))
         return true;
-    return symbol && ((!symbol->is_plt && lists(filter, CT_FILTER_SYMBOLS, symbol->raw_name)) ||
-                      lists(filter, CT_FILTER_SYMBOLS, ct_symbol_name(mapping->binary, symbol)));
+    return lists_name(filter, CT_FILTER_SYMBOLS, mapping, symbol);
 }
 
 bool ct_filter_code(const struct ct_filter *filter, const struct ct_space *space, uint64_t address)
@@ -316,6 +342,34 @@ bool ct_filter_name(const struct ct_filter *filter, const char *name)
     return is_unused(filter, CT_FILTER_DSOS) &&
            (is_unused(filter, CT_FILTER_SYMBOLS) ||
             answer(filter, SYMBOLS, lists(filter, CT_FILTER_SYMBOLS, name)));
+}
+
+bool ct_filter_call(const struct ct_filter *filter, const struct ct_mapping *mapping, uint64_t address)
+{
+    const struct ct_symbol *symbol = mapping ? ct_mapping_symbol(mapping, address, NULL) : NULL;
+    bool is_listed = !is_unused(filter, CT_FILTER_CALLS) &&
+                     answer(filter, WITHIN, lists_name(filter, CT_FILTER_CALLS, mapping, symbol));
+    bool is_parent =
+        filter->has_parent &&
+        answer(filter, PARENT,
+               symbol && regexec(&filter->parent, ct_symbol_name(mapping->binary, symbol), 0, NULL, 0) == 0);
+    return is_listed || is_parent;
+}
+
+bool ct_filter_chain(const struct ct_filter *filter, const struct ct_sample *sample)
+{
+    if (!ct_filter_has_calls(filter) ||
+        ct_filter_call(filter, ct_space_find(sample->space, sample->ip), sample->ip))
+        return true;
+    /* A call that never returns can be its function's last instruction. */
+    bool is_return_address = false;
+    for (size_t i = 0; i < sample->callchain_count; i++) {
+        uint64_t entry = sample->callchain[i], address = entry - is_return_address;
+        is_return_address = entry < CT_PERF_CONTEXT_MAX;
+        if (is_return_address && ct_filter_call(filter, ct_space_find(sample->space, address), address))
+            return true;
+    }
+    return false;
 }
 
 const char *ct_filter_only_name(const struct ct_filter *filter, enum ct_filter_list list)

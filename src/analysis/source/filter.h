@@ -21,7 +21,8 @@ enum ct_filter_part {
     CT_FILTER_CPU = 2,
     CT_FILTER_THREAD = 4,
     CT_FILTER_CODE = 8,
-    CT_FILTER_ADDRESSES = 16 /* with CODE: the answer depends on where the code was mapped */
+    CT_FILTER_ADDRESSES = 16, /* with CODE: the answer depends on where the code was mapped */
+    CT_FILTER_WITHIN = 32,
 };
 unsigned ct_filter_parts(const struct ct_filter *filter);
 
@@ -44,8 +45,19 @@ bool ct_filter_mapped(const struct ct_filter *filter, const struct ct_mapping *m
 /* The same for something that has a NAME and is in no binary, such as an interrupt. */
 bool ct_filter_name(const struct ct_filter *filter, const char *name);
 
+static inline bool ct_filter_has_calls(const struct ct_filter *filter)
+{
+    return ct_filter_parts(filter) & CT_FILTER_WITHIN;
+}
+
+/* Where the filter has such functions: whether ADDRESS is in one whose calls it takes. */
+bool ct_filter_call(const struct ct_filter *filter, const struct ct_mapping *mapping, uint64_t address);
+
+/* For a recorded sample, of which only the call chain tells what calls it is in. */
+bool ct_filter_chain(const struct ct_filter *filter, const struct ct_sample *sample);
+
 /* The name in a list that has exactly one, or NULL. */
-enum ct_filter_list { CT_FILTER_COMMS, CT_FILTER_DSOS, CT_FILTER_SYMBOLS, CT_FILTER_LISTS };
+enum ct_filter_list { CT_FILTER_COMMS, CT_FILTER_DSOS, CT_FILTER_SYMBOLS, CT_FILTER_CALLS, CT_FILTER_LISTS };
 const char *ct_filter_only_name(const struct ct_filter *filter, enum ct_filter_list list);
 
 #endif

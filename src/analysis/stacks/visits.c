@@ -2,6 +2,7 @@
 
 #include "analysis/stacks/follower.h"
 #include "analysis/stacks/visit_plans.h"
+#include "analysis/stacks/within.h"
 
 enum { BATCH = 512 };
 
@@ -10,6 +11,7 @@ struct walking {
     struct ct_session *session;
     struct ct_reduction *reduction;
     struct ct_follower follower;
+    struct ct_within within;
     struct ct_sites sites;
     bool has_meter, measured; /* the second: something had a cost */
     enum ct_meter meter;
@@ -211,6 +213,7 @@ static bool add_walk(struct walking *walking, const struct ct_slice *slice, uint
     enum { WALK_COST = 200, STEP_COST = 40 };
     const struct ct_followed_lane *lane = walking->follower.lane;
     const struct ct_followed_thread *thread = lane->thread;
+    tag = ct_is_within(&walking->within, &walking->follower) ? tag : CT_NONE;
     bool is_walked = slice->kind == CT_SLICE_STEPS && tag != CT_NONE;
     if (!is_walked && !walking->in_order)
         return true;
@@ -259,7 +262,7 @@ static bool take_slice(void *context, const struct ct_slice *slice, struct ct_er
     if (!CT_REACH(walking->readings, slice->lane))
         return ct_fail_memory(error);
     return reader->choose(reader->context, walking->session, slice, &tag, error) &&
-           ct_follower_arrive(follower) &&
+           ct_follower_arrive(follower) && ct_within_cut(&walking->within, follower, walking->session) &&
            add_walk(walking, slice, tag, walking->has_meter ? read_meter(walking, slice) : 0, error) &&
            ct_follower_pass(follower);
 }
@@ -319,7 +322,7 @@ static bool run(struct walking *walking, struct ct_trace *trace, struct ct_error
 bool ct_walk_visits(struct ct_trace *trace, const struct ct_visit_reader *reader, struct ct_error *error)
 {
     bool by_cycles = reader->weight == CT_WEIGHT_CYCLES, by_time = reader->weight == CT_WEIGHT_TIME;
-    struct walking walking = {reader, .has_meter = by_cycles || by_time,
+    struct walking walking = {reader, .within.filter = reader->within, .has_meter = by_cycles || by_time,
                               .meter = by_cycles ? CT_METER_CYCLES : CT_METER_TIME};
     if ((by_cycles && !ct_trace_has_cycle_counts(trace)) || (by_time && !ct_trace_has_times(trace)))
         return refuse(trace, reader->weight, error);
@@ -333,6 +336,7 @@ bool ct_walk_visits(struct ct_trace *trace, const struct ct_visit_reader *reader
         reader->destroy(walking.in_order);
     ct_session_close(walking.session);
     ct_follower_clear(&walking.follower);
+    ct_within_clear(&walking.within);
     ct_sites_clear(&walking.sites);
     free(walking.readings.items);
     free(walking.spent.items);

@@ -63,6 +63,8 @@ struct ct_visit_reader {
     /* On the caller's thread, while sites and calls still last. LOCALS has one for each thread, or NULL,
      * and then the one that took walks in order. */
     bool (*end)(void *context, void *const *locals, size_t count, struct ct_error *error);
+
+    const struct ct_filter *within; /* or NULL. What is outside the calls that it takes is tagged CT_NONE. */
 };
 
 /* Leaves the totals in the trace. Refuses a weight that the trace does not measure. */

@@ -156,6 +156,7 @@ static bool write_samples(struct ct_script *script, struct ct_error *error)
                          options->show_switch_events || options->show_lost_events;
     struct ct_sample_sink sink = {
         .context = script,
+        .within = script->filter,
         .wants_depths = indents,
         /* With these, a line depends on all that came before it. */
         .is_serial = indents || options->relative_time || options->delta_time || options->show_task_events,
