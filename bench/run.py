@@ -48,6 +48,7 @@ RACES = {
                    Race(INJECT, _floor(35, _DEFAULTS) | {"default-4": 30, "fleet": 30, "wide": 50}),
                    Race(EXACT_REPORT, _floor(60, _DEFAULTS) | {"fleet": 50}, INJECT),
                    Race(SVG, _floor(25, [*_DEFAULTS, "default-4"]) | {"fleet": 20, "wide": 30}, INJECT),
+                   Race("export --format=perfetto", _floor(20, ["default"]), INJECT),
                    Race(BRANCHES, _floor(50, _DEFAULTS) | {"fleet": 40})],
     "questions": [Race("calls", {"default": 30}, INJECT), Race("last", {"default": 100}, INJECT),
                   Race("diff", {"default": 25}, INJECT)],

@@ -9,7 +9,14 @@
 extern "C" {
 #endif
 
-enum ct_export_format { CT_EXPORT_FOLDED, CT_EXPORT_SVG, CT_EXPORT_CHROME, CT_EXPORT_PPROF, CT_EXPORT_LCOV };
+enum ct_export_format {
+    CT_EXPORT_FOLDED,
+    CT_EXPORT_SVG,
+    CT_EXPORT_CHROME,
+    CT_EXPORT_PPROF,
+    CT_EXPORT_LCOV,
+    CT_EXPORT_PERFETTO
+};
 
 /* Zero means the default throughout. */
 struct ct_export_options {

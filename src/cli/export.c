@@ -9,8 +9,9 @@ static bool export_trace(struct ct_trace *trace, struct ct_error *error)
 
 static int run(void)
 {
-    if (options.format != CT_EXPORT_CHROME && (options.min_duration || options.max_calls))
-        return cli_usage("--min-duration and --max-calls are for --format=chrome");
+    if (options.format != CT_EXPORT_CHROME && options.format != CT_EXPORT_PERFETTO &&
+        (options.min_duration || options.max_calls))
+        return cli_usage("--min-duration and --max-calls are for --format=chrome and perfetto");
     if (options.format != CT_EXPORT_SVG && options.title)
         return cli_usage("--title is for --format=svg");
     options.selection.filter = cli.filter;
@@ -21,16 +22,17 @@ static int run(void)
 static struct cli_command export_command = {
     .name = "export",
     .summary = "Write a flame graph, a call timeline or coverage",
-    .description = "folded and pprof hold the exact instructions of each call stack, and svg draws them as a "
-                   "flame graph with "
-                   "zoom and search. These three also take samples.\n"
-                   "chrome is a timeline of calls for the Perfetto UI. lcov is line, function and branch "
-                   "coverage for genhtml; "
-                   "it needs DWARF, but no instrumentation.",
+    .description =
+        "folded and pprof hold the exact instructions of each call stack, and svg draws them as a "
+        "flame graph with "
+        "zoom and search. These three also take samples.\n"
+        "perfetto and chrome are timelines of calls for the Perfetto UI. lcov is line, function and branch "
+        "coverage for genhtml; "
+        "it needs DWARF, but no instrumentation.",
     .options =
         (const struct cli_option[]){
             {"format", 0, "FORMAT", "What to write", .choice = (unsigned *)&options.format,
-             .choices = (const char *const[]){"folded", "svg", "chrome", "pprof", "lcov", NULL},
+             .choices = (const char *const[]){"folded", "svg", "chrome", "pprof", "lcov", "perfetto", NULL},
              .required = true},
             {"output", 'o', "FILE", "Write to this file, and not to standard output",
              .text = &options.output},
@@ -38,7 +40,7 @@ static struct cli_command export_command = {
             {"event", 0, "NAME", "Take this event's samples, where there are several",
              .text = &options.event},
             {"title", 0, "TEXT", "The flame graph's title", .text = &options.title},
-            {"full-names", 0, NULL, "Do not shorten long C++ names in folded, svg and chrome",
+            {"full-names", 0, NULL, "Do not shorten long C++ names in folded, svg and timelines",
              .flag = &options.full_names},
             {"min-duration", 0, "N",
              "Leave calls shorter than N nanoseconds, or instructions, out of a timeline",
@@ -51,7 +53,7 @@ static struct cli_command export_command = {
         (const struct cli_example[]){
             {"export --format=svg -o flame.svg", "Draw a flame graph of every instruction"},
             {"export --format=svg --weight=time -o time.svg", "Draw where the time went"},
-            {"export --format=chrome -o timeline.json", "Write a timeline for the Perfetto UI"},
+            {"export --format=perfetto -o timeline.pftrace", "Write a timeline for the Perfetto UI"},
             {"export --format=lcov --dsos app -o app.info", "Measure the coverage of one binary"},
             {0},
         },

@@ -52,6 +52,7 @@ def in_passes(file):
     *((shape, command) for shape in SHAPES for command in COMMANDS
       if shape != "aux-samples" or "script" not in command),
     ("sampled", "script --itrace=L8G8 -F +brstack"), ("aux-samples", "script --itrace=L8 -F +brstack"),
+    ("default-4", "export --format=perfetto"), ("default-4", "report --within sort_numbers"),
     ("default-4", "export --format=chrome"), ("default-4", "report --weight=time"),
     ("default-4", "profile --format=counts --contexts -o -"),
     ("default-4", "profile --format=counts --shard 2/3 -o -")])

@@ -3,18 +3,34 @@
 #include "analysis/counts/execution.h"
 #include "analysis/stacks/visits.h"
 
-enum { MOST_MARKS = 50000 }; /* of gaps, and of exceptions */
+enum {
+    MOST_MARKS = 50000, /* of gaps, and of exceptions */
+    MOST_TURNS = 200000,
+    FIRST_SPARE_ID = 1 << 30, /* above any thread ID of Linux */
+};
+
+/* How far a thread has got. */
+struct progress {
+    uint64_t time, instructions;
+};
 
 struct activation {
-    uint64_t since;
+    struct progress since;
     struct ct_site *site; /* NULL before its first instruction */
+};
+
+struct interrupt {
+    struct progress since;
+    size_t depth; /* of its handler */
 };
 
 struct thread {
     bool shown; /* the filter took its latest steps */
-    uint64_t now;
-    uint64_t known_since; /* the stack has been followed since then */
+    struct progress now;
+    struct progress known_since; /* the stack has been followed since then */
     CT_VEC(struct activation) stack;
+    CT_VEC(struct interrupt) interrupts;
+    size_t turn; /* one more than the index of its latest */
 };
 
 struct builder {
@@ -22,6 +38,7 @@ struct builder {
     struct ct_sites *sites;
     struct ct_walker *walker;
     CT_VEC(struct thread) threads;
+    CT_VEC(uint64_t) busy_until; /* by CPU */
     uint32_t order;
     size_t marks[2]; /* by is_gap */
     bool failed;     /* memory ran out */
@@ -54,6 +71,17 @@ static void drop_shortest(struct ct_timeline *timeline)
     timeline->spans.count = kept;
 }
 
+static struct ct_timeline_call span_since(struct builder *builder, const struct thread *thread,
+                                          struct progress since, uint32_t frame)
+{
+    return (struct ct_timeline_call){since.time,
+                                     thread->now.time - since.time,
+                                     thread->now.instructions - since.instructions,
+                                     frame,
+                                     (uint32_t)(thread - builder->threads.items),
+                                     builder->order++};
+}
+
 static void end_span(struct builder *builder, struct thread *thread, size_t depth)
 {
     struct ct_timeline *timeline = builder->timeline;
@@ -62,15 +90,13 @@ static void end_span(struct builder *builder, struct thread *thread, size_t dept
     builder->failed |= activation->site && frame == CT_NONE;
     if (frame == CT_NONE || ct_frame(timeline->frames, frame)->excluded)
         return;
-    uint64_t duration = thread->now - activation->since;
+    uint64_t duration = thread->now.time - activation->since.time;
     if (depth >= timeline->max_depth) {
         timeline->too_deep++;
     } else if (duration < timeline->min_duration) {
         timeline->too_short++;
     } else {
-        uint32_t track = (uint32_t)(thread - builder->threads.items);
-        struct ct_timeline_call span = {activation->since, duration, frame, track, builder->order++};
-        builder->failed |= !CT_PUSH(timeline->spans, span);
+        builder->failed |= !CT_PUSH(timeline->spans, span_since(builder, thread, activation->since, frame));
         if (timeline->spans.count > 2 * timeline->max_spans)
             drop_shortest(timeline);
     }
@@ -81,6 +107,12 @@ static void end_spans(struct builder *builder, struct thread *thread, size_t kep
 {
     while (thread->stack.count > kept)
         end_span(builder, thread, --thread->stack.count);
+    while (thread->interrupts.count && thread->interrupts.items[thread->interrupts.count - 1].depth >= kept) {
+        struct progress since = thread->interrupts.items[--thread->interrupts.count].since;
+        if (builder->timeline->interrupts.count < MOST_MARKS)
+            builder->failed |=
+                !CT_PUSH(builder->timeline->interrupts, span_since(builder, thread, since, CT_NONE));
+    }
 }
 
 static struct activation *top_of(const struct thread *thread)
@@ -122,7 +154,7 @@ static void catch_up(struct builder *builder, struct thread *thread, const struc
     end_spans(builder, thread, goes_on ? walk->kept_depth + 1 : 0);
     if (shows_caller)
         show_caller(builder, thread);
-    thread->now = CT_MAX(thread->now, walk->reading);
+    thread->now.time = CT_MAX(thread->now.time, walk->reading);
     thread->known_since = goes_on ? thread->known_since : thread->now;
     thread->shown = true;
     size_t known = thread->stack.count;
@@ -134,6 +166,14 @@ static void catch_up(struct builder *builder, struct thread *thread, const struc
         if (!caller->site)
             builder->failed |= !(caller->site = ct_site_of_call(builder->sites, builder->walker, call));
     }
+    /* Of several that are new, the innermost stands for all. */
+    for (const struct ct_call *call = walk->stack;
+         builder->timeline->has_system && call && call->depth >= known; call = call->caller) {
+        if (call->branch.flags & CT_FLAG_ASYNC) {
+            builder->failed |= !CT_PUSH(thread->interrupts, (struct interrupt){thread->now, call->depth});
+            break;
+        }
+    }
 }
 
 static void follow_visits(struct builder *builder, struct thread *thread, const struct ct_visit *visit,
@@ -142,8 +182,9 @@ static void follow_visits(struct builder *builder, struct thread *thread, const 
     for (const struct ct_visit *end = visit + count; visit < end && !builder->failed; visit++) {
         if (visit->site != top_of(thread)->site)
             move_to(builder, thread, visit->site);
-        thread->now = builder->timeline->is_timed ? CT_MAX(thread->now, visit->reading)
-                                                  : thread->now + visit->instructions;
+        thread->now.instructions += visit->instructions;
+        thread->now.time = builder->timeline->is_timed ? CT_MAX(thread->now.time, visit->reading)
+                                                       : thread->now.time + visit->instructions;
         if (visit->pops)
             end_spans(builder, thread, thread->stack.count - CT_MIN(visit->pops, thread->stack.count - 1));
         else if (visit->returns && thread->stack.count == 1)
@@ -156,10 +197,10 @@ static void follow_visits(struct builder *builder, struct thread *thread, const 
 static void add_mark(struct builder *builder, const struct thread *thread, const struct ct_walk *walk)
 {
     const struct ct_slice *slice = &walk->slice;
-    struct ct_timeline_mark mark = {.time = builder->timeline->is_timed ? CT_MAX(thread->now, slice->time)
-                                                                        : thread->now,
-                                    .track = walk->thread,
-                                    .is_gap = slice->kind == CT_SLICE_GAP};
+    struct ct_timeline_mark mark = {
+        .time = builder->timeline->is_timed ? CT_MAX(thread->now.time, slice->time) : thread->now.time,
+        .track = walk->thread,
+        .is_gap = slice->kind == CT_SLICE_GAP};
     mark.kind = mark.is_gap ? (uint8_t)slice->gap.cause : (uint8_t)slice->exception.kind;
     if (builder->marks[mark.is_gap]++ >= MOST_MARKS)
         builder->timeline->surplus_marks++;
@@ -167,11 +208,37 @@ static void add_mark(struct builder *builder, const struct thread *thread, const
         builder->failed |= !CT_PUSH(builder->timeline->marks, mark);
 }
 
+/* For steps that ran from START until now. */
+static void add_turn(struct builder *builder, struct thread *thread, const struct ct_walk *walk,
+                     uint64_t start)
+{
+    struct ct_timeline *timeline = builder->timeline;
+    int32_t cpu = walk->slice.place.cpu;
+    if (!timeline->has_system || !timeline->is_timed || cpu < 0 ||
+        (builder->failed |= !CT_REACH(builder->busy_until, (size_t)cpu)))
+        return;
+    uint64_t *busy_until = &builder->busy_until.items[cpu], end = CT_MAX(thread->now.time, *busy_until);
+    struct ct_timeline_turn *turn = thread->turn ? &timeline->turns.items[thread->turn - 1] : NULL;
+    if (turn && turn->cpu == cpu && turn->end == *busy_until &&
+        !(walk->previous_flags & CT_FLAG_TRACE_BEGIN)) {
+        turn->end = end;
+    } else if (timeline->turns.count == MOST_TURNS) {
+        timeline->surplus_marks += turn || walk->previous_flags & CT_FLAG_TRACE_BEGIN;
+        thread->turn = 0;
+    } else {
+        builder->failed |= !CT_PUSH(
+            timeline->turns, (struct ct_timeline_turn){CT_MAX(start, *busy_until), end, walk->thread, cpu});
+        thread->turn = timeline->turns.count;
+    }
+    *busy_until = end;
+}
+
 static void leave_out(struct builder *builder, struct thread *thread, const struct ct_slice *slice)
 {
     end_spans(builder, thread, 0);
     thread->shown = false;
-    thread->now += builder->timeline->is_timed ? 0 : slice->end - slice->first;
+    thread->turn = 0;
+    thread->now.time += builder->timeline->is_timed ? 0 : slice->end - slice->first;
     builder->timeline->filtered_instructions += slice->end - slice->first;
 }
 
@@ -196,7 +263,9 @@ static bool take(void *local, const struct ct_walk *walk, const struct ct_visit 
                                         ct_frames_comm(timeline->frames, &view)};
     if (walk->slice.kind == CT_SLICE_STEPS) {
         catch_up(builder, thread, walk);
+        uint64_t start = thread->now.time;
         follow_visits(builder, thread, visits, count);
+        add_turn(builder, thread, walk, start);
     } else {
         add_mark(builder, thread, walk);
     }
@@ -233,8 +302,11 @@ static bool end(void *context, void *const *locals, size_t count, struct ct_erro
 static void destroy(void *local)
 {
     struct builder *builder = local;
-    CT_EACH (thread, builder->threads)
+    CT_EACH (thread, builder->threads) {
         free(thread->stack.items);
+        free(thread->interrupts.items);
+    }
+    free(builder->busy_until.items);
     free(builder->threads.items);
 }
 
@@ -268,11 +340,13 @@ bool ct_timeline_fill(struct ct_timeline *timeline, struct ct_trace *trace,
                                      .create = create,
                                      .destroy = destroy,
                                      .take_in_order = take,
-                                     .end = end};
+                                     .end = end,
+                                     .within = timeline->filter};
     bool ok = ct_walk_visits(trace, &reader, error);
     if (timeline->spans.count > timeline->max_spans)
         drop_shortest(timeline);
     CT_SORT(timeline->spans, in_order);
+    CT_SORT(timeline->interrupts, in_order);
     return ok;
 }
 
@@ -282,5 +356,49 @@ void ct_timeline_clear(struct ct_timeline *timeline)
     ct_filter_close(timeline->filter);
     free(timeline->tracks.items);
     free(timeline->spans.items);
+    free(timeline->interrupts.items);
+    free(timeline->turns.items);
     free(timeline->marks.items);
+}
+
+uint64_t ct_timeline_thread_id(const struct ct_timeline *timeline, uint32_t track)
+{
+    int32_t tid = timeline->tracks.items[track].tid;
+    return tid > 0 ? (uint64_t)tid : FIRST_SPARE_ID + (uint64_t)track;
+}
+
+uint64_t ct_timeline_process_id(const struct ct_timeline *timeline, uint32_t track)
+{
+    const struct ct_timeline_track *owner = &timeline->tracks.items[track];
+    return owner->pid > 0 ? (uint64_t)owner->pid : owner->tid > 0 ? (uint64_t)owner->tid : FIRST_SPARE_ID;
+}
+
+const char *ct_timeline_mark_name(const struct ct_timeline_mark *mark)
+{
+    static const char *const exception_names[] = {
+        [CT_EXCEPTION_RESET] = "reset",
+        [CT_EXCEPTION_CALL] = "system call",
+        [CT_EXCEPTION_INTERRUPT] = "interrupt",
+        [CT_EXCEPTION_FAULT] = "fault",
+        [CT_EXCEPTION_TRANSACTION_FAILURE] = "transaction failure",
+    };
+    return mark->is_gap ? ct_name_of_cause(mark->kind) : exception_names[mark->kind];
+}
+
+bool ct_timeline_each_track(const struct ct_timeline *timeline, ct_track_taker *taker, void *context)
+{
+    struct ct_table named = CT_TABLE(uint64_t, uint64_t);
+    bool ok = true;
+    for (int only_main = 1; only_main >= 0; only_main--) {
+        for (uint32_t i = 0; ok && i < timeline->tracks.count; i++) {
+            const struct ct_timeline_track *track = &timeline->tracks.items[i];
+            if (!track->comm || (track->pid == track->tid) != only_main)
+                continue;
+            bool added = false;
+            ok = ct_table_add(&named, &(uint64_t){ct_timeline_process_id(timeline, i)}, &added) != NULL;
+            taker(context, i, added);
+        }
+    }
+    ct_table_clear(&named);
+    return ok;
 }

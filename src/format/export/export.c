@@ -3,6 +3,8 @@
 #include "analysis/counts/execution.h"
 #include "format/export/pictures.h"
 
+#include <inttypes.h>
+
 static bool choose_event(const struct ct_call_tree *tree, const char *name, struct ct_trace *trace,
                          const struct ct_perf_event **chosen, struct ct_error *error)
 {
@@ -68,16 +70,68 @@ static bool write_stacks(struct ct_writer *writer, struct ct_trace *trace,
     return ok;
 }
 
+static void add_remarks(struct ct_trace *trace, const struct ct_timeline *timeline)
+{
+    struct ct_notices *notices = &trace->notices;
+    if (!timeline->is_timed)
+        ct_notice(notices, CT_NOTICE_REMARK,
+                  "the timeline counts each thread's instructions, one to a %s, because %s",
+                  timeline->has_system ? "nanosecond" : "microsecond", ct_trace_why_timeless(trace));
+    if (timeline->too_short)
+        ct_notice(notices, CT_NOTICE_REMARK,
+                  "the timeline has %zu calls and leaves out %" PRIu64 " shorter than %" PRIu64
+                  " %s; see `min_duration`, `max_calls` and `time`",
+                  timeline->spans.count, timeline->too_short, timeline->min_duration,
+                  timeline->is_timed ? "ns" : "instructions");
+    if (timeline->too_deep)
+        ct_notice(notices, CT_NOTICE_REMARK,
+                  "the timeline leaves out %" PRIu64 " calls deeper than `max_stack` %u", timeline->too_deep,
+                  timeline->max_depth);
+    if (timeline->surplus_marks)
+        ct_notice(notices, CT_NOTICE_REMARK,
+                  "the timeline leaves out the last %" PRIu64 " %s; `time` chooses a shorter span",
+                  timeline->surplus_marks,
+                  timeline->has_system ? "gaps, exceptions and turns on a CPU" : "gaps and exceptions");
+    if (timeline->filtered_instructions)
+        ct_notice(notices, CT_NOTICE_REMARK, "the filters leave %" PRIu64 " instructions out of the timeline",
+                  timeline->filtered_instructions);
+}
+
+static bool write_timeline(struct ct_writer *writer, struct ct_trace *trace,
+                           const struct ct_export_options *options, struct ct_error *error)
+{
+    enum { DEFAULT_MAX_CALLS = 200000 };
+    bool is_perfetto = options->format == CT_EXPORT_PERFETTO;
+    struct ct_timeline timeline = {
+        .min_duration = options->min_duration,
+        .max_spans = options->max_calls ? options->max_calls : DEFAULT_MAX_CALLS,
+        .max_depth = options->selection.max_stack ? options->selection.max_stack : CT_DEFAULT_MAX_STACK,
+        .short_names = !options->full_names,
+        .has_system = is_perfetto,
+    };
+    bool ok = (!is_perfetto || ct_outfile_refuse_terminal(&writer->file, "a Perfetto trace", error)) &&
+              ct_timeline_fill(&timeline, trace, &options->selection.filter, error);
+    if (ok)
+        add_remarks(trace, &timeline);
+    ok = ok &&
+         (timeline.spans.count ||
+          ct_fail(error, CT_ERROR_EMPTY, "no call is left for the timeline; widen the filters and limits")) &&
+         (is_perfetto ? ct_write_perfetto : ct_write_chrome)(writer, &timeline, error);
+    ct_timeline_clear(&timeline);
+    return ok;
+}
+
 bool ct_write_export(struct ct_writer *writer, struct ct_trace *trace,
                      const struct ct_export_options *options, struct ct_error *error)
 {
     if (options->format == CT_EXPORT_PPROF &&
         !ct_outfile_refuse_terminal(&writer->file, "a pprof profile", error))
         return false;
-    if (options->format != CT_EXPORT_CHROME && options->format != CT_EXPORT_LCOV)
+    bool is_timeline = options->format == CT_EXPORT_CHROME || options->format == CT_EXPORT_PERFETTO;
+    if (!is_timeline && options->format != CT_EXPORT_LCOV)
         return write_stacks(writer, trace, options, error);
     const struct ct_selection *selection = &options->selection;
-    const char *what = options->format == CT_EXPORT_CHROME ? "a timeline" : "coverage";
+    const char *what = is_timeline ? "a timeline" : "coverage";
     if (selection->itrace || selection->no_itrace || selection->weight != CT_WEIGHT_INSTRUCTIONS ||
         options->event)
         return ct_fail(error, CT_ERROR_USAGE,
@@ -88,6 +142,6 @@ bool ct_write_export(struct ct_writer *writer, struct ct_trace *trace,
             "%s needs CoreSight trace, and this capture has none; record with -e cs_etm//, or export its "
             "samples as folded, svg or pprof",
             what);
-    return options->format == CT_EXPORT_CHROME ? ct_write_chrome(writer, trace, options, error)
-                                               : ct_write_lcov(writer, trace, &selection->filter, error);
+    return is_timeline ? write_timeline(writer, trace, options, error)
+                       : ct_write_lcov(writer, trace, &selection->filter, error);
 }

@@ -3,6 +3,7 @@
 #define CT_FORMAT_EXPORT_PICTURES_H
 
 #include "analysis/calls/flames.h"
+#include "analysis/calls/timeline.h"
 #include "base/writer.h"
 
 #include <coretrail/export.h>
@@ -23,8 +24,8 @@ bool ct_write_svg(struct ct_writer *writer, const struct ct_flames *flames, cons
 bool ct_write_pprof(struct ct_writer *writer, const struct ct_call_tree *tree,
                     const struct ct_perf_event *event, struct ct_error *error);
 
-bool ct_write_chrome(struct ct_writer *writer, struct ct_trace *trace,
-                     const struct ct_export_options *options, struct ct_error *error);
+bool ct_write_chrome(struct ct_writer *writer, const struct ct_timeline *timeline, struct ct_error *error);
+bool ct_write_perfetto(struct ct_writer *writer, const struct ct_timeline *timeline, struct ct_error *error);
 
 bool ct_write_lcov(struct ct_writer *writer, struct ct_trace *trace, const struct ct_filter_options *filter,
                    struct ct_error *error);
