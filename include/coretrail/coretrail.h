@@ -12,6 +12,7 @@
 #include <coretrail/inject.h>
 #include <coretrail/profile.h>
 #include <coretrail/questions.h>
+#include <coretrail/replay.h>
 #include <coretrail/report.h>
 #include <coretrail/results.h>
 #include <coretrail/samples.h>
