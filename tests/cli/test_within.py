@@ -1,4 +1,5 @@
 """--within, and perf's names for it."""
+import json
 import re
 from collections import Counter
 
@@ -89,6 +90,14 @@ def test_recorded_samples_are_judged_by_their_chains(coretrail, captured):
     expected = [chain for chain, line in zip(chains(), own, strict=True)
                 if "sort_numbers" in chain + line.split()]
     assert expected and chains("--within", "sort_numbers") == expected
+
+
+def test_calls_and_last_stay_in_the_calls(coretrail, nested):
+    capture, _ = nested
+    rows = json.loads(coretrail(*capture.command("calls", "--json", "--within", "spin,often")).stdout)
+    assert {row["name"]: row["calls"] for row in rows["functions"]} == {"spin": 40, "often": 20}
+    history = coretrail(*capture.command("last", "-n", 4, "--within", "recurse")).stdout
+    assert "recurse" in history and "exit" not in history and "spin" not in history
 
 
 def test_mistakes_are_named(coretrail, nested):

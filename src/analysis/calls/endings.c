@@ -3,7 +3,7 @@
 #include "analysis/calls/endings.h"
 
 #include "analysis/counts/execution.h"
-#include "analysis/stacks/follower.h"
+#include "analysis/stacks/within.h"
 
 /* One move, or steps with the stack that they start from. */
 struct stretch {
@@ -31,6 +31,7 @@ struct search {
     const struct ct_ending_reader *reader;
     struct ct_session *session;
     struct ct_follower follower;
+    struct ct_within within;
     CT_VEC(struct thread) threads;
     struct ct_stack stack; /* these three are of the steps that are being looked at */
     struct thread *thread;
@@ -265,8 +266,17 @@ static bool take_slice(void *context, const struct ct_slice *slice, struct ct_er
     if (!ct_filter_slice(filter, search->session, slice, &search->takes, error))
         return false;
     search->takes = search->takes && ct_filter_thread(filter, &view);
-    return ct_follower_enter(&search->follower, slice) &&
-           (slice->kind == CT_SLICE_STEPS ? take_steps(search, slice, error) : take_event(search, slice)) &&
+    struct ct_follower *follower = &search->follower;
+    bool takes = search->takes;
+    /* The branch that leads to the slice belongs to the calls that it left. */
+    if (slice->lane < follower->lanes.count && follower->lanes.items[slice->lane].thread)
+        search->takes &= ct_thread_is_within(&search->within, follower->lanes.items[slice->lane].thread);
+    if (!ct_follower_enter(follower, slice) ||
+        (slice->kind == CT_SLICE_STEPS &&
+         (!ct_follower_arrive(follower) || !ct_within_cut(&search->within, follower, search->session))))
+        return false;
+    search->takes = takes && ct_is_within(&search->within, follower);
+    return (slice->kind == CT_SLICE_STEPS ? take_steps(search, slice, error) : take_event(search, slice)) &&
            (!search->failed || ct_fail_memory(error)) && !search->is_over;
 }
 
@@ -335,6 +345,7 @@ bool ct_find_endings(struct ct_trace *trace, const struct ct_ending_reader *read
     if (!search)
         return ct_fail_memory(error);
     search->reader = reader;
+    search->within.filter = reader->filter;
     search->stack.landings = &search->landings;
     struct ct_session_options options = {.any_clock = true,
                                          .only_order = !(ct_filter_parts(reader->filter) & CT_FILTER_TIME),
@@ -343,6 +354,7 @@ bool ct_find_endings(struct ct_trace *trace, const struct ct_ending_reader *read
     bool done = (search->session = ct_session_open(trace, &options, error)) && run(search, trace, error);
     ct_session_close(search->session);
     ct_follower_clear(&search->follower);
+    ct_within_clear(&search->within);
     CT_EACH (thread, search->threads) {
         for (size_t i = thread->oldest; i < thread->stretches.count; i++)
             free(thread->stretches.items[i].steps);

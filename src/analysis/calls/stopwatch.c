@@ -199,13 +199,18 @@ static bool condense(void *local, const struct ct_walk *walk, struct ct_visit *v
     return !watch->failed;
 }
 
+static void end_returned_calls(struct stopwatch *watch, struct thread *thread, const struct ct_walk *walk)
+{
+    if (walk->forgot)
+        cut_calls(watch, thread);
+    end_calls_from(watch, thread, thread->has_returned && !thread->depth ? 0 : walk->kept_depth + 1);
+}
+
 /* Does what happened between the thread's last steps and WALK. */
 static void catch_up(struct stopwatch *watch, struct thread *thread, const struct ct_walk *walk)
 {
     bool has_exception = thread->has_exception;
-    if (walk->forgot)
-        cut_calls(watch, thread);
-    end_calls_from(watch, thread, thread->has_returned && !thread->depth ? 0 : walk->kept_depth + 1);
+    end_returned_calls(watch, thread, walk);
     uint64_t start = CT_MAX(start_of(watch, walk), thread->now);
     thread->off_cpu += start - thread->now;
     thread->now = start;
@@ -242,6 +247,8 @@ static bool take(void *local, const struct ct_walk *walk, const struct ct_visit 
     } else if (walk->slice.kind == CT_SLICE_STEPS && walk->tag != CT_NONE) {
         take_steps(watch, thread, walk, visits, count);
     } else {
+        if (walk->slice.kind == CT_SLICE_STEPS)
+            end_returned_calls(watch, thread, walk);
         cut_calls(watch, thread);
     }
     return !watch->failed || ct_fail_memory(error);
@@ -317,7 +324,8 @@ bool ct_time_calls(struct ct_call_times *times, struct ct_trace *trace,
                                      .destroy = destroy,
                                      .take_in_order = take,
                                      .condense = condense,
-                                     .end = end};
+                                     .end = end,
+                                     .within = times->filter};
     return ct_walk_visits(trace, &reader, error);
 }
 

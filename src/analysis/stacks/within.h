@@ -25,12 +25,17 @@ void ct_within_clear(struct ct_within *within);
 /* For steps that the follower has arrived at. Cuts them where the answer of ct_is_within() changes. */
 bool ct_within_cut(struct ct_within *within, struct ct_follower *follower, struct ct_session *session);
 
-/* For the latest steps of the thread of the follower's lane. */
+/* For the latest steps of THREAD. */
+static inline bool ct_thread_is_within(const struct ct_within *within,
+                                       const struct ct_followed_thread *thread)
+{
+    return !ct_filter_has_calls(within->filter) ||
+           (thread->number < within->threads.count && within->threads.items[thread->number].is_inside);
+}
+
 static inline bool ct_is_within(const struct ct_within *within, const struct ct_follower *follower)
 {
-    uint32_t number = follower->lane->thread->number;
-    return !ct_filter_has_calls(within->filter) ||
-           (number < within->threads.count && within->threads.items[number].is_inside);
+    return ct_thread_is_within(within, follower->lane->thread);
 }
 
 #endif
