@@ -81,9 +81,6 @@ static bool make_sample_rows(struct ct_row_cursor *cursor)
 static bool make_trace_rows(struct ct_row_cursor *cursor, struct ct_error *error)
 {
     struct ct_trace *trace = cursor->sink.trace;
-    if (cursor->options.filter.within || cursor->options.filter.parent)
-        return ct_fail(error, CT_ERROR_UNSUPPORTED,
-                       "ranges and calls cannot be chosen by the calls that they are in; samples can");
     struct ct_filter *filter = NULL;
     bool done = ct_filter_open(trace, &cursor->options.filter, &filter, error) &&
                 ct_filter_suits_trace(filter, trace, error) &&

@@ -83,6 +83,14 @@ def test_the_durations_of_calls_span_their_ranges(ct, captured):
         assert inside["time"][end - 1] <= call["time"] + call["duration"] <= inside["time"][end]
 
 
+def test_rows_within_a_function(ct, captured):
+    trace, within = opened(ct, captured("system-wide")), ct.Filter(within="sort_numbers")
+    outer = whole(trace.calls(filter=ct.Filter(symbols="sort_numbers")))
+    ranges, calls = whole(trace.ranges(filter=within)), whole(trace.calls(filter=within))
+    assert ranges["instructions"].sum() == outer["instructions"].sum()
+    assert len(calls) == (ranges["flags"] & ct.Flags.CALL > 0).sum() > 1000
+
+
 def test_a_gap_is_a_loss_and_cuts_calls(ct, assemble):
     capture = assemble(NESTED.split("    atoms")[0] + "    atoms EE\n    overflow\n    start outer+8\n"
                        "    atoms E\n    address main+4\n    atoms E\n")

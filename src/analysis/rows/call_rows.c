@@ -1,7 +1,7 @@
 /* Pairs what the call-stack engine pushes with what it pops. */
 #include "analysis/rows/call_rows.h"
 
-#include "analysis/stacks/follower.h"
+#include "analysis/stacks/within.h"
 
 struct open_call {
     struct ct_call_row row; /* its `instructions` are the thread's before it */
@@ -21,6 +21,7 @@ struct call_maker {
     struct ct_error *error;
     struct ct_session *session;
     struct ct_follower follower;
+    struct ct_within within;
     struct ct_stack stack;
     struct ct_landings landings;
     CT_VEC(struct calling_thread) threads;
@@ -71,12 +72,12 @@ static bool begin_call(struct call_maker *maker, struct instant now, const struc
     }
     const struct ct_filter *filter = maker->filter;
     struct ct_thread_view thread = ct_thread_of(place);
-    struct open_call call = {{maker->origin, branch->source, branch->target, .instructions = now.instructions,
-                              .depth = (uint32_t)depth},
-                             !filter ||
-                                 (ct_filter_time(filter, now.time) && ct_filter_cpu(filter, place->cpu) &&
-                                  ct_filter_thread(filter, &thread) &&
-                                  ct_filter_code(filter, place->thread_space, branch->target))};
+    struct open_call call = {
+        {maker->origin, branch->source, branch->target, .instructions = now.instructions,
+         .depth = (uint32_t)depth},
+        !filter || (ct_is_within(&maker->within, &maker->follower) && ct_filter_time(filter, now.time) &&
+                    ct_filter_cpu(filter, place->cpu) && ct_filter_thread(filter, &thread) &&
+                    ct_filter_code(filter, place->thread_space, branch->target))};
     call.row.at.time = now.time;
     call.row.at.flags = branch->flags;
     return CT_PUSH(now.thread->calls, call) || ct_fail_memory(maker->error);
@@ -153,7 +154,8 @@ static bool take_slice(void *context, const struct ct_slice *slice, struct ct_er
     if (!ct_follower_enter(follower, slice))
         return false;
     if (slice->kind == CT_SLICE_STEPS)
-        return ct_follower_arrive(follower) && take_steps(maker, slice) && ct_follower_pass(follower);
+        return ct_follower_arrive(follower) && ct_within_cut(&maker->within, follower, maker->session) &&
+               take_steps(maker, slice) && ct_follower_pass(follower);
     if (slice->kind == CT_SLICE_GAP) {
         struct calling_thread *thread = present_thread(maker);
         if (!thread)
@@ -184,11 +186,12 @@ bool ct_make_call_rows(struct ct_row_sink *sink, const struct ct_filter *filter,
     if (!maker)
         return ct_fail_memory(error);
     maker->sink = sink;
-    maker->filter = filter;
+    maker->filter = maker->within.filter = filter;
     maker->error = error;
     maker->session = ct_session_open(sink->trace, &(struct ct_session_options){.any_clock = true}, error);
     bool done = maker->session && run(maker);
     ct_session_close(maker->session);
+    ct_within_clear(&maker->within);
     ct_follower_clear(&maker->follower);
     CT_EACH (thread, maker->threads)
         free(thread->calls.items);

@@ -1,11 +1,13 @@
 #include "analysis/rows/range_rows.h"
 
-#include "analysis/stacks/branch.h"
+#include "analysis/stacks/within.h"
 
 struct range_maker {
     struct ct_row_sink *sink;
     const struct ct_filter *filter;
     struct ct_session *session;
+    struct ct_follower follower; /* only for a filter by calls */
+    struct ct_within within;
     uint64_t instructions;    /* before the present slice */
     CT_VEC(bool) follows_gap; /* by lane */
 };
@@ -55,16 +57,23 @@ static bool take_slice(void *context, const struct ct_slice *slice, struct ct_er
         return ct_fail_memory(error);
     bool *follows_gap = &maker->follows_gap.items[slice->lane], takes;
     *follows_gap |= slice->kind == CT_SLICE_GAP;
+    struct ct_follower *follower = ct_filter_has_calls(maker->filter) ? &maker->follower : NULL;
+    if (follower && !ct_follower_enter(follower, slice))
+        return false;
     if (slice->kind != CT_SLICE_STEPS)
-        return true;
-    if (!ct_filter_slice(maker->filter, maker->session, slice, &takes, error))
+        return !follower || ct_follow_event(follower);
+    if (!ct_filter_slice(maker->filter, maker->session, slice, &takes, error) ||
+        (follower &&
+         !(ct_follower_arrive(follower) && ct_within_cut(&maker->within, follower, maker->session) &&
+           ct_follower_pass(follower))))
         return false;
     struct ct_thread_view thread = ct_thread_of(&slice->place);
     uint64_t after = maker->instructions + slice->end - slice->first;
     uint64_t latest = ct_session_is_timed(maker->session)
                           ? ct_clock_read(&slice->clocks[CT_METER_TIME], slice->end)
                           : after;
-    takes = takes && ct_filter_thread(maker->filter, &thread) &&
+    takes = takes && (!follower || ct_is_within(&maker->within, follower)) &&
+            ct_filter_thread(maker->filter, &thread) &&
             (latest >= maker->sink->from || ct_wants_row(maker->sink, latest));
     bool done = !takes || give_ranges(maker, slice, *follows_gap, error);
     *follows_gap = false;
@@ -75,10 +84,16 @@ static bool take_slice(void *context, const struct ct_slice *slice, struct ct_er
 bool ct_make_range_rows(struct ct_row_sink *sink, const struct ct_filter *filter, struct ct_error *error)
 {
     struct range_maker maker = {
-        sink, filter,
+        sink, filter, .within.filter = filter,
         .session = ct_session_open(sink->trace, &(struct ct_session_options){.any_clock = true}, error)};
-    bool done = maker.session && ct_session_run(maker.session, take_slice, &maker, error);
+    bool done = maker.session &&
+                (!ct_filter_has_calls(filter) ||
+                 ct_follower_init(&maker.follower, maker.session, sink->trace->options.jobs,
+                                  &(struct ct_follower_options){.stacks = true}, error)) &&
+                ct_session_run(maker.session, take_slice, &maker, error);
     ct_session_close(maker.session);
+    ct_follower_clear(&maker.follower);
+    ct_within_clear(&maker.within);
     free(maker.follows_gap.items);
     return done;
 }
