@@ -54,8 +54,8 @@ static const char *remedy(const struct ct_trace *trace, size_t cause)
     static const char *const for_firmware[CT_GAP_CAUSES] = {
         [CT_GAP_OVERFLOW] = "trace less, use a wider or faster port, or let the trace unit stall the core",
         [CT_GAP_LOST] = "capture into a larger buffer",
-        [CT_GAP_BAD_PACKET] = "check the protocol, the registers and the probe; a buffer that wrapped must "
-                              "start at its write pointer",
+        [CT_GAP_BAD_PACKET] = ("check the protocol, the registers and the probe; a buffer that wrapped must "
+                               "start at its write pointer"),
         [CT_GAP_NO_CODE] = "give an image of it with `raw.images`, or for a snapshot `binaries`",
         [CT_GAP_MISMATCH] = "use the very build that ran, and the trace unit's own registers",
     };

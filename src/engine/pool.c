@@ -112,7 +112,7 @@ void ct_pool_finish(struct ct_pool *pool, struct ct_task *task)
     pthread_mutex_lock(&pool->lock);
     pool->awaited = task;
     if (helps && task->state == CT_TASK_OFFERED)
- run(pool, task, 0);
+        run(pool, task, 0);
     while (task->state != CT_TASK_DONE)
         if (!helps || !run_next(pool, 0))
             pthread_cond_wait(&pool->done, &pool->lock);

@@ -37,7 +37,7 @@ struct ct_trace *ct_trace_create(const char *path, const void *bytes, size_t siz
                           : ct_capture_open_memory(bytes, size, &trace->options, &trace->notices, error);
     if (trace->capture && ct_survey_buffer(trace->capture, trace->options.raw, &trace->notices, error))
         trace->machine = ct_machine_create(trace->capture, &trace->options, &trace->notices, error);
-    if (trace->machine && check_clock(trace, error))
+    if (trace->capture && trace->machine && check_clock(trace, error))
         return trace;
     ct_trace_destroy(trace);
     return NULL;

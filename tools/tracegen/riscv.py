@@ -83,7 +83,7 @@ def write_buffer(build: Path, path: Path, run: Run, encoder: Encoder) -> Buffer:
     files = [mapping.elf for mapping in run.mappings()]
     handler = files[0].symbols()["trap_handler"] + run.bias(files[0].path)
     settings = dataclasses.asdict(encoder) | {"handler": handler}
-    name = settings.pop("name")
+    name = str(settings.pop("name"))
     settings |= {dialect: name.startswith(dialect) for dialect in ("reference", "esp32", "sifive")}
     with path.open("wb") as output:
         totals = subprocess.run([build / "tools" / "riscv_encoder", run.folder,
