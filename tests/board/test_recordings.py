@@ -221,3 +221,9 @@ def test_the_manual_shows_commands_that_the_board_ran(board):
     shown = [options(line) for page in ("README.md", "docs/recording.md")
              for line in (ROOT / page).read_text().splitlines() if re.search("perf record .* -- ", line)]
     assert shown and set(shown) <= {options(each.command) for each in RECORDINGS}
+
+
+@on("system-wide-kernel")
+def test_code_without_symbols_has_the_same_names_for_any_jobs(board, coretrail):
+    """Such as the stubs through which modules call the kernel."""
+    assert len({coretrail("calls", "-j", jobs, "-i", *board.archives()).stdout for jobs in (1, 2, 4, 8)}) == 1

@@ -220,7 +220,7 @@ struct ct_frame_span ct_frames_look_up(struct ct_frames *frames, const struct ct
         bool added;
         struct ct_provenance found = ct_provenance_of(&frames->detail, mapping->binary, own);
         /* Only a function is found about as fast as it could be remembered for each address. */
-        uint64_t key = found.line || found.scope ? own : found.start;
+        uint64_t key = found.line || found.scope || !found.function.known ? own : found.start;
         if (!(known = ct_table_add(&frames->spans, &(struct own_address){mapping->binary, key}, &added)))
             return (struct ct_frame_span){address + 1, CT_NONE};
         if (added)
