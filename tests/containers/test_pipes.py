@@ -6,6 +6,7 @@ import select
 import signal
 import struct
 import subprocess
+from pathlib import Path
 
 import pytest
 from tracegen import perfdata
@@ -147,7 +148,9 @@ def test_memory_does_not_grow_with_the_stream(coretrail, tiny, tmp_path, command
         recorder.run(24_000)
         late = peak_kilobytes(process)
     assert process.returncode == 0 and check((tmp_path / "out").read_text())
-    assert late - early < 8192, (early, late)
+    # ThreadSanitizer keeps two bytes or more for each that the program uses.
+    shadow = 3 if b"__tsan_init" in Path(coretrail.path).read_bytes() else 1
+    assert late - early < 8192 * shadow, (early, late)
 
 
 def test_output_comes_before_the_input_ends(coretrail, tiny):
