@@ -451,6 +451,12 @@ void ct_machine_destroy(struct ct_machine *machine)
     free(machine);
 }
 
+bool ct_machine_each_space(const struct ct_machine *machine,
+                           bool (*visit)(void *context, const struct ct_space *space), void *context)
+{
+    return ct_tasks_each_space(&machine->tasks, visit, context);
+}
+
 struct ct_thread_view ct_machine_thread(const struct ct_machine *machine, int32_t pid, int32_t tid,
                                         uint64_t moment)
 {

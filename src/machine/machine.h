@@ -25,6 +25,10 @@ bool ct_machine_check_binaries(const struct ct_machine *machine, struct ct_error
 struct ct_thread_view ct_machine_thread(const struct ct_machine *machine, int32_t pid, int32_t tid,
                                         uint64_t moment);
 
+/* Visits every space of every process, until VISIT returns false. */
+bool ct_machine_each_space(const struct ct_machine *machine,
+                           bool (*visit)(void *context, const struct ct_space *space), void *context);
+
 struct ct_cpu_view ct_machine_running(const struct ct_machine *machine, int32_t cpu, uint64_t moment);
 bool ct_machine_has_switches(const struct ct_machine *machine);
 

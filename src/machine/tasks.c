@@ -85,6 +85,16 @@ void ct_tasks_clear(struct ct_tasks *tasks)
     ct_names_clear(&tasks->comms);
 }
 
+bool ct_tasks_each_space(const struct ct_tasks *tasks,
+                         bool (*visit)(void *context, const struct ct_space *space), void *context)
+{
+    for (size_t i = 0; i < tasks->processes.count; i++)
+        CT_EACH (span, ((const struct timeline *)ct_table_at(&tasks->processes, i))->spans)
+            if (!visit(context, span->space))
+                return false;
+    return true;
+}
+
 bool ct_tasks_meet(struct ct_tasks *tasks, uint64_t moment, int32_t pid, int32_t tid)
 {
     struct timeline *thread = ct_table_find(&tasks->threads, &tid);

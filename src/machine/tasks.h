@@ -37,6 +37,10 @@ bool ct_tasks_init(struct ct_tasks *tasks, struct ct_spaces *spaces, const struc
                    bool moments_are_times);
 void ct_tasks_clear(struct ct_tasks *tasks);
 
+/* Visits every space of every process, until VISIT returns false. */
+bool ct_tasks_each_space(const struct ct_tasks *tasks,
+                         bool (*visit)(void *context, const struct ct_space *space), void *context);
+
 /* Notes that TID belongs to PID. */
 bool ct_tasks_meet(struct ct_tasks *tasks, uint64_t moment, int32_t pid, int32_t tid);
 bool ct_tasks_rename(struct ct_tasks *tasks, uint64_t moment, const struct ct_side_band *comm);

@@ -70,3 +70,13 @@ def test_durations_need_no_promise_about_the_clock(coretrail, captured):
     promised, unknown = (counts(coretrail, captured("default", metadata_version=version), "symbol",
                                 "--weight=time") for version in (2, 1))
     assert unknown == promised and promised.total() > 0
+
+
+def test_an_address_names_its_function_in_every_process(coretrail, workload, run_emulated, record):
+    capture = record(run_emulated(workload), shape="default-4", copies=3, scattered=True)
+    calls = coretrail(*capture.command("script", "--itrace=c", "-F", "addr,sym")).stdout.splitlines()
+    addresses = {line.split()[-2] for line in calls if line.endswith(" sort_numbers")}
+    by_name = counts(coretrail, capture, "symbol", "-S", "sort_numbers")
+    assert len(addresses) == 3 and by_name.total() > 0
+    for address in addresses:
+        assert counts(coretrail, capture, "symbol", "-S", f"0x{address}") == by_name

@@ -17,12 +17,18 @@ typedef CT_VEC(struct span) spans;
 
 enum option { TIME, CPUS, PIDS, TIDS, COMMS, DSOS, SYMBOLS, WITHIN, PARENT, OPTIONS };
 
+struct own_address {
+    const struct ct_binary *binary;
+    uint64_t address;
+};
+
 struct ct_filter {
     struct ct_notices *notices;
     const char *texts[OPTIONS];
     atomic_bool answers[OPTIONS][2]; /* whether each has said no, and yes */
     spans times, cpus, pids, tids, addresses;
     struct ct_names names[CT_FILTER_LISTS];
+    struct ct_table own_addresses; /* what `addresses` are, in any process */
     regex_t parent;
     bool has_parent;
     unsigned parts;
@@ -163,6 +169,20 @@ static bool read_parent(struct ct_filter *filter, const char *text, struct ct_er
     return ct_fail(error, CT_ERROR_USAGE, "--parent takes a regular expression, not '%s': %s", text, reason);
 }
 
+static bool place_addresses(void *context, const struct ct_space *space)
+{
+    struct ct_filter *filter = context;
+    CT_EACH (span, filter->addresses) {
+        const struct ct_mapping *mapping = ct_space_find(space, span->first);
+        if (mapping &&
+            !ct_table_add(&filter->own_addresses,
+                          &(struct own_address){mapping->binary, ct_mapping_address(mapping, span->first)},
+                          NULL))
+            return false;
+    }
+    return true;
+}
+
 bool ct_filter_open(struct ct_trace *trace, const struct ct_filter_options *options,
                     struct ct_filter **result, struct ct_error *error)
 {
@@ -179,6 +199,7 @@ bool ct_filter_open(struct ct_trace *trace, const struct ct_filter_options *opti
     *filter = (struct ct_filter){&trace->notices,
                                  {options->time, options->cpus, options->pids, options->tids, options->comms,
                                   options->dsos, options->symbols, options->within, options->parent},
+                                 .own_addresses = CT_TABLE(struct own_address, struct own_address),
                                  .parts = parts};
     if (read_spans(options->time, read_times, " ",
                    "`time` takes seconds as START,STOP, the earlier first (percentages are not supported)",
@@ -191,7 +212,9 @@ bool ct_filter_open(struct ct_trace *trace, const struct ct_filter_options *opti
         read_names(filter, CT_FILTER_DSOS, options->dsos, error) &&
         read_names(filter, CT_FILTER_SYMBOLS, options->symbols, error) &&
         read_names(filter, CT_FILTER_CALLS, options->within, error) &&
-        read_parent(filter, options->parent, error)) {
+        read_parent(filter, options->parent, error) &&
+        (!filter->addresses.count || ct_machine_each_space(trace->machine, place_addresses, filter) ||
+         ct_fail_memory(error))) {
         *result = filter;
         return true;
     }
@@ -226,6 +249,7 @@ void ct_filter_close(struct ct_filter *filter)
     free(filter->pids.items);
     free(filter->tids.items);
     free(filter->addresses.items);
+    ct_table_clear(&filter->own_addresses);
     for (int list = 0; list < CT_FILTER_LISTS; list++)
         ct_names_clear(&filter->names[list]);
     free(filter);
@@ -306,23 +330,29 @@ static bool lists_name(const struct ct_filter *filter, enum ct_filter_list list,
                       lists(filter, list, ct_symbol_name(mapping->binary, symbol)));
 }
 
-static bool lists_symbol(const struct ct_filter *filter, const struct ct_mapping *mapping, uint64_t address)
+static bool lists_address(const struct ct_filter *filter, const struct ct_mapping *mapping, uint64_t address,
+                          bool in_any_process)
+{
+    return covers(&filter->addresses, address) ||
+           (in_any_process &&
+            ct_table_find(&filter->own_addresses,
+                          &(struct own_address){mapping->binary, ct_mapping_address(mapping, address)}));
+}
+
+static bool lists_symbol(const struct ct_filter *filter, const struct ct_mapping *mapping, uint64_t address,
+                         bool in_any_process)
 {
     uint64_t offset = 0;
     const struct ct_symbol *symbol = ct_mapping_symbol(mapping, address, &offset);
     if (filter->addresses.count &&
-        (covers(&filter->addresses, address) || (symbol && covers(&filter->addresses, address - offset))))
+        (lists_address(filter, mapping, address, in_any_process) ||
+         (symbol && lists_address(filter, mapping, address - offset, in_any_process))))
         return true;
     return lists_name(filter, CT_FILTER_SYMBOLS, mapping, symbol);
 }
 
-bool ct_filter_code(const struct ct_filter *filter, const struct ct_space *space, uint64_t address)
-{
-    return !(ct_filter_parts(filter) & CT_FILTER_CODE) ||
-           ct_filter_mapped(filter, ct_space_find(space, address), address);
-}
-
-bool ct_filter_mapped(const struct ct_filter *filter, const struct ct_mapping *mapping, uint64_t address)
+static bool takes_code(const struct ct_filter *filter, const struct ct_mapping *mapping, uint64_t address,
+                       bool in_any_process)
 {
     if (!(ct_filter_parts(filter) & CT_FILTER_CODE))
         return true;
@@ -332,7 +362,18 @@ bool ct_filter_mapped(const struct ct_filter *filter, const struct ct_mapping *m
                             lists(filter, CT_FILTER_DSOS, mapping->binary->path))))
         return false;
     return is_unused(filter, CT_FILTER_SYMBOLS) ||
-           answer(filter, SYMBOLS, mapping && lists_symbol(filter, mapping, address));
+           answer(filter, SYMBOLS, mapping && lists_symbol(filter, mapping, address, in_any_process));
+}
+
+bool ct_filter_code(const struct ct_filter *filter, const struct ct_space *space, uint64_t address)
+{
+    return !(ct_filter_parts(filter) & CT_FILTER_CODE) ||
+           takes_code(filter, ct_space_find(space, address), address, false);
+}
+
+bool ct_filter_mapped(const struct ct_filter *filter, const struct ct_mapping *mapping, uint64_t address)
+{
+    return takes_code(filter, mapping, address, true);
 }
 
 bool ct_filter_name(const struct ct_filter *filter, const char *name)

@@ -39,7 +39,7 @@ bool ct_filter_thread(const struct ct_filter *filter, const struct ct_thread_vie
 /* By dso and symbol, for a run-time ADDRESS. It looks both up, so keep the answer if the address repeats. */
 bool ct_filter_code(const struct ct_filter *filter, const struct ct_space *space, uint64_t address);
 
-/* The same in a MAPPING, which may be NULL. */
+/* The same for results that add up all processes. MAPPING is any one's, or NULL. */
 bool ct_filter_mapped(const struct ct_filter *filter, const struct ct_mapping *mapping, uint64_t address);
 
 /* The same for something that has a NAME and is in no binary, such as an interrupt. */
