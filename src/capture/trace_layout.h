@@ -113,6 +113,7 @@ struct ct_trace_layout {
     uint64_t bare_losses;  /* places where trace was lost with no buffer of the round beside them */
     uint64_t horizon;    /* no later round has records or trace before this moment; UINT64_MAX in the last */
     bool is_overwritten; /* buffers are what was left of rings, so they start anywhere */
+    bool is_cpu_wide;    /* the CPUs traced whatever ran on them */
     bool per_thread;     /* buffers belong to threads, not CPUs */
 };
 

@@ -18,9 +18,9 @@ static const struct cause {
         {"mismatch", "the trace and the code disagree",
          "use the very binaries that ran; for a kernel, which patches itself, record with --kcore"},
     [CT_GAP_UNTRACED] = {"untraced", "a Q element or Jazelle hides the path", "record with Q elements off"},
-    [CT_GAP_AMBIGUOUS] = {"ambiguous",
-                          "the trace fits more than one thread, or more than one mapping of the same address",
-                          "record with timestamps (-e cs_etm/timestamp=1/), outside any PID namespace"},
+    [CT_GAP_AMBIGUOUS] =
+        {"ambiguous", "the trace fits more than one thread, or more than one mapping of the same address",
+         "record with -e cs_etm/timestamp=1/ and --switch-events, outside any PID namespace"},
 };
 
 #define CHECK_PARAMETERS "check that `raw.encoder` and `raw.registers` give the encoder's true parameters"

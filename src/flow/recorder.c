@@ -93,6 +93,13 @@ static uint64_t bind_thread(struct ct_recorder *recorder, struct ct_bounds *boun
     return running.until;
 }
 
+/* Any thread may be running, and neither the trace nor the records say which. */
+static bool is_anonymous(const struct ct_recorder *recorder)
+{
+    return recorder->settings->capture->layout.is_cpu_wide && !recorder->core->context.names_thread &&
+           !ct_machine_has_switches(recorder->settings->machine);
+}
+
 /* Without a timestamp, the place is as it was at the buffer's end until the code that runs says otherwise. */
 static void place_in_linux(struct ct_recorder *recorder, struct ct_place *place)
 {
@@ -105,12 +112,13 @@ static void place_in_linux(struct ct_recorder *recorder, struct ct_place *place)
     uint64_t until = bind_thread(recorder, &bounds);
     int32_t tid =
         bounds.tid != -1 || bounds.cpu < 0 ? bounds.tid : ct_machine_running(machine, bounds.cpu, moment).tid;
-    struct ct_thread_view view = ct_bounded_thread(&bounds, tid, moment);
+    struct ct_thread_view view = is_anonymous(recorder) ? ct_machine_thread(machine, -1, -1, moment)
+                                                        : ct_bounded_thread(&bounds, tid, moment);
     recorder->view_since = view.since;
     recorder->view_until = bounds.tid != -1 ? CT_MIN(view.until, until) : 0;
-    bool is_steady =
-        recorder->settings->clues || (bounds.tid != -1 && view.until > bounds.latest &&
-                                      view.since <= (is_timed ? core->time : recorder->buffer->since));
+    bool is_steady = recorder->settings->clues || is_anonymous(recorder) ||
+                     (bounds.tid != -1 && view.until > bounds.latest &&
+                      view.since <= (is_timed ? core->time : recorder->buffer->since));
     if (!recorder->is_deciding && !is_steady) {
         bounds.earliest = earliest_moment(recorder);
         ct_whereabouts_find(&recorder->walker->candidates, &bounds);
@@ -525,7 +533,8 @@ void ct_recorder_decide(struct ct_recorder *recorder, const uint64_t *timestamp,
 
 void ct_note_gap(struct ct_recorder *recorder, enum ct_gap_cause cause, uint64_t address)
 {
-    if (cause == CT_GAP_NO_CODE && ct_recorder_doubts(recorder, address))
+    if (cause == CT_GAP_NO_CODE &&
+        (is_anonymous(recorder) ? !recorder->core->context.level : ct_recorder_doubts(recorder, address)))
         cause = CT_GAP_AMBIGUOUS;
     recorder->misfits |= cause == CT_GAP_MISMATCH;
     ct_note_event(recorder,

@@ -212,6 +212,9 @@ class _Assembler:
     def do_begin(self, _: list[str], **where: str) -> None:
         self.writer.start_trace(self._origin(**where))
 
+    def do_everyone(self, _: list[str]) -> None:
+        self.writer.record(perfdata.THREAD_MAP, struct.pack("<Qq16x", 1, -1))
+
     def do_swap(self, _: list[str], tid: str, **where: str) -> None:
         self.tid = int(tid)
         self.writer.record(perfdata.SWITCH, origin=self._origin(**where))

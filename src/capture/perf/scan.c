@@ -120,6 +120,9 @@ static bool note_record(struct ct_perf_scan *scan, const struct ct_record *recor
     case CT_PERF_RECORD_ID_INDEX:
         ct_perf_note_id_index(self, body);
         return true;
+    case CT_PERF_RECORD_THREAD_MAP:
+        self->capture.layout.is_cpu_wide = ct_take_u64(&body) == 1 && ct_take_u32(&body) == UINT32_MAX;
+        return true;
     case CT_PERF_RECORD_TIME_CONV:
         ct_note_time_conversion(self, body);
         return true;
