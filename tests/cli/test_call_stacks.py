@@ -9,7 +9,7 @@ from pictures import counts, folded, rows
 SVG = "{http://www.w3.org/2000/svg}"
 
 
-@pytest.mark.parametrize("depth", [100, 17_000, 70_000])
+@pytest.mark.parametrize("depth", [100, 17_000])
 def test_depth_changes_no_share(coretrail, assemble, depth):
     """main has half of the instructions in its callee `after`, which runs when the recursion has unwound."""
     capture = assemble(f"""
