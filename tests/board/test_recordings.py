@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from board.recordings import RECORDINGS
 from tracegen.capture import Capture, branch_counts
+from tracegen.perfdata import AUX
+from tracegen.perffile import PerfFile
 
 ROOT = Path(__file__).resolve().parents[2]
 BOARD = Path(os.environ.get("CORETRAIL_BUILD", ROOT / "build")) / "board"
@@ -29,8 +31,11 @@ def on(*names, but=None):
 
 class Recorded(Capture):
     def archives(self):
-        """There are several after --switch-output."""
+        """There are several after --switch-output, which may end a file before the sink is emptied."""
         found = sorted(self.folder.glob("capture*.tar"))
+        if len(found) > 1:
+            found = [archive for archive in found
+                     if PerfFile.read(self.folder / f"perf.data{Path(archive.stem).suffix}").of_kind(AUX)]
         assert found
         return found
 
