@@ -67,14 +67,23 @@ void *ct_table_find(const struct ct_table *table, const void *key)
                                   : find(table, key, table->key_size);
 }
 
-static bool grow(struct ct_table *table)
+/* Returns how many entries there is room for then; 0 when memory runs out. */
+static size_t grow_entries(struct ct_table *table)
 {
     size_t capacity = table->capacity ? table->capacity * 2 : 8;
     void *entries =
         capacity < UINT32_MAX / 2 ? reallocarray(table->entries, capacity, table->entry_size) : NULL;
     if (!entries)
-        return false;
+        return 0;
     table->entries = entries;
+    return capacity;
+}
+
+static bool grow(struct ct_table *table)
+{
+    size_t capacity = grow_entries(table);
+    if (!capacity)
+        return false;
     uint32_t *slots = calloc(capacity * 2, sizeof *slots);
     if (!slots)
         return false;
@@ -115,12 +124,9 @@ void *ct_table_add(struct ct_table *table, const void *key, bool *added)
 bool ct_table_append(struct ct_table *table, const void *entry)
 {
     if (table->count == table->capacity) {
-        size_t capacity = table->capacity * 2 + 8;
-        void *entries =
-            capacity < UINT32_MAX / 2 ? reallocarray(table->entries, capacity, table->entry_size) : NULL;
-        if (!entries)
+        size_t capacity = grow_entries(table);
+        if (!capacity)
             return false;
-        table->entries = entries;
         table->capacity = capacity;
     }
     memcpy(ct_table_at(table, table->count++), entry, table->entry_size);
