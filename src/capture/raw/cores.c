@@ -8,11 +8,11 @@
     "TRCCONFIGR=1,TRCIDR0=" #idr0 ",TRCIDR1=" #idr1 ",TRCIDR2=" #idr2 ",TRCIDR8=" #idr8
 
 static const struct ct_known_core cores[] = {
-    {"cortex-m3", "etmv3", "m", ETM3(0x4114f242, 0x18541800)},
+    {"cortex-m3", "etmv3", "m", ETM3(0x4114f253, 0x18541800)},
     {"cortex-m4", "etmv3", "m", ETM3(0x4114f250, 0x18541800)},
     {"cortex-m7", "etmv4", "m", ETM4(0x080006e1, 0x4100f401, 4, 1)},
     {"cortex-m33", "etmv4", "m", ETM4(0x280006e1, 0x4100f421, 4, 0)},
-    {"cortex-r4", "etmv3", "r", ETM3(0x4104f230, 0x9ba)},
+    {"cortex-m55", "etmv4", "m", ETM4(0x280006e1, 0x4100f454, 4, 0)},
     {"cortex-r5", "etmv3", "r", ETM3(0x4104f230, 0x9ba)},
     {"cortex-a7", "etmv3", "a", ETM3(0x410cf250, 0x344008f2)},
     {"cortex-a9", "ptm", "a", ETM3(0x411cf301, 0x8ea)},
