@@ -60,8 +60,8 @@ class Firmware:
         return self.coretrail(*command, "-i", self.folder / "trace.bin", *["--core", core] * bool(core),
                               "--raw-image", image or self.elf.path, **options)
 
-    def stacks(self, trace, **options):
-        lines = self.run(trace, "export", "--format=folded", **options).stdout.splitlines()
+    def stacks(self, trace, *arguments, **options):
+        lines = self.run(trace, "export", "--format=folded", *arguments, **options).stdout.splitlines()
         assert all(line.startswith("cpu0;") for line in lines)
         return {stack.removeprefix("cpu0;"): int(count) for stack, count in map(str.split, lines)}
 
@@ -101,6 +101,11 @@ def test_tasks_that_cannot_be_told_apart_get_only_the_frames_that_they_share(rto
 def test_a_switch_by_an_ordinary_return(rtos):
     trace = rtos.trace("task_a", "EEEEE", "after_b", "E")
     assert rtos.stacks(trace)["work_b"] == 1
+
+
+def test_a_thunk_that_returns_to_a_function_starts_no_task(rtos):
+    trace = rtos.trace("task_a", "EEEEE", "work_b", "E")
+    assert rtos.stacks(trace)["task_a;work_a;work_b"] == 1
 
 
 def test_a_chained_handler_is_not_called_by_the_one_before(rtos):

@@ -20,6 +20,11 @@ static inline uint64_t ct_return_address(const struct ct_branch *call)
     return call->source + call->source_size;
 }
 
+static inline bool ct_enters_handler(const struct ct_branch *call)
+{
+    return call->flags & (CT_FLAG_INTERRUPT | CT_FLAG_SYSCALLRET);
+}
+
 /* From the end of a RANGE of STEP, with no target yet. */
 static inline struct ct_branch ct_branch_from(const struct ct_step *step, const struct ct_path_range *range)
 {

@@ -50,6 +50,7 @@ bool ct_follower_init(struct ct_follower *follower, struct ct_session *session, 
 {
     *follower = (struct ct_follower){*options,
                                      error,
+                                     session,
                                      ct_session_walker(session),
                                      jobs,
                                      calloc(jobs, sizeof *follower->summings),
@@ -255,7 +256,7 @@ static bool chain_handler(struct ct_follower *follower, struct ct_branch entry)
 {
     struct ct_followed_thread *thread = follower->lane->thread;
     const struct ct_call *call = thread->stack;
-    while (call && !(call->branch.flags & (CT_FLAG_INTERRUPT | CT_FLAG_SYSCALLRET)))
+    while (call && !ct_enters_handler(&call->branch))
         call = call->caller;
     if (!call) {
         forget_stack(thread);
@@ -271,13 +272,21 @@ static bool chain_handler(struct ct_follower *follower, struct ct_branch entry)
 
 static bool follow_branch(struct ct_follower *follower, const struct ct_branch *branch)
 {
+    struct ct_followed_lane *lane = follower->lane;
     struct ct_resumption task;
-    if (follows_tasks(follower) && follower->lane->is_chained)
+    if (!follows_tasks(follower))
+        return !follower->options.stacks || change_stack(follower, branch, 1);
+    if (lane->is_chained)
         return chain_handler(follower, *branch);
-    if (follows_tasks(follower) &&
-        (branch->flags == CT_FLAGS_EXCEPTION_RETURN || branch->flags == CT_FLAGS_SYSTEM_RETURN))
+    if (branch->flags == CT_FLAGS_EXCEPTION_RETURN || branch->flags == CT_FLAGS_SYSTEM_RETURN)
         return find_task(follower, branch->target, &task) && switch_to(follower, task);
-    return !follower->options.stacks || change_stack(follower, branch, 1);
+    ct_stack_set(&follower->stack, lane->thread->stack);
+    if (!ct_follow_to_switch(&lane->tasks, &follower->stack, branch))
+        return change_stack(follower, branch, 1);
+    task = ct_resume_yielded(&lane->tasks, branch->target);
+    if (lane->thread->stack)
+        ct_suspend(&lane->tasks, 0, lane->thread->stack);
+    return switch_to(follower, task);
 }
 
 /* The lane's pending branch has its target. */
@@ -286,8 +295,7 @@ static bool complete(struct ct_follower *follower)
     struct ct_followed_thread *thread = follower->lane->thread;
     const struct ct_branch *branch = &follower->lane->pending;
     unsigned kept = follower->options.kept_branches;
-    if (follower->lane->state == CT_LANE_AFTER_RANGE &&
-        !(branch->flags & (CT_FLAG_INTERRUPT | CT_FLAG_SYSCALLRET)))
+    if (follower->lane->state == CT_LANE_AFTER_RANGE && !ct_enters_handler(branch))
         thread->last = *branch;
     if (!ct_flags_are_taken(branch->flags))
         return true;
@@ -442,9 +450,28 @@ bool ct_follower_enter(struct ct_follower *follower, const struct ct_slice *slic
            (slice->kind != CT_SLICE_STEPS || move_to(follower, first_point(slice)));
 }
 
+/* A return into another task must end its slice, since the threads that walk one know only its first stack.
+ */
+static bool cut_at_switch(struct ct_follower *follower)
+{
+    const struct ct_slice *slice = follower->slice;
+    struct ct_followed_lane *lane = follower->lane;
+    if (!lane->switchless) {
+        size_t count = 0;
+        const struct ct_branch *changes =
+            slice->summary ? changes_in(slice->summary, slice->summary_size, &count) : NULL;
+        ct_stack_set(&follower->stack, lane->thread->stack);
+        lane->switchless =
+            ct_find_switch(&lane->tasks, &follower->stack, slice, changes, count) - slice->first;
+    }
+    return (!follower->stack.failed || ct_fail_memory(follower->error)) &&
+           ct_session_cut(follower->session, slice->first + lane->switchless, follower->error);
+}
+
 bool ct_follower_arrive(struct ct_follower *follower)
 {
-    return arrive(follower, first_point(follower->slice));
+    return arrive(follower, first_point(follower->slice)) &&
+           (!follows_tasks(follower) || cut_at_switch(follower));
 }
 
 static bool follow_summary(struct ct_follower *follower, const uint64_t *summary, size_t size)
@@ -463,6 +490,7 @@ bool ct_follower_pass(struct ct_follower *follower)
     const struct ct_step *steps = ct_first_step(&slice->steps), *last = steps + slice->steps.count - 1;
     struct ct_followed_thread *thread = follower->lane->thread;
     follower->lane->state = CT_LANE_AFTER_RANGE;
+    follower->lane->switchless -= CT_MIN(follower->lane->switchless, slice->end - slice->first);
     follower->lane->pending = ct_branch_from(last, ct_last_range(last->path));
     if (!follower->options.kept_branches && !follower->options.stacks)
         return true;

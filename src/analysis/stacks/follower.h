@@ -33,7 +33,8 @@ struct ct_followed_lane {
     struct ct_place place;
     struct ct_followed_thread *thread;
     struct ct_suspensions tasks;
-    bool is_chained; /* the pending exception took the place of a return from another */
+    uint64_t switchless; /* instructions ahead, among which no return is into another task */
+    bool is_chained;     /* the pending exception took the place of a return from another */
 };
 
 struct ct_follower_options {
@@ -49,6 +50,7 @@ struct ct_follower_options {
 struct ct_follower {
     struct ct_follower_options options;
     struct ct_error *error;
+    struct ct_session *session;
     struct ct_walker *walker;
     unsigned jobs;
     struct ct_summing *summings; /* by thread */
@@ -73,7 +75,7 @@ void ct_follower_clear(struct ct_follower *follower);
 struct ct_followed_thread *ct_follower_thread(struct ct_follower *follower, int32_t tid, int32_t cpu);
 
 /* Entering makes a slice the present one. Then comes its event, or else arriving at its steps and passing
- * them. In between, the lane and its thread can be read. */
+ * them. Arriving may cut the slice. In between, the lane and its thread can be read. */
 bool ct_follower_enter(struct ct_follower *follower, const struct ct_slice *slice);
 bool ct_follow_event(struct ct_follower *follower);
 bool ct_follower_arrive(struct ct_follower *follower);

@@ -66,22 +66,42 @@ static size_t pop_through(struct ct_stack *stack, uint64_t first, uint64_t size)
     return 0;
 }
 
-/* Of a branch that matches no frame. Firmware's tasks may switch by an ordinary return. */
-static bool switches_tasks(const struct ct_branch *branch)
+/* Firmware's tasks may switch by an ordinary return. */
+static bool may_switch_tasks(const struct ct_branch *branch)
 {
     return branch->target_region->mapping.binary->kind == CT_BINARY_MEMORY &&
-           !(branch->flags & (CT_FLAG_MAY_BE_JUMP | CT_FLAG_INTERRUPT)) && follows_call(branch);
+           !(branch->flags & (CT_FLAG_MAY_BE_JUMP | CT_FLAG_INTERRUPT));
+}
+
+/* A linker's thunk also returns to the start of a function, but too early to have changed stacks. */
+static bool starts_task(struct ct_stack *stack, const struct ct_branch *branch, struct ct_landing landing)
+{
+    enum { THUNK_RETURN = 6 };
+    struct ct_branch back = {.target_region = branch->source_region, .target_offset = branch->source_offset};
+    return !landing.into && landing.has_symbol && may_switch_tasks(branch) &&
+           landing_of(stack->landings, &back).into > THUNK_RETURN;
+}
+
+static size_t abandon(struct ct_stack *stack)
+{
+    size_t depth = ct_stack_depth(stack);
+    ct_stack_set(stack, NULL);
+    stack->surprise = CT_OTHER_STACK;
+    return depth;
 }
 
 size_t ct_stack_leave(struct ct_stack *stack, const struct ct_branch *branch)
 {
     bool may_be_jump = branch->flags & CT_FLAG_MAY_BE_JUMP;
-    size_t depth = ct_stack_depth(stack), pops = may_be_jump ? 0 : pop_through(stack, branch->target, 1);
-    if (pops || !depth)
+    size_t pops = may_be_jump ? 0 : pop_through(stack, branch->target, 1);
+    stack->surprise = pops || may_be_jump ? CT_NO_SURPRISE : CT_UNEXPECTED_RETURN;
+    if (pops || !ct_stack_depth(stack))
         return pops;
     struct ct_landing landing = landing_of(stack->landings, branch);
     if (may_be_jump && landing.may_return)
         return pop_through(stack, branch->target, 1);
+    if (starts_task(stack, branch, landing))
+        return abandon(stack);
     /* A call that never returns can be its function's last instruction. */
     if (!breaks_in(branch, landing) ||
         (pops = pop_through(stack, branch->target - landing.into + 1, landing.size)))
@@ -89,11 +109,10 @@ size_t ct_stack_leave(struct ct_stack *stack, const struct ct_branch *branch)
     /* The function may have been entered before the trace began. Within a binary, split functions look alike,
      * and what only the unwind table calls one function may have several entries. */
     const struct ct_binary *binary = branch->target_region->mapping.binary;
-    if (!landing.has_symbol ||
-        (branch->source_region && branch->source_region->mapping.binary == binary && !switches_tasks(branch)))
-        return 0;
-    ct_stack_set(stack, NULL);
-    return depth;
+    bool is_within = branch->source_region && branch->source_region->mapping.binary == binary;
+    return landing.has_symbol && (!is_within || (may_switch_tasks(branch) && follows_call(branch)))
+               ? abandon(stack)
+               : 0;
 }
 
 /* Passes TAKE at least the calls, returns and indirect jumps. */

@@ -41,6 +41,8 @@ struct ct_stack {
     CT_VEC(struct ct_branch) calls;
     struct ct_landings *landings;
     bool failed; /* memory ran out */
+    /* Raised by a return that no frame expects, and further if it shows that the stack was another's. */
+    enum { CT_NO_SURPRISE, CT_UNEXPECTED_RETURN, CT_OTHER_STACK } surprise;
 };
 
 static inline size_t ct_stack_depth(const struct ct_stack *stack)

@@ -40,16 +40,21 @@ static uint32_t shared_depth(const struct ct_call *a, const struct ct_call *b)
 static bool resumes_at(const struct ct_suspensions *suspensions, unsigned index, uint64_t address)
 {
     uint64_t slack = index + 1 == suspensions->count ? 4 : 0;
-    return address - suspensions->items[index].address + slack <= 2 * slack;
+    return suspensions->items[index].address &&
+           address - suspensions->items[index].address + slack <= 2 * slack;
 }
 
 struct ct_resumption ct_resume(struct ct_suspensions *suspensions, uint64_t address,
                                const struct ct_branch *changes, size_t count)
 {
     unsigned fits[CT_LENGTH(suspensions->items)], best = 1, all = suspensions->count;
+    bool has_yields = false;
     for (unsigned i = 0; i < all; i++) {
-        fits[i] =
-            resumes_at(suspensions, i, address) ? fit_of(suspensions->items[i].stack, changes, count) : 0;
+        has_yields |= !suspensions->items[i].address;
+        bool is_here = resumes_at(suspensions, i, address);
+        fits[i] = is_here ? fit_of(suspensions->items[i].stack, changes, count) : 0;
+        /* Where tasks yield, a return that contradicts the one just interrupted may be a switch. */
+        fits[i] += !fits[i] && is_here && has_yields && i + 1 == all;
         fits[i] = fits[i] ? 2 * fits[i] + (suspensions->items[i].address == address) : 0;
         best = CT_MAX(best, fits[i]);
     }
@@ -65,4 +70,83 @@ struct ct_resumption ct_resume(struct ct_suspensions *suspensions, uint64_t addr
         take_out(suspensions, i);
     }
     return found;
+}
+
+/* The call of a task that yielded which returns to ADDRESS, or NULL. What lies below a handler may have gone
+ * on since. */
+static const struct ct_call *awaiting(const struct ct_suspension *task, uint64_t address)
+{
+    enum { REACH = 64 };
+    const struct ct_call *call = task->address ? NULL : task->stack;
+    for (unsigned i = 0; call && i < REACH && !ct_enters_handler(&call->branch); i++, call = call->caller)
+        if (ct_return_address(&call->branch) == address)
+            return call;
+    return NULL;
+}
+
+struct ct_resumption ct_resume_yielded(struct ct_suspensions *suspensions, uint64_t address)
+{
+    struct ct_resumption found = {0};
+    unsigned shallowest = 0;
+    for (unsigned i = 0; i < suspensions->count; i++) {
+        const struct ct_call *call = awaiting(&suspensions->items[i], address);
+        if (!call)
+            continue;
+        uint32_t sure_depth = found.is_known
+                                  ? CT_MIN(found.sure_depth, shared_depth(found.stack, call->caller))
+                                  : ct_call_depth(call->caller);
+        if (!found.is_known || call->depth <= ct_call_depth(found.stack)) {
+            found.stack = call->caller;
+            shallowest = i;
+        }
+        found.sure_depth = sure_depth;
+        found.is_known = true;
+    }
+    if (found.is_known && found.sure_depth == ct_call_depth(found.stack))
+        take_out(suspensions, shallowest);
+    return found;
+}
+
+bool ct_follow_to_switch(const struct ct_suspensions *suspensions, struct ct_stack *stack,
+                         const struct ct_branch *branch)
+{
+    stack->surprise = CT_NO_SURPRISE;
+    ct_stack_follow(stack, branch);
+    if (!stack->surprise || branch->flags != (CT_FLAG_BRANCH | CT_FLAG_RETURN))
+        return false;
+    for (unsigned i = 0; i < suspensions->count; i++)
+        if (awaiting(&suspensions->items[i], branch->target))
+            return true;
+    return stack->surprise == CT_OTHER_STACK;
+}
+
+struct switch_search {
+    const struct ct_suspensions *suspensions;
+    struct ct_stack *stack;
+    uint64_t found;
+};
+
+static void look_for_switch(void *context, const struct ct_branch *branch, uint64_t place)
+{
+    struct switch_search *search = context;
+    if (place < search->found && ct_follow_to_switch(search->suspensions, search->stack, branch))
+        search->found = place;
+}
+
+uint64_t ct_find_switch(const struct ct_suspensions *suspensions, struct ct_stack *stack,
+                        const struct ct_slice *slice, const struct ct_branch *changes, size_t count)
+{
+    const struct ct_call *start = stack->base;
+    size_t passed = 0;
+    while (passed < count && !ct_follow_to_switch(suspensions, stack, &changes[passed]))
+        passed++;
+    if (changes && passed == count)
+        return slice->end;
+    ct_stack_set(stack, start);
+    struct switch_search search = {suspensions, stack, slice->end};
+    struct ct_branch_span span =
+        ct_branches_between(ct_first_step(&slice->steps), slice->steps.count, 0, UINT64_MAX);
+    while (ct_take_branches(&span, true, look_for_switch, &search) && search.found == slice->end)
+        continue;
+    return search.found;
 }
