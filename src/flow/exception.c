@@ -86,6 +86,14 @@ bool ct_is_debug_halt(uint16_t number)
     return number == CT_ARM_DEBUG_HALT || number == M_DEBUG_HALT;
 }
 
+int ct_exception_own_number(uint16_t number)
+{
+    int own = number & ~CT_EXCEPTION_FAMILIES;
+    if ((number & CT_EXCEPTION_FAMILIES) != M || number < M_DEBUG_HALT)
+        return own;
+    return own < 0x200 || number == CT_UNKNOWN_EXCEPTION ? -1 : 16 + interrupt_line(number);
+}
+
 struct ct_exception_name ct_exception_name(uint16_t number)
 {
     const struct known_exception *exception = find(number);

@@ -39,6 +39,10 @@ enum ct_exception_kind ct_arm_exception_kind(uint16_t number);
 /* A debugger stopped the core. No handler runs. */
 bool ct_is_debug_halt(uint16_t number);
 
+/* As the core's manual counts it: an M-profile's exception number, RISC-V's cause, or else ETMv4's type. -1
+ * if it has none. */
+int ct_exception_own_number(uint16_t number);
+
 /* Such as "SysTick", "IRQ 37" or "data fault". */
 struct ct_exception_name {
     char text[32];

@@ -55,10 +55,14 @@ class Firmware:
             step if isinstance(step, bytes) else p_headers(step) if step.isupper() else branch(self[step])
             for step in steps)
 
-    def run(self, trace, *command, core="cortex-m4", image=None, **options):
+    def command(self, *words, core="cortex-m4", image=None):
+        """For the trace that ran last."""
+        return [*words, "-i", self.folder / "trace.bin", *["--core", core] * bool(core),
+                "--raw-image", image or self.elf.path]
+
+    def run(self, trace, *words, core="cortex-m4", image=None, **options):
         (self.folder / "trace.bin").write_bytes(trace)
-        return self.coretrail(*command, "-i", self.folder / "trace.bin", *["--core", core] * bool(core),
-                              "--raw-image", image or self.elf.path, **options)
+        return self.coretrail(*self.command(*words, core=core, image=image), **options)
 
     def stacks(self, trace, *arguments, **options):
         lines = self.run(trace, "export", "--format=folded", *arguments, **options).stdout.splitlines()

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 from pictures import NESTED, executions, folded, functions
+from test_firmware import SYSTICK, TASKS, Firmware
+from tracegen.etm3 import EXCEPTION_EXIT, branch
 
 TESTS = Path(__file__).resolve().parent.parent
 TROUBLE = "select name from stats where value > 0 and severity != 'info'"
@@ -104,4 +106,24 @@ trace
 """)
     [slices] = query(capture, [row("s.name", "ts", "dur") + " from slice s join track t on track_id = t.id"
                                " where t.name = 'interrupts' order by dur"])
-    assert slices == [["exception: interrupt", "1", "0"], ["interrupt", "1", "2"]]
+    assert slices == [["exception: IRQ", "1", "0"], ["IRQ", "1", "2"]]
+
+
+@pytest.mark.parametrize("form, unit", [("perfetto", 1), ("chrome", 1000)])
+def test_interrupts_have_their_names_and_numbers(coretrail, query, tmp_path, form, unit):
+    rtos = Firmware(coretrail, tmp_path, TASKS)
+    # ETMv3 numbers IRQ 37 as 53 too. It comes within SysTick's handler, and IRQ 1 is chained to that.
+    trace = rtos.trace("task_a", "E", branch(rtos["scheduler"], SYSTICK), "E", branch(rtos["tick"], 53), "E",
+                       EXCEPTION_EXIT, branch(rtos["scheduler"] + 2), "E", EXCEPTION_EXIT,
+                       branch(rtos["tick"], 1), "E", EXCEPTION_EXIT, "work_a", "E")
+    rows = json.loads(rtos.run(trace, "calls", "--json").stdout)["functions"]
+    assert {"SysTick": 3, "IRQ 37": 1, "IRQ 1": 1}.items() <= {r["name"]: r["total"] for r in rows}.items()
+    number = argument("debug.number" if form == "perfetto" else "args.number")
+    spans, marks = query(rtos, [
+        row("s.name", number, f"ts / {unit}", f"dur / {unit}", "depth") + " from slice s join track t on"
+        " track_id = t.id left join thread_track u on u.id = t.id left join thread h on h.utid = u.utid"
+        " where dur > 0 and coalesce(t.name, h.name) like '%interrupts' order by ts",
+        row("name", number) + " from slice s where dur = 0 order by ts"], f"--format={form}")
+    assert spans == [["SysTick", "15", "1", "3", "0"], ["IRQ 37", "53", "2", "1", "1"],
+                     ["IRQ 1", "17", "4", "1", "0"]]
+    assert marks == [[f"exception: {name}", number] for name, number, *_ in spans]

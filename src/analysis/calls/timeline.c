@@ -3,6 +3,8 @@
 #include "analysis/counts/execution.h"
 #include "analysis/stacks/visits.h"
 
+#include <stdio.h>
+
 enum {
     MOST_MARKS = 50000, /* of gaps, and of exceptions */
     MOST_TURNS = 200000,
@@ -22,6 +24,7 @@ struct activation {
 struct interrupt {
     struct progress since;
     size_t depth; /* of its handler */
+    uint16_t exception;
 };
 
 struct thread {
@@ -30,7 +33,9 @@ struct thread {
     struct progress known_since; /* the stack has been followed since then */
     CT_VEC(struct activation) stack;
     CT_VEC(struct interrupt) interrupts;
-    size_t turn; /* one more than the index of its latest */
+    size_t turn;        /* one more than the index of its latest */
+    bool has_interrupt; /* since its latest steps */
+    uint16_t exception; /* that one */
 };
 
 struct builder {
@@ -79,7 +84,8 @@ static struct ct_timeline_call span_since(struct builder *builder, const struct 
                                      thread->now.instructions - since.instructions,
                                      frame,
                                      (uint32_t)(thread - builder->threads.items),
-                                     builder->order++};
+                                     builder->order++,
+                                     0};
 }
 
 static void end_span(struct builder *builder, struct thread *thread, size_t depth)
@@ -108,10 +114,11 @@ static void end_spans(struct builder *builder, struct thread *thread, size_t kep
     while (thread->stack.count > kept)
         end_span(builder, thread, --thread->stack.count);
     while (thread->interrupts.count && thread->interrupts.items[thread->interrupts.count - 1].depth >= kept) {
-        struct progress since = thread->interrupts.items[--thread->interrupts.count].since;
+        const struct interrupt *interrupt = &thread->interrupts.items[--thread->interrupts.count];
+        struct ct_timeline_call span = span_since(builder, thread, interrupt->since, CT_NONE);
+        span.exception = interrupt->exception;
         if (builder->timeline->interrupts.count < MOST_MARKS)
-            builder->failed |=
-                !CT_PUSH(builder->timeline->interrupts, span_since(builder, thread, since, CT_NONE));
+            builder->failed |= !CT_PUSH(builder->timeline->interrupts, span);
     }
 }
 
@@ -167,13 +174,15 @@ static void catch_up(struct builder *builder, struct thread *thread, const struc
             builder->failed |= !(caller->site = ct_site_of_call(builder->sites, builder->walker, call));
     }
     /* Of several that are new, the innermost stands for all. */
-    for (const struct ct_call *call = walk->stack;
-         builder->timeline->has_system && call && call->depth >= known; call = call->caller) {
+    for (const struct ct_call *call = walk->stack; thread->has_interrupt && call && call->depth >= known;
+         call = call->caller) {
         if (call->branch.flags & CT_FLAG_ASYNC) {
-            builder->failed |= !CT_PUSH(thread->interrupts, (struct interrupt){thread->now, call->depth});
+            builder->failed |=
+                !CT_PUSH(thread->interrupts, (struct interrupt){thread->now, call->depth, thread->exception});
             break;
         }
     }
+    thread->has_interrupt = false;
 }
 
 static void follow_visits(struct builder *builder, struct thread *thread, const struct ct_visit *visit,
@@ -194,7 +203,7 @@ static void follow_visits(struct builder *builder, struct thread *thread, const 
     }
 }
 
-static void add_mark(struct builder *builder, const struct thread *thread, const struct ct_walk *walk)
+static void add_mark(struct builder *builder, struct thread *thread, const struct ct_walk *walk)
 {
     const struct ct_slice *slice = &walk->slice;
     struct ct_timeline_mark mark = {
@@ -202,6 +211,8 @@ static void add_mark(struct builder *builder, const struct thread *thread, const
         .track = walk->thread,
         .is_gap = slice->kind == CT_SLICE_GAP};
     mark.kind = mark.is_gap ? (uint8_t)slice->gap.cause : (uint8_t)slice->exception.kind;
+    thread->exception = mark.exception = mark.is_gap ? 0 : slice->exception.number;
+    thread->has_interrupt = !mark.is_gap && mark.kind == CT_EXCEPTION_INTERRUPT;
     if (builder->marks[mark.is_gap]++ >= MOST_MARKS)
         builder->timeline->surplus_marks++;
     else
@@ -236,7 +247,7 @@ static void add_turn(struct builder *builder, struct thread *thread, const struc
 static void leave_out(struct builder *builder, struct thread *thread, const struct ct_slice *slice)
 {
     end_spans(builder, thread, 0);
-    thread->shown = false;
+    thread->shown = thread->has_interrupt = false;
     thread->turn = 0;
     thread->now.time += builder->timeline->is_timed ? 0 : slice->end - slice->first;
     builder->timeline->filtered_instructions += slice->end - slice->first;
@@ -373,16 +384,16 @@ uint64_t ct_timeline_process_id(const struct ct_timeline *timeline, uint32_t tra
     return owner->pid > 0 ? (uint64_t)owner->pid : owner->tid > 0 ? (uint64_t)owner->tid : FIRST_SPARE_ID;
 }
 
-const char *ct_timeline_mark_name(const struct ct_timeline_mark *mark)
+struct ct_mark_name ct_timeline_mark_name(const struct ct_timeline_mark *mark)
 {
-    static const char *const exception_names[] = {
-        [CT_EXCEPTION_RESET] = "reset",
-        [CT_EXCEPTION_CALL] = "system call",
-        [CT_EXCEPTION_INTERRUPT] = "interrupt",
-        [CT_EXCEPTION_FAULT] = "fault",
-        [CT_EXCEPTION_TRANSACTION_FAILURE] = "transaction failure",
-    };
-    return mark->is_gap ? ct_name_of_cause(mark->kind) : exception_names[mark->kind];
+    struct ct_mark_name name;
+    if (mark->is_gap)
+        snprintf(name.text, sizeof name.text, "gap: %s", ct_name_of_cause(mark->kind));
+    else if (mark->kind == CT_EXCEPTION_TRANSACTION_FAILURE)
+        snprintf(name.text, sizeof name.text, "exception: transaction failure");
+    else
+        snprintf(name.text, sizeof name.text, "exception: %s", ct_exception_name(mark->exception).text);
+    return name;
 }
 
 bool ct_timeline_each_track(const struct ct_timeline *timeline, ct_track_taker *taker, void *context)

@@ -4,13 +4,15 @@
 
 #include "analysis/source/frames.h"
 #include "engine/slice.h"
+#include "flow/exception.h"
 
 /* Times are nanoseconds of the trace's clock or, without timestamps, the thread's instructions so far. */
 struct ct_timeline_call {
     uint64_t start, duration;
     uint64_t instructions; /* with its callees' */
     uint32_t frame, track;
-    uint32_t order; /* of two with the same start and duration, the caller has the higher */
+    uint32_t order;     /* of two with the same start and duration, the caller has the higher */
+    uint16_t exception; /* of an interrupt */
 };
 
 /* A thread's time on a CPU, as far as it was traced. */
@@ -25,6 +27,7 @@ struct ct_timeline_mark {
     uint32_t track;
     bool is_gap;
     uint8_t kind; /* a ct_gap_cause or a ct_exception_kind */
+    uint16_t exception;
 };
 
 struct ct_timeline_track {
@@ -40,7 +43,7 @@ struct ct_timeline {
     size_t max_spans;
     unsigned max_depth;
     bool short_names;
-    bool has_system; /* list turns and interrupts too */
+    bool has_system; /* list turns too */
 
     bool is_timed;
     struct ct_filter *filter;
@@ -63,8 +66,11 @@ void ct_timeline_clear(struct ct_timeline *timeline);
 uint64_t ct_timeline_thread_id(const struct ct_timeline *timeline, uint32_t track);
 uint64_t ct_timeline_process_id(const struct ct_timeline *timeline, uint32_t track);
 
-/* The cause of a gap, or the kind of an exception. */
-const char *ct_timeline_mark_name(const struct ct_timeline_mark *mark);
+/* Such as "gap: overflow" or "exception: SysTick". */
+struct ct_mark_name {
+    char text[48];
+};
+struct ct_mark_name ct_timeline_mark_name(const struct ct_timeline_mark *mark);
 
 /* Passes TAKER each track that is shown. A process takes the name of its main thread, or else of its first,
  * which comes first of its threads and NAMES_PROCESS. False when memory runs out. */

@@ -8,6 +8,7 @@ struct output {
     struct ct_writer *writer;
     const struct ct_timeline *timeline;
     size_t events;
+    bool is_on_interrupts; /* the format has only threads, so their track is one with an ID that none has */
 };
 
 /* The format counts microseconds. One stands for an instruction where there is no time. */
@@ -34,14 +35,16 @@ static char *put_duration(char *out, const struct ct_timeline *timeline, const s
     return out;
 }
 
-/* Idle threads all have the ID 0, and unknown ones none, yet each needs its own track. */
 /* Leaves room for a few more numbers. */
 static char *start_event(struct output *output, const char *phase, uint32_t track, uint64_t time)
 {
+    enum { FIRST_INTERRUPTS_ID = 3 << 29 };
+    uint64_t tid = output->is_on_interrupts ? FIRST_INTERRUPTS_ID + (uint64_t)track
+                                            : ct_timeline_thread_id(output->timeline, track);
     char *out = ct_put_text(ct_writer_reserve(output->writer, 256), output->events++ ? ",\n" : "\n");
     out = ct_put_text(ct_put_text(out, "{\"ph\":\""), phase);
     out = ct_put_decimal(ct_put_text(out, "\",\"pid\":"), ct_timeline_process_id(output->timeline, track));
-    out = ct_put_decimal(ct_put_text(out, ",\"tid\":"), ct_timeline_thread_id(output->timeline, track));
+    out = ct_put_decimal(ct_put_text(out, ",\"tid\":"), tid);
     return put_time(ct_put_text(out, ",\"ts\":"), output->timeline, time);
 }
 
@@ -54,6 +57,8 @@ static void write_track_name(struct output *output, uint32_t track, bool of_proc
     ct_write_json_text(output->writer, owner->tid < 0 ? "unknown thread" : owner->comm);
     if (!of_process && owner->tid <= 0 && owner->cpu >= 0)
         ct_writef(output->writer, " on CPU %d", owner->cpu);
+    if (output->is_on_interrupts)
+        ct_write_text(output->writer, ": interrupts");
     if (of_process && !output->timeline->is_timed)
         ct_write_text(output->writer, " (1 us is 1 instruction)");
     ct_write_text(output->writer, "\"}}");
@@ -66,12 +71,25 @@ static void write_track(void *output, uint32_t track, bool names_process)
     write_track_name(output, track, false);
 }
 
+static void end_exception(struct ct_writer *writer, uint16_t exception)
+{
+    int number = ct_exception_own_number(exception);
+    if (number >= 0)
+        ct_writef(writer, ",\"args\":{\"number\":%d}", number);
+    ct_write_text(writer, "}");
+}
+
 static void write_span(struct output *output, const struct ct_timeline_call *span)
 {
     struct ct_writer *writer = output->writer;
-    const struct ct_frame *frame = ct_frame(output->timeline->frames, span->frame);
     char *out = ct_put_text(start_event(output, "X", span->track, span->start), ",\"dur\":");
     writer->at = ct_put_text(put_duration(out, output->timeline, span), ",\"name\":\"");
+    if (span->frame == CT_NONE) {
+        ct_writef(writer, "%s\",\"cat\":\"interrupt\"", ct_exception_name(span->exception).text);
+        end_exception(writer, span->exception);
+        return;
+    }
+    const struct ct_frame *frame = ct_frame(output->timeline->frames, span->frame);
     ct_write_json_text(writer, frame->key.name);
     ct_write_text(writer, "\",\"cat\":\"");
     ct_write_json_text(writer, frame->binary_name);
@@ -82,9 +100,9 @@ static void write_mark(struct output *output, const struct ct_timeline_mark *mar
 {
     const char *category = mark->is_gap ? "gap" : "exception";
     output->writer->at = start_event(output, "I", mark->track, mark->time);
-    ct_writef(output->writer, ",\"s\":\"t\",\"cat\":\"%s\",\"name\":\"%s: ", category, category);
-    ct_write_json_text(output->writer, ct_timeline_mark_name(mark));
-    ct_write_text(output->writer, "\"}");
+    ct_writef(output->writer, ",\"s\":\"t\",\"cat\":\"%s\",\"name\":\"%s\"", category,
+              ct_timeline_mark_name(mark).text);
+    end_exception(output->writer, mark->is_gap ? CT_UNKNOWN_EXCEPTION : mark->exception);
 }
 
 static void write_summary(struct ct_writer *writer, const struct ct_timeline *timeline)
@@ -100,7 +118,7 @@ static void write_summary(struct ct_writer *writer, const struct ct_timeline *ti
 
 bool ct_write_chrome(struct ct_writer *writer, const struct ct_timeline *timeline, struct ct_error *error)
 {
-    struct output output = {writer, timeline, 0};
+    struct output output = {writer, timeline, 0, false};
     write_summary(writer, timeline);
     ct_write_text(writer, "\"traceEvents\":[");
     if (!ct_timeline_each_track(timeline, write_track, &output))
@@ -109,6 +127,12 @@ bool ct_write_chrome(struct ct_writer *writer, const struct ct_timeline *timelin
         write_span(&output, span);
     CT_EACH (mark, timeline->marks)
         write_mark(&output, mark);
+    output.is_on_interrupts = true;
+    CT_EACH (span, timeline->interrupts) {
+        if (span == timeline->interrupts.items || span->track != span[-1].track)
+            write_track_name(&output, span->track, false);
+        write_span(&output, span);
+    }
     ct_write_text(writer, "\n]}\n");
     return true;
 }

@@ -32,7 +32,7 @@ enum { ARGUMENT_NAME = 1, ARGUMENT_VALUE = 3 };
 enum event_type { BEGIN = 1, END, INSTANT };
 
 enum track_kind { OF_THREAD = 1, OF_INTERRUPTS, OF_PROCESS, OF_CPU, TRACK_KINDS };
-enum { INSTRUCTIONS_ID = 1, LONGEST_TEXT = 16000, MOST_PACKET = 4 * LONGEST_TEXT };
+enum { INSTRUCTIONS_ID = 1, NUMBER_ID, LONGEST_TEXT = 16000, MOST_PACKET = 4 * LONGEST_TEXT };
 enum frame_state { UNSEEN, NAMED, LOCATED };
 
 struct perfetto {
@@ -187,6 +187,18 @@ static inline char *put_event(char *out, enum event_type type, uint64_t track)
     return put_number(put_number(out, EVENT_TYPE, type), EVENT_TRACK, track);
 }
 
+static inline char *put_argument(char *out, uint64_t name, uint64_t value)
+{
+    char *argument = begin(out, EVENT_ARGUMENT);
+    return end(argument, put_number(put_number(argument, ARGUMENT_NAME, name), ARGUMENT_VALUE, value));
+}
+
+static char *put_exception_number(char *out, uint16_t exception)
+{
+    int number = ct_exception_own_number(exception);
+    return number < 0 ? out : put_argument(out, NUMBER_ID, (uint64_t)number);
+}
+
 /* NAME may be NULL. */
 static void write_event(struct perfetto *self, enum event_type type, uint64_t track, uint64_t time,
                         const char *name)
@@ -211,13 +223,12 @@ static void begin_span(struct perfetto *self, const struct ct_timeline_call *spa
     struct packet packet = begin_packet(self, PACKET_EVENT);
     char *out = put_event(packet.content, BEGIN, track);
     out = is_call ? put_number(put_number(out, EVENT_NAME, id), EVENT_CATEGORY, id)
-                  : put_text(out, EVENT_TEXT, "interrupt");
+                  : put_exception_number(put_text(out, EVENT_TEXT, ct_exception_name(span->exception).text),
+                                         span->exception);
     if (is_call && self->frames[span->frame] == LOCATED)
         out = put_number(out, EVENT_LOCATION, id);
-    char *argument = begin(out, EVENT_ARGUMENT);
-    out =
-        put_number(put_number(argument, ARGUMENT_NAME, INSTRUCTIONS_ID), ARGUMENT_VALUE, span->instructions);
-    end_packet(self, packet, end(argument, out), PACKET_TIME, span->start);
+    end_packet(self, packet, put_argument(out, INSTRUCTIONS_ID, span->instructions), PACKET_TIME,
+               span->start);
 }
 
 /* Ends the open spans that do not hold NEXT, which may be NULL. */
@@ -255,12 +266,13 @@ static void write_turn(struct perfetto *self, const struct ct_timeline_turn *tur
 static void write_mark(struct perfetto *self, const struct ct_timeline_mark *mark)
 {
     bool is_interrupt = !mark->is_gap && mark->kind == CT_EXCEPTION_INTERRUPT;
-    char name[256];
-    snprintf(name, sizeof name, "%s: %s", mark->is_gap ? "gap" : "exception", ct_timeline_mark_name(mark));
-    write_event(self, INSTANT,
-                is_interrupt ? side_track(self, OF_INTERRUPTS, mark->track)
-                             : track_id(OF_THREAD, mark->track),
-                mark->time, name);
+    uint64_t track =
+        is_interrupt ? side_track(self, OF_INTERRUPTS, mark->track) : track_id(OF_THREAD, mark->track);
+    struct packet packet = begin_packet(self, PACKET_EVENT);
+    char *out =
+        put_text(put_event(packet.content, INSTANT, track), EVENT_TEXT, ct_timeline_mark_name(mark).text);
+    end_packet(self, packet, mark->is_gap ? out : put_exception_number(out, mark->exception), PACKET_TIME,
+               mark->time);
 }
 
 bool ct_write_perfetto(struct ct_writer *writer, const struct ct_timeline *timeline, struct ct_error *error)
@@ -270,8 +282,9 @@ bool ct_write_perfetto(struct ct_writer *writer, const struct ct_timeline *timel
     if (!self.frames)
         return ct_fail_memory(error);
     struct packet packet = begin_packet(&self, PACKET_INTERNED);
-    end_packet(&self, packet, put_entry(packet.content, INTERNED_ARGUMENT, INSTRUCTIONS_ID, "instructions"),
-               PACKET_FLAGS, CLEARS_STATE);
+    char *out = put_entry(packet.content, INTERNED_ARGUMENT, INSTRUCTIONS_ID, "instructions");
+    end_packet(&self, packet, put_entry(out, INTERNED_ARGUMENT, NUMBER_ID, "number"), PACKET_FLAGS,
+               CLEARS_STATE);
     self.failed = !ct_timeline_each_track(timeline, write_track, &self);
     write_spans(&self, &timeline->spans);
     write_spans(&self, &timeline->interrupts);
