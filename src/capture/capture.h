@@ -48,6 +48,8 @@ struct ct_memory_image {
         CT_IMAGE_DUMP, /* bytes that lie at `address`; but an executable ELF file is loaded as it says */
         CT_IMAGE_ELF,  /* load its segments, moved by `address` */
         CT_IMAGE_ELF_OR_DUMP, /* whichever the file is */
+        CT_IMAGE_NEARBY, /* an ELF file that nobody named: it only names the code that it has in common with
+                            dumps */
     } form;
     uint64_t address, file_offset, size; /* a size of 0 means the rest of the file */
     int32_t unit;                        /* the trace unit whose core sees it, or CT_NO_UNIT for all */

@@ -17,13 +17,16 @@ static bool map_part(struct builder *builder, struct ct_space *space, struct ct_
     return ct_space_map(builder->spaces, space, &mapping, true);
 }
 
-/* Whether the code that SPACE has within a segment, if any, is the same as that. */
-static bool agrees_with(const struct ct_space *space, struct ct_binary *binary,
-                        const struct ct_segment *segment)
+static struct ct_mapping mapping_of(struct ct_binary *binary, const struct ct_segment *segment)
 {
-    struct ct_mapping own = {segment->address,
-                             segment->address + CT_MIN(segment->file_size, ~segment->address),
-                             segment->file_offset, binary, false};
+    return (struct ct_mapping){segment->address,
+                               segment->address + CT_MIN(segment->file_size, ~segment->address),
+                               segment->file_offset, binary, false};
+}
+
+/* Whether the code that SPACE has within a segment, if any, is the same as that. */
+static bool agrees_with(const struct ct_space *space, struct ct_mapping own)
+{
     const struct ct_mapping *other;
     for (uint64_t at = own.start; at < own.end && (other = ct_space_code_within(space, at, own.end));
          at = other->end) {
@@ -36,24 +39,44 @@ static bool agrees_with(const struct ct_space *space, struct ct_binary *binary,
     return true;
 }
 
-/* An ELF file that is given beside dumps names their code, and adds what they lack. They are what ran. */
-static bool map_given(struct builder *builder, struct ct_space *space, const char *path)
+/* Maps only the parts of OWN where SPACE has code already. */
+static bool map_over(struct builder *builder, struct ct_space *space, struct ct_mapping own)
+{
+    const struct ct_mapping *other;
+    for (uint64_t at = own.start; at < own.end && (other = ct_space_code_within(space, at, own.end));) {
+        uint64_t start = CT_MAX(at, other->start);
+        size_t size;
+        at = CT_MIN(other->end, own.end);
+        if (!ct_mapping_code(other, start, &size))
+            continue;
+        own.binary->has_code = true;
+        if (!map_part(builder, space, own.binary, start, own.file_offset + (start - own.start), at - start))
+            return false;
+    }
+    return true;
+}
+
+/* An ELF file beside dumps names their code and, if the user IS_SURE of it, adds what they lack. They are
+ * what ran. */
+static bool map_beside(struct builder *builder, struct ct_space *space, const char *path, bool is_sure)
 {
     struct ct_binary_state *state =
         ct_binaries_add_kind(builder->binaries, path, NULL, CT_BINARY_MEMORY, false);
     if (!state)
         return false;
     struct ct_binary *binary = &ct_binary_located(&state->binary)->binary;
-    binary->has_code = true;
+    binary->has_code |= is_sure;
     CT_EACH (segment, state->segments) {
         if (!segment->executable)
             continue;
-        if (!agrees_with(space, binary, segment))
+        struct ct_mapping own = mapping_of(binary, segment);
+        bool agrees = agrees_with(space, own);
+        if (!agrees && is_sure)
             ct_notice(builder->notices, CT_NOTICE_REMARK,
                       "%s differs from the memory at %#llx, and is not used there; give the build that ran",
                       path, (unsigned long long)segment->address);
-        else if (!map_part(builder, space, binary, segment->address, segment->file_offset,
-                           segment->file_size))
+        if (agrees &&
+            !(is_sure ? ct_space_map(builder->spaces, space, &own, true) : map_over(builder, space, own)))
             return false;
     }
     return true;
@@ -102,11 +125,14 @@ static const struct ct_space *space_for(struct builder *builder, int32_t unit, u
     struct ct_space *space = ct_space_create(builder->spaces, NULL);
     /* Backwards, so that the first of two images that overlap wins. */
     for (size_t i = count; space && i--;)
-        if (selection[i] && !map_image(builder, space, &images[i]))
+        if (selection[i] && images[i].form != CT_IMAGE_NEARBY && !map_image(builder, space, &images[i]))
+            return NULL;
+    for (size_t i = count; space && i--;)
+        if (images[i].form == CT_IMAGE_NEARBY && !map_beside(builder, space, images[i].path, false))
             return NULL;
     const struct ct_open_options *options = builder->binaries->options;
     for (size_t i = 0; space && i < options->binary_count; i++)
-        if (!map_given(builder, space, options->binaries[i]))
+        if (!map_beside(builder, space, options->binaries[i], true))
             return NULL;
     return space && CT_PUSH(builder->selected, space) ? space : NULL;
 }
@@ -114,6 +140,8 @@ static const struct ct_space *space_for(struct builder *builder, int32_t unit, u
 static bool check_images(struct builder *builder, struct ct_notices *notices, struct ct_error *error)
 {
     CT_EACH (image, builder->capture->images) {
+        if (image->form == CT_IMAGE_NEARBY)
+            continue;
         struct ct_binary_state *state =
             ct_binaries_add_kind(builder->binaries, image->path, NULL, CT_BINARY_MEMORY, false);
         if (!state)

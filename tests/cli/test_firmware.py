@@ -1,5 +1,6 @@
 """Bare-metal trace: tasks, halts, what a buffer holds, images, coverage and source paths."""
 import json
+import re
 
 import pytest
 from tracegen import frames
@@ -178,17 +179,39 @@ def test_a_plain_image_needs_its_address(rtos, tmp_path):
     assert "PATH@ADDRESS" in rtos.run(trace, "stat", image=tmp_path / "flash.bin", status=1).stderr
 
 
-@pytest.mark.parametrize("form", ["beside", "as its dump", "another build"])
-def test_a_snapshot_takes_an_elf_file(rtos, coretrail, tmp_path, form):
-    folder = tmp_path / "snapshot"
+def snapshot(rtos, dump):
+    folder = rtos.folder / "snapshot"
     folder.mkdir()
-    dump = {"beside": rtos.code, "as its dump": rtos.elf.data, "another build": rtos.code[:-2] + bytes(2)}
-    write_snapshot(folder, Unit("etmv3"), "Cortex-M4", [0], [Dump(BASE, dump[form])],
+    write_snapshot(folder, Unit("etmv3"), "Cortex-M4", [0], [Dump(BASE, dump)],
                    rtos.trace("task_a", "EE"), "source_data")
-    result = coretrail("export", "--format=folded", "-i", folder,
-                       *["--with-binary", rtos.elf.path] * (form != "as its dump"))
-    assert ("task_a;work_a 1" in result.stdout) == (form != "another build")
-    assert ("differs from the memory" in result.stderr) == (form == "another build")
+    return folder
+
+
+@pytest.mark.parametrize("place", ["firmware.elf", "snapshot/Firmware.AXF", "as its dump"])
+def test_a_snapshot_finds_its_elf_file_and_an_archive_keeps_it(rtos, coretrail, tmp_path, place):
+    folder = snapshot(rtos, rtos.elf.data if place == "as its dump" else rtos.code)
+    rtos.elf.path.rename(tmp_path / place)
+    link(tmp_path / "another.elf", "function other\n nop\n nop\n bx lr", "t32", BASE, {})
+    (tmp_path / "log.out").write_text("no ELF file")
+    coretrail("archive", "--strict", "-i", folder, "-o", tmp_path / "archive.tar")
+    for capture in folder, tmp_path / "archive.tar":
+        result = coretrail("export", "--format=folded", "--strict", "-i", capture)
+        assert "task_a;work_a 1" in result.stdout and not result.stderr
+        assert not re.search("another|log.out", coretrail("info", "-i", capture).stdout)
+        (tmp_path / place).unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize("is_given", [False, True])
+def test_an_elf_file_adds_code_only_if_it_is_given(rtos, coretrail, is_given):
+    result = coretrail("stat", "--json", "-i", snapshot(rtos, rtos.code[:4]),
+                       *["--with-binary", rtos.elf.path] * is_given)
+    assert json.loads(result.stdout)["instructions"] == 1 + is_given
+
+
+def test_an_elf_file_of_another_build_is_not_used(rtos, coretrail):
+    result = coretrail("export", "--format=folded", "-i", snapshot(rtos, rtos.code[:-2] + bytes(2)),
+                       "--with-binary", rtos.elf.path)
+    assert "task_a" not in result.stdout and "differs from the memory" in result.stderr
 
 
 def test_no_advice_is_about_linux(rtos):

@@ -1,5 +1,6 @@
 #include "capture/archive/bundle.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -47,13 +48,14 @@ static uint64_t member_size(const struct tar_header *header)
     return size;
 }
 
-static bool same_name(const char *stored, const char *wanted)
+static bool is_another_name(void *wanted, const char *name)
 {
-    return strcmp(stored + (strncmp(stored, "./", 2) == 0 ? 2 : 0), wanted) == 0;
+    return strcmp(name, wanted) != 0;
 }
 
-/* Looks at the members whose headers start from AT to LAST. */
-static bool scan_members(struct ct_located *file, const char *wanted, uint64_t at, uint64_t last)
+/* Finds the member at which VISIT stops, of those whose headers start from AT to LAST. */
+static bool scan_members(struct ct_located *file, ct_name_visitor *visit, void *context, uint64_t at,
+                         uint64_t last)
 {
     char name[PATH_MAX] = "";
     struct tar_header header;
@@ -64,7 +66,7 @@ static bool scan_members(struct ct_located *file, const char *wanted, uint64_t a
         uint64_t size = CT_MIN(member_size(&header), end - at);
         if (!name[0])
             snprintf(name, sizeof name, "%.*s", (int)sizeof header.name, header.name);
-        if (header.type == REGULAR && same_name(name, wanted)) {
+        if (header.type == REGULAR && !visit(context, name + (strncmp(name, "./", 2) == 0 ? 2 : 0))) {
             file->start = at;
             file->size = size;
             return true;
@@ -92,7 +94,7 @@ static bool find_member(struct ct_located *file, const char *wanted)
         pread(file->fd, &footer, sizeof footer, (off_t)(file->size - END_SIZE - sizeof footer)) !=
             sizeof footer ||
         footer.archive_size != file->size)
-        return scan_members(file, wanted, 0, file->size);
+        return scan_members(file, is_another_name, (char *)wanted, 0, file->size);
     struct ct_bundle_entry entry;
     uint64_t hash = hash_name(wanted), first = 0;
     for (uint64_t end = footer.entry_count; first < end;) {
@@ -103,7 +105,7 @@ static bool find_member(struct ct_located *file, const char *wanted)
             end = middle;
     }
     while (read_entry(file->fd, &footer, first++, &entry) && entry.name_hash == hash)
-        if (scan_members(file, wanted, entry.offset, entry.offset))
+        if (scan_members(file, is_another_name, (char *)wanted, entry.offset, entry.offset))
             return true;
     return false;
 }
@@ -137,6 +139,27 @@ bool ct_locate(const char *path, struct ct_located *file)
     close(file->fd);
     errno = cause;
     return false;
+}
+
+bool ct_list_folder(const char *folder, ct_name_visitor *visit, void *context)
+{
+    struct dirent **entries;
+    struct ct_located archive;
+    int count = scandir(folder, &entries, NULL, alphasort);
+    if (count < 0 && errno == ENOTDIR && ct_locate(folder, &archive)) {
+        errno = 0;
+        int cause = scan_members(&archive, visit, context, 0, archive.size) ? 0 : errno;
+        close(archive.fd);
+        return !(errno = cause);
+    }
+    if (count < 0)
+        return false;
+    for (int i = 0; i < count && visit(context, entries[i]->d_name); i++)
+        continue;
+    while (count)
+        free(entries[--count]);
+    free(entries);
+    return true;
 }
 
 bool ct_look_for(const char *path, bool *exists, struct ct_error *error)

@@ -21,6 +21,10 @@ struct ct_located {
  * and is never opened. */
 bool ct_locate(const char *path, struct ct_located *file);
 
+/* Passes VISIT the names in a folder or an archive, until it returns false. False and errno on failure. */
+typedef bool ct_name_visitor(void *context, const char *name);
+bool ct_list_folder(const char *folder, ct_name_visitor *visit, void *context);
+
 /* Fails only if it cannot tell. */
 bool ct_look_for(const char *path, bool *exists, struct ct_error *error);
 

@@ -1,7 +1,11 @@
 /* The memory dumps of a snapshot. Its cores share memory, so each sees all dumps, but its own come first. */
 #include "capture/snapshot/memory.h"
 
-enum { MAX_DUMPS = 4096, MAX_IMAGES = 16384 };
+#include "capture/archive/bundle.h"
+
+#include <errno.h>
+
+enum { MAX_DUMPS = 4096, MAX_IMAGES = 16384, MAX_NEARBY = 64 };
 
 struct dump {
     struct ct_memory_image image;
@@ -121,6 +125,44 @@ static bool add_images(struct ct_container_state *self, const dump_list *dumps, 
     return true;
 }
 
+struct nearby {
+    struct ct_container_state *container;
+    const char *folder;
+    size_t count;
+    bool failed; /* memory ran out */
+};
+
+static bool add_if_elf(void *context, const char *name)
+{
+    struct nearby *nearby = context;
+    const char *suffix = strrchr(name, '.');
+    if (!suffix || nearby->count == MAX_NEARBY ||
+        (strcasecmp(suffix, ".elf") != 0 && strcasecmp(suffix, ".axf") != 0 &&
+         strcasecmp(suffix, ".out") != 0))
+        return true;
+    nearby->count++;
+    struct ct_memory_image image = {ct_container_text(nearby->container, "%s/%s", nearby->folder, name),
+                                    CT_IMAGE_NEARBY, .unit = CT_NO_UNIT, .visible_from = UINT16_MAX};
+    nearby->failed = !image.path || !CT_PUSH(nearby->container->capture.images, image);
+    return !nearby->failed;
+}
+
+/* In the snapshot's folder, and in the one that holds it. An archive has no "..". */
+static bool add_nearby_files(struct ct_container_state *self, struct ct_error *error)
+{
+    const char *const folders[] = {self->folder, ct_container_path(self, "..")};
+    if (!folders[1])
+        return ct_fail_memory(error);
+    for (size_t i = 0; i < CT_LENGTH(folders); i++) {
+        struct nearby nearby = {self, folders[i], 0, false};
+        if (!ct_list_folder(folders[i], add_if_elf, &nearby) && errno != EACCES && errno != ENOENT)
+            return ct_fail_errno(error, "cannot read %s", folders[i]);
+        if (nearby.failed)
+            return ct_fail_memory(error);
+    }
+    return true;
+}
+
 bool ct_snapshot_add_images(struct ct_container_state *self, const ct_snapshot_devices *devices,
                             struct ct_error *error)
 {
@@ -128,7 +170,7 @@ bool ct_snapshot_add_images(struct ct_container_state *self, const ct_snapshot_d
     bool done = true;
     CT_EACH (device, *devices)
         done = done && read_dumps(self, device, &dumps, error);
-    done = done && add_images(self, &dumps, error);
+    done = done && add_images(self, &dumps, error) && add_nearby_files(self, error);
     free(dumps.items);
     return done;
 }

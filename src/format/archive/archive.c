@@ -123,6 +123,13 @@ static const char *name_for(const struct archive *self, struct ct_binary *binary
     const char *jitdump = ct_state_of(binary)->jitdump_path;
     const char *path = jitdump ? jitdump : binary->recorded_path,
                *folder = ct_container_of(self->trace->capture)->folder;
+    CT_EACH (image, self->trace->capture->images) {
+        if (strcmp(image->path, path) != 0)
+            continue;
+        if (image->form == CT_IMAGE_NEARBY)
+            return ct_last_part(path);
+        break;
+    }
     if (binary->kind == CT_BINARY_MEMORY)
         return strncmp(path, folder, strlen(folder)) == 0 && path[strlen(folder)] == '/'
                    ? path + strlen(folder) + 1
