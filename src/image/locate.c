@@ -11,24 +11,21 @@
 #include <zlib.h>
 
 struct search {
+    struct ct_path_search paths;
     struct ct_binary_state *state;
     const struct ct_build_id *id; /* the one that is wanted; its size is 0 if any will do */
     const char *symfs;            /* never NULL */
-    /* Takes the file and returns true, or leaves it. */
-    bool (*accept)(struct search *search, struct ct_file *file);
-    uint32_t checksum;        /* from .gnu_debuglink */
-    char forbidden[PATH_MAX]; /* the first path that this user may not read */
+    uint32_t checksum;            /* from .gnu_debuglink */
 };
 
-static bool offer(struct search *search, struct ct_file *file)
+static bool offer(struct ct_path_search *search, struct ct_file *file)
 {
-    if (search->accept(search, file))
-        return true;
+    bool is_over = search->accept(search, file);
     ct_file_close(file);
-    return false;
+    return is_over;
 }
 
-CT_PRINTF(2, 3) static bool try_path(struct search *search, const char *format, ...)
+bool ct_try_path(struct ct_path_search *search, const char *format, ...)
 {
     char path[PATH_MAX];
     va_list arguments;
@@ -38,11 +35,11 @@ CT_PRINTF(2, 3) static bool try_path(struct search *search, const char *format, 
     struct ct_file file;
     if (length <= 0 || length >= PATH_MAX)
         return false;
-    if (ct_file_open(&file, path, ct_is_kernel_code(&search->state->binary)))
+    if (ct_file_open(&file, path, search->unpacks))
         return offer(search, &file);
     if ((errno == EACCES || errno == EPERM) && !*search->forbidden)
         memcpy(search->forbidden, path, (size_t)length + 1);
-    return ct_binaries_note_failure(search->state->owner, path);
+    return ct_binaries_note_failure(search->binaries, path);
 }
 
 bool ct_cache_entry(const struct ct_binaries *binaries, size_t index, const struct ct_build_id *id,
@@ -69,7 +66,7 @@ static bool try_caches(struct search *search, const char *suffix)
                    : id.size > 8 ? 8
                                  : 0)
         for (size_t i = 0; ct_cache_entry(search->state->owner, i, &id, suffix, path); i++)
-            if (try_path(search, "%s", path))
+            if (ct_try_path(&search->paths, "%s", path))
                 return true;
     return false;
 }
@@ -80,7 +77,7 @@ static bool try_given_files(struct search *search)
     CT_EACH (file, search->state->owner->given) {
         bool matches = search->id->size ? ct_build_ids_match(search->id, &file->build_id)
                                         : strcmp(name, ct_last_part(file->path)) == 0;
-        if (matches && try_path(search, "%s", file->path))
+        if (matches && ct_try_path(&search->paths, "%s", file->path))
             return true;
     }
     return false;
@@ -89,7 +86,7 @@ static bool try_given_files(struct search *search)
 static bool try_debuginfod(struct search *search, enum ct_download_kind kind, ct_lack_test *lacks)
 {
     const char *path = ct_debuginfod_find(search->state, kind, lacks);
-    return path && try_path(search, "%s", path);
+    return path && ct_try_path(&search->paths, "%s", path);
 }
 
 static uint16_t machine_family(uint16_t machine)
@@ -108,12 +105,14 @@ static const char *why_unusable(const struct search *search, const struct ct_fil
     return ct_file_has_code(file) ? NULL : "holds debug information but no code";
 }
 
-static bool accept_binary(struct search *search, struct ct_file *file)
+static bool accept_binary(void *context, struct ct_file *file)
 {
+    struct search *search = context;
     struct ct_binary_state *state = search->state;
     const char *refusal = state->binary.kind == CT_BINARY_MEMORY ? NULL : why_unusable(search, file);
     if (!refusal && (!search->id->size || ct_build_ids_match(search->id, &file->build_id))) {
         state->file = *file;
+        *file = (struct ct_file){0};
         state->status = CT_BINARY_FOUND;
         return true;
     }
@@ -142,7 +141,7 @@ static bool try_installed_kernels(struct search *search)
                                            "/usr/lib/debug/lib/modules/*/vmlinux"};
     if (!search->id->size)
         return false;
-    bool found = try_path(search, "vmlinux");
+    bool found = ct_try_path(&search->paths, "vmlinux");
     for (size_t i = 0; i < CT_LENGTH(patterns) && !found; i++) {
         char pattern[PATH_MAX];
         glob_t matches = {0};
@@ -151,7 +150,7 @@ static bool try_installed_kernels(struct search *search)
         if (result == GLOB_NOSPACE || result == GLOB_ABORTED)
             ct_binaries_note_failure(search->state->owner, pattern);
         for (size_t match = 0; match < matches.gl_pathc && !found; match++)
-            found = try_path(search, "%s", matches.gl_pathv[match]);
+            found = ct_try_path(&search->paths, "%s", matches.gl_pathv[match]);
         globfree(&matches);
     }
     return found;
@@ -162,19 +161,19 @@ static bool try_usual_places(struct search *search)
     const struct ct_binary *binary = &search->state->binary;
     const char *path = binary->recorded_path, *symfs = search->symfs, *bundle = search->state->owner->bundle;
     const char *slash = path[0] == '/' ? "" : "/";
-    if (!search->id->size && bundle && try_path(search, "%s%s%s", bundle, slash, path))
+    if (!search->id->size && bundle && ct_try_path(&search->paths, "%s%s%s", bundle, slash, path))
         return true;
-    if (*symfs && try_path(search, "%s%s%s", symfs, slash, path))
+    if (*symfs && ct_try_path(&search->paths, "%s%s%s", symfs, slash, path))
         return true;
     if (binary->kind == CT_BINARY_KERNEL)
-        return (*symfs && !binary->is_guest && try_path(search, "%s/vmlinux", symfs)) ||
+        return (*symfs && !binary->is_guest && ct_try_path(&search->paths, "%s/vmlinux", symfs)) ||
                try_installed_kernels(search);
     /* With a symfs, only a build ID can vouch for a file in another place. */
     if (*symfs && !search->id->size)
         return false;
-    if (*symfs && try_path(search, "%s/%s", symfs, ct_last_part(path)))
+    if (*symfs && ct_try_path(&search->paths, "%s/%s", symfs, ct_last_part(path)))
         return true;
-    return path[0] != '[' && try_path(search, "%s", path);
+    return path[0] != '[' && ct_try_path(&search->paths, "%s", path);
 }
 
 /* perf gives the vdso no build ID. The kernel patches it for the CPU, so it has to be this very machine's. */
@@ -195,16 +194,19 @@ static bool try_running_vdso(struct search *search)
                   !(binaries->kernel &&
                     ct_running_kernel(binaries, &binaries->kernel->binary.build_id) == CT_KERNEL_OTHER);
     if (is_same)
-        return offer(search, &file);
+        return offer(&search->paths, &file);
     ct_file_close(&file);
     return false;
 }
 
 static struct search start_search(struct ct_binary_state *state, const struct ct_build_id *id,
-                                  bool (*accept)(struct search *, struct ct_file *))
+                                  bool (*accept)(void *, struct ct_file *))
 {
     const char *symfs = state->owner->options->symfs;
-    return (struct search){.state = state, .id = id, .symfs = symfs ? symfs : "", .accept = accept};
+    return (struct search){{state->owner, accept, .unpacks = ct_is_kernel_code(&state->binary)},
+                           state,
+                           id,
+                           .symfs = symfs ? symfs : ""};
 }
 
 static bool find_binary_here(struct search *search)
@@ -213,7 +215,7 @@ static bool find_binary_here(struct search *search)
     const struct ct_open_options *options = search->state->owner->options;
     const char *vmlinux = binary->is_guest ? options->guest_vmlinux : options->vmlinux;
     bool is_vdso = binary->kind == CT_BINARY_VDSO;
-    return (binary->kind == CT_BINARY_KERNEL && vmlinux && try_path(search, "%s", vmlinux)) ||
+    return (binary->kind == CT_BINARY_KERNEL && vmlinux && ct_try_path(&search->paths, "%s", vmlinux)) ||
            try_given_files(search) || try_caches(search, is_vdso ? "/vdso" : "/elf") ||
            try_caches(search, is_vdso ? "/elf" : "") || try_usual_places(search) || try_running_vdso(search);
 }
@@ -236,9 +238,10 @@ static bool lacks_binary(const struct ct_binary_state *state)
     return !found;
 }
 
-static bool accept_any(struct search *search, struct ct_file *file)
+static bool accept_any(void *search, struct ct_file *file)
 {
-    search->state->file = *file;
+    ((struct search *)search)->state->file = *file;
+    *file = (struct ct_file){0};
     return true;
 }
 
@@ -272,22 +275,23 @@ void ct_locate_binary(struct ct_binary_state *state)
     if (state->jitdump_path)
         locate_jitdump(state);
     if (binary->kind == CT_BINARY_MEMORY)
-        try_path(&search, "%s", binary->recorded_path);
+        ct_try_path(&search.paths, "%s", binary->recorded_path);
     if (binary->kind == CT_BINARY_MEMORY || binary->kind == CT_BINARY_ANONYMOUS || state->generated_size)
         return;
     if (find_binary_here(&search) || try_debuginfod(&search, CT_DOWNLOAD_EXECUTABLE, lacks_binary) ||
-        state->refused_path || !*search.forbidden)
+        state->refused_path || !*search.paths.forbidden)
         return;
     state->refusal = "may not be read by this user";
-    if ((state->refused_path = strdup(search.forbidden)))
+    if ((state->refused_path = strdup(search.paths.forbidden)))
         state->status = CT_BINARY_UNUSABLE;
     else
         state->owner->out_of_memory = true;
 }
 
 /* A file with only symbols is kept, and the search goes on for one with DWARF. */
-static bool accept_debug_file(struct search *search, struct ct_file *file)
+static bool accept_debug_file(void *context, struct ct_file *file)
 {
+    struct search *search = context;
     struct ct_binary_state *state = search->state;
     if (search->id->size ? !ct_build_ids_match(search->id, &file->build_id)
                          : crc32_z(0, file->bytes, file->size) != search->checksum)
@@ -309,9 +313,9 @@ static bool try_debug_link(struct search *search, const char *root, const char *
     const char *link = size > 4 && memchr(section.at, 0, size - 4) ? (const char *)section.at : NULL;
     search->checksum = link ? (uint32_t)ct_load(section.end - 4, 4) : 0;
     int folder = (int)(ct_last_part(beside) - beside);
-    return link && (try_path(search, "%s%.*s%s", root, folder, beside, link) ||
-                    try_path(search, "%s%.*s.debug/%s", root, folder, beside, link) ||
-                    try_path(search, "%s/usr/lib/debug/%.*s%s", root, folder, beside, link));
+    return link && (ct_try_path(&search->paths, "%s%.*s%s", root, folder, beside, link) ||
+                    ct_try_path(&search->paths, "%s%.*s.debug/%s", root, folder, beside, link) ||
+                    ct_try_path(&search->paths, "%s/usr/lib/debug/%.*s%s", root, folder, beside, link));
 }
 
 static bool try_debug_folder(struct search *search, const char *root)
@@ -321,9 +325,10 @@ static bool try_debug_folder(struct search *search, const char *root)
     ct_build_id_text(search->id, id);
     return try_debug_link(search, root, path) ||
            (search->id->size &&
-            (try_path(search, "%s/usr/lib/debug/.build-id/%.2s/%s.debug", root, id, id + 2) ||
-             try_path(search, "%s/usr/lib/debug%s.debug", root, path) ||
-             try_path(search, "%s/usr/lib/debug%s", root, path) || try_path(search, "%s%s", root, path)));
+            (ct_try_path(&search->paths, "%s/usr/lib/debug/.build-id/%.2s/%s.debug", root, id, id + 2) ||
+             ct_try_path(&search->paths, "%s/usr/lib/debug%s.debug", root, path) ||
+             ct_try_path(&search->paths, "%s/usr/lib/debug%s", root, path) ||
+             ct_try_path(&search->paths, "%s%s", root, path)));
 }
 
 /* True too if there is no need for one. */

@@ -6,6 +6,17 @@
 
 #include <limits.h>
 
+/* Paths that are tried in turn. It is the first member of a struct that says what is wanted. */
+struct ct_path_search {
+    struct ct_binaries *binaries;
+    /* Returns whether the search is over. It zeroes a file that it keeps. */
+    bool (*accept)(void *search, struct ct_file *file);
+    bool unpacks;
+    char forbidden[PATH_MAX]; /* the first path that this user may not read */
+};
+
+CT_PRINTF(2, 3) bool ct_try_path(struct ct_path_search *search, const char *format, ...);
+
 /* Sets the status, and either the file or what was refused. */
 void ct_locate_binary(struct ct_binary_state *state);
 

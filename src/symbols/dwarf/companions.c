@@ -1,35 +1,20 @@
 #include "symbols/dwarf/companions.h"
 
 #include "image/debuginfod.h"
+#include "image/locate.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 struct companion_search {
+    struct ct_path_search paths;
     struct ct_dwarf_reader *reader;
-    /* Takes the file and returns whether the search is over, or closes it. */
-    bool (*accept)(struct companion_search *search, struct ct_file *file);
     struct ct_companion *found;
     struct ct_packages *packages;
     uint64_t split_id;
     struct ct_build_id supplement_id;
     const char *stale; /* the first file that had the right name and the wrong contents */
 };
-
-CT_PRINTF(2, 3) static bool try_path(struct companion_search *search, const char *format, ...)
-{
-    char path[PATH_MAX];
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vsnprintf(path, sizeof path, format, arguments);
-    va_end(arguments);
-    struct ct_file file;
-    if (length <= 0 || length >= PATH_MAX)
-        return false;
-    return ct_file_open(&file, path, false) ? search->accept(search, &file)
-                                            : ct_binaries_note_failure(search->reader->binary->owner, path);
-}
 
 /* PATH is as on the machine that was traced or that built the binary. */
 static bool try_recorded_path(struct companion_search *search, const char *folder, const char *path,
@@ -39,8 +24,8 @@ static bool try_recorded_path(struct companion_search *search, const char *folde
     if (path[0] == '/' || !folder)
         folder = "";
     const char *slash = *folder ? "/" : "";
-    return (symfs && try_path(search, "%s/%s%s%s%s", symfs, folder, slash, path, suffix)) ||
-           try_path(search, "%s%s%s%s", folder, slash, path, suffix);
+    return (symfs && ct_try_path(&search->paths, "%s/%s%s%s%s", symfs, folder, slash, path, suffix)) ||
+           ct_try_path(&search->paths, "%s%s%s%s", folder, slash, path, suffix);
 }
 
 static bool try_caches(struct companion_search *search, const char *name)
@@ -48,7 +33,7 @@ static bool try_caches(struct companion_search *search, const char *name)
     const struct ct_binaries *binaries = search->reader->binary->owner;
     const char *const roots[] = {binaries->bundle, binaries->cache, binaries->options->symfs};
     for (size_t i = 0; i < CT_LENGTH(roots); i++)
-        if (roots[i] && try_path(search, "%s/%s", roots[i], name))
+        if (roots[i] && ct_try_path(&search->paths, "%s/%s", roots[i], name))
             return true;
     return false;
 }
@@ -57,7 +42,8 @@ static bool try_caches(struct companion_search *search, const char *name)
 static bool try_given_files(struct companion_search *search, const char *name)
 {
     CT_EACH (file, search->reader->binary->owner->given)
-        if (strcmp(ct_last_part(file->path), ct_last_part(name)) == 0 && try_path(search, "%s", file->path))
+        if (strcmp(ct_last_part(file->path), ct_last_part(name)) == 0 &&
+            ct_try_path(&search->paths, "%s", file->path))
             return true;
     return false;
 }
@@ -73,6 +59,7 @@ static void adopt(struct ct_companion *companion, struct ct_dwarf_reader *reader
                   bool is_split)
 {
     *companion = (struct ct_companion){*file, .dwarf.is_split = is_split};
+    *file = (struct ct_file){0};
     ct_dwarf_sections_load(&companion->dwarf.sections, reader, &companion->file, is_split);
 }
 
@@ -82,15 +69,14 @@ static bool is_package(const struct ct_file *file)
 }
 
 /* Every package is kept, since only the IDs of its units tell whether it is the right one. */
-static bool accept_package(struct companion_search *search, struct ct_file *file)
+static bool accept_package(void *context, struct ct_file *file)
 {
+    struct companion_search *search = context;
     bool is_wanted = is_package(file);
     CT_EACH (package, search->packages->list)
         is_wanted &= strcmp(package->file.path, file->path) != 0;
     if (is_wanted && ct_dwarf_allocated(search->reader, CT_RESERVE(search->packages->list, 1)))
         adopt(&search->packages->list.items[search->packages->list.count++], search->reader, file, true);
-    else
-        ct_file_close(file);
     return false;
 }
 
@@ -105,19 +91,20 @@ static const char *package_cache_name(struct ct_binary_state *binary, char name[
 
 static void open_packages(struct ct_packages *packages, struct ct_dwarf_reader *reader)
 {
-    struct companion_search search = {reader, accept_package, .packages = packages};
+    struct companion_search search = {
+        {reader->binary->owner, .accept = accept_package}, reader, .packages = packages};
     struct ct_binary_state *binary = reader->binary;
     char name[PATH_MAX];
     CT_EACH (file, binary->owner->given)
         if (is_package(file))
-            try_path(&search, "%s", file->path);
+            ct_try_path(&search.paths, "%s", file->path);
     try_caches(&search, package_cache_name(binary, name));
-    try_path(&search, "%s.dwp", binary->file.path);
+    ct_try_path(&search.paths, "%s.dwp", binary->file.path);
     if (binary->debug_file.path) {
         const char *path = binary->debug_file.path, *dot = strrchr(ct_last_part(path), '.');
-        try_path(&search, "%s.dwp", path);
+        ct_try_path(&search.paths, "%s.dwp", path);
         if (dot)
-            try_path(&search, "%.*s.dwp", (int)(dot - path), path);
+            ct_try_path(&search.paths, "%.*s.dwp", (int)(dot - path), path);
     }
     try_recorded_path(&search, NULL, binary->binary.recorded_path, ".dwp");
     try_recorded_path(&search, "/usr/lib/debug",
@@ -207,8 +194,9 @@ static bool check_split_file(struct companion_search *search)
     return false;
 }
 
-static bool accept_split_file(struct companion_search *search, struct ct_file *file)
+static bool accept_split_file(void *context, struct ct_file *file)
 {
+    struct companion_search *search = context;
     adopt(search->found, search->reader, file, true);
     return check_split_file(search);
 }
@@ -224,12 +212,12 @@ static bool try_near(struct companion_search *search, const char *binary, const 
     const char *path = realpath(binary, resolved) ? resolved : binary;
     bool has_relative_folder = folder && folder[0] != '/';
     int length = (int)(ct_last_part(path) - path);
-    if (try_path(search, "%.*s%s", length, path, ct_last_part(name)))
+    if (ct_try_path(&search->paths, "%.*s%s", length, path, ct_last_part(name)))
         return true;
     for (; length > 0 && name[0] != '/'; length--)
         if (path[length - 1] == '/' &&
-            (try_path(search, "%.*s%s", length, path, name) ||
-             (has_relative_folder && try_path(search, "%.*s%s/%s", length, path, folder, name))))
+            (ct_try_path(&search->paths, "%.*s%s", length, path, name) ||
+             (has_relative_folder && ct_try_path(&search->paths, "%.*s%s/%s", length, path, folder, name))))
             return true;
     return false;
 }
@@ -279,7 +267,10 @@ struct ct_dwarf_unit *ct_open_split_unit(struct ct_companion *split, struct ct_d
         open_packages(packages, reader);
         ct_once_end(&packages->opened);
     }
-    struct companion_search search = {reader, accept_split_file, split, packages,
+    struct companion_search search = {{reader->binary->owner, .accept = accept_split_file},
+                                      reader,
+                                      split,
+                                      packages,
                                       .split_id = skeleton->split_id};
     if (find_split_file(&search, skeleton)) {
         /* Units that link-time optimisation left in one file refer to each other, and share a line table. */
@@ -321,14 +312,13 @@ static const char *supplement_link(const struct ct_file *file, struct ct_build_i
     return id->size ? path : NULL;
 }
 
-static bool accept_supplement(struct companion_search *search, struct ct_file *file)
+static bool accept_supplement(void *context, struct ct_file *file)
 {
+    struct companion_search *search = context;
     struct ct_build_id id = file->build_id;
     const char *link = supplement_link(file, &id);
-    if ((link && *link) || !ct_build_ids_match(&id, &search->supplement_id)) {
-        ct_file_close(file);
+    if ((link && *link) || !ct_build_ids_match(&id, &search->supplement_id))
         return false;
-    }
     adopt(search->found, search->reader, file, false);
     ct_dwarf_list_units(&search->found->dwarf, NULL, NULL);
     return true;
@@ -347,7 +337,8 @@ const char *ct_supplement_cache_name(const struct ct_file *file, char name[PATH_
 bool ct_open_supplement(struct ct_companion *supplement, struct ct_dwarf_reader *reader,
                         const struct ct_file *file)
 {
-    struct companion_search search = {reader, accept_supplement, .found = supplement};
+    struct companion_search search = {
+        {reader->binary->owner, .accept = accept_supplement}, reader, .found = supplement};
     const char *link = supplement_link(file, &search.supplement_id);
     if (!link || !*link)
         return false;
@@ -359,7 +350,7 @@ bool ct_open_supplement(struct ct_companion *supplement, struct ct_dwarf_reader 
         try_near(&search, reader->binary->binary.recorded_path, NULL, link))
         return true;
     char *fetched = ct_debuginfod_find_supplement(reader->binary, &search.supplement_id);
-    bool found = fetched && try_path(&search, "%s", fetched);
+    bool found = fetched && ct_try_path(&search.paths, "%s", fetched);
     free(fetched);
     if (!found)
         ct_dwarf_lacks(reader, "%s has debug information in %s, which was not found; give it to `binaries`",
