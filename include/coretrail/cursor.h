@@ -63,7 +63,7 @@ CT_API void ct_rows_close(struct ct_row_cursor *cursor);
 CT_API bool ct_rows_read(struct ct_row_cursor *cursor, void *rows, size_t row_size, size_t capacity,
                          size_t *count, struct ct_error *error);
 
-/* The rows from now on are all those with TIME or a later one. Going back decodes from the start again. */
+/* The rows from now on are all those with TIME or a later one. */
 CT_API void ct_rows_seek(struct ct_row_cursor *cursor, uint64_t time);
 
 /* The stacks of the samples of the latest read, valid until the next. */

@@ -30,6 +30,7 @@ struct ct_last_options {
     const char *output;
     const char *before; /* stop at the first call of this function */
     unsigned count;     /* of calls and returns for each thread; default 20 */
+    unsigned max_stack; /* the most frames of each stack, inlined ones aside; default all */
     uint64_t reserved[8];
 };
 

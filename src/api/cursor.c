@@ -177,7 +177,9 @@ bool ct_rows_read(struct ct_row_cursor *cursor, void *rows, size_t row_size, siz
 
 void ct_rows_seek(struct ct_row_cursor *cursor, uint64_t time)
 {
-    if (time < cursor->sink.beyond || cursor->has_failed)
+    enum { FAR = 10 * 1000 * 1000 }; /* in nanoseconds: about as much trace as it takes to start over */
+    const struct ct_row_sink *sink = &cursor->sink;
+    if (time < sink->beyond || cursor->has_failed || (sink->can_skip && time - sink->beyond > FAR))
         start_over(cursor);
     cursor->sink.from = time;
 }

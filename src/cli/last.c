@@ -21,6 +21,8 @@ static struct cli_command last_command = {
         (const struct cli_option[]){
             {"count", 'n', "N", "How many calls and returns to show for each thread (default 20)",
              .number = &options.count, .positive = true},
+            {"max-stack", 0, "N", "Show N frames of each stack, and decode only as far back as they go",
+             .number = &options.max_stack, .positive = true},
             {"before", 0, "FUNCTION", "Stop at the first call of this function", .text = &options.before},
             {"output", 'o', "FILE", "Write to this file, and not to standard output",
              .text = &options.output},

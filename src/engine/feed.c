@@ -63,7 +63,7 @@ void ct_feeds_close(struct ct_feeds *feeds)
         ct_load_free(*load);
     CT_EACH (feed, feeds->all) {
         ct_buffer_state_clear(&(*feed)->state);
-        free((*feed)->buffers.items);
+        free((*feed)->itinerary.buffers.items);
         free(*feed);
     }
     CT_EACH (lane, feeds->lanes)
@@ -114,12 +114,13 @@ void ct_load_release(struct ct_feeds *feeds, struct ct_load *load)
 
 static struct ct_chunk cut_chunk(const struct ct_feeds *feeds, struct ct_feed *feed)
 {
-    const struct ct_buffer *buffer = feed->buffers.items[feed->next_buffer];
-    bool is_first = !feed->next_buffer, is_last = feed->next_buffer + 1 == feed->buffers.count;
-    uint64_t offset = feed->next_offset, end = is_last && feed->end_offset ? feed->end_offset : buffer->size;
+    const struct ct_buffer *buffer = feed->itinerary.buffers.items[feed->next_buffer];
+    bool is_first = !feed->next_buffer, is_last = feed->next_buffer + 1 == feed->itinerary.buffers.count;
+    uint64_t offset = feed->next_offset,
+             end = is_last && feed->itinerary.end_offset ? feed->itinerary.end_offset : buffer->size;
     struct ct_chunk chunk = {buffer, offset, (size_t)CT_MIN(end - offset, feeds->chunk_size),
-                             .starts_afresh = offset == (is_first ? feed->first_offset : 0),
-                             .is_foreign = is_first && offset < feed->own_offset};
+                             .starts_afresh = offset == (is_first ? feed->itinerary.first_offset : 0),
+                             .is_foreign = is_first && offset < feed->itinerary.own_offset};
     feed->next_buffer += offset + chunk.size == end;
     feed->next_offset = offset + chunk.size == end ? 0 : offset + chunk.size;
     return chunk;
@@ -137,8 +138,8 @@ static bool offer_load(struct ct_feeds *feeds, struct ct_feed *feed)
         struct ct_chunk chunk = load->chunks.items[load->chunks.count++] = cut_chunk(feeds, feed);
         load->own_size += chunk.is_foreign ? 0 : chunk.size;
         cost += CT_MAX(chunk.size, LEAST_COST);
-    } while (!feed->next_offset && feed->next_buffer < feed->buffers.count &&
-             cost + feed->buffers.items[feed->next_buffer]->size <= feeds->chunk_size);
+    } while (!feed->next_offset && feed->next_buffer < feed->itinerary.buffers.count &&
+             cost + feed->itinerary.buffers.items[feed->next_buffer]->size <= feeds->chunk_size);
     *(feed->first ? &feed->last->next : &feed->first) = load;
     feed->last = load;
     feed->loads_ahead++;
@@ -150,7 +151,7 @@ static bool offer_load(struct ct_feeds *feeds, struct ct_feed *feed)
 static bool run_ahead(struct ct_feeds *feeds, struct ct_feed *feed, struct ct_error *error)
 {
     size_t wanted = feeds->jobs > 1 ? (feeds->jobs + 4) / feeds->all.count + 1 : 1;
-    while (feed->loads_ahead < wanted && feed->next_buffer < feed->buffers.count)
+    while (feed->loads_ahead < wanted && feed->next_buffer < feed->itinerary.buffers.count)
         if (!offer_load(feeds, feed))
             return ct_fail_memory(error);
     return true;
@@ -169,70 +170,34 @@ static bool empty_feeds(struct ct_feeds *feeds, size_t count, struct ct_error *e
     }
     CT_EACH (each, feeds->all) {
         struct ct_feed *feed = *each;
-        feed->buffers.count = feed->next_buffer = 0;
-        feed->next_offset = feed->first_offset = feed->own_offset = feed->end_offset = 0;
+        feed->itinerary = (struct ct_itinerary){.buffers = feed->itinerary.buffers};
+        feed->itinerary.buffers.count = feed->next_buffer = 0;
     }
     return true;
 }
 
-/* A shard that starts inside a buffer must know the state there. So it starts as far back as it takes for
- * every source to have a sync before its own part. */
-static bool find_first_offset(struct ct_feeds *feeds, struct ct_feed *feed)
-{
-    const struct ct_buffer *buffer = feed->buffers.items[0];
-    struct ct_load *load = take_load(feeds);
-    bool has_sync[CT_TRACE_IDS] = {0}, lacks_sync = true;
-    for (feed->first_offset = feed->own_offset; load && feed->first_offset && lacks_sync;) {
-        feed->first_offset -= feeds->chunk_size;
-        if (!CT_PUSH(load->chunks,
-                     (struct ct_chunk){buffer, feed->first_offset, feeds->chunk_size, false, true}))
-            return false;
-        ct_load_decode(&load->task, 0);
-        CT_EACH (guess, load->guesses)
-            has_sync[guess->after.id] = true;
-        ct_load_empty(load);
-        lacks_sync = false;
-        for (unsigned id = 0; id < CT_TRACE_IDS; id++)
-            lacks_sync |= !has_sync[id] && ct_unit_of_source(&feeds->decoding, buffer, id);
-    }
-    feed->next_offset = feed->first_offset;
-    if (load)
-        ct_load_release(feeds, load);
-    return load;
-}
-
-/* The offset of the first chunk that starts at or after the capture's byte WANTED, in a buffer at START. */
-static uint64_t chunk_from(const struct ct_feeds *feeds, const struct ct_buffer *buffer, uint64_t start,
-                           uint64_t wanted)
-{
-    uint64_t chunks = (wanted - CT_MIN(wanted, start) + feeds->chunk_size - 1) / feeds->chunk_size;
-    return CT_MIN(chunks * feeds->chunk_size, buffer->size);
-}
-
-bool ct_feeds_fill(struct ct_feeds *feeds, unsigned shard, unsigned shard_count, struct ct_error *error)
+bool ct_feeds_fill(struct ct_feeds *feeds, const struct ct_need *need, struct ct_error *error)
 {
     const struct ct_trace_layout *layout = &feeds->decoding.settings.capture->layout;
     if (!empty_feeds(feeds, feeds->by_stream ? CT_MAX(layout->streams.count, 1) : 1, error))
         return false;
     for (unsigned i = 0; i < feeds->jobs; i++)
         ct_walker_forget_windows(&feeds->decoding.workers[i].walker);
-    uint64_t share = layout->trace_bytes / CT_MAX(shard_count, 1) + 1, start = 0;
     CT_EACH (buffer, layout->buffers) {
-        struct ct_feed *feed = feeds->all.items[feeds->by_stream ? buffer->stream : 0];
-        uint64_t first = shard_count ? chunk_from(feeds, buffer, start, shard * share) : 0;
-        uint64_t end = shard_count ? chunk_from(feeds, buffer, start, (shard + 1) * share) : buffer->size;
-        start += buffer->size;
-        if (first == end)
-            continue;
-        feed->own_offset += first;
-        feed->end_offset = end;
-        feeds->bytes_wanted += end - first;
-        if (!CT_PUSH(feed->buffers, buffer) || (first && !find_first_offset(feeds, feed)))
+        struct ct_itinerary *itinerary = &feeds->all.items[feeds->by_stream ? buffer->stream : 0]->itinerary;
+        itinerary->size += buffer->size;
+        if (!CT_PUSH(itinerary->buffers, buffer))
             return ct_fail_memory(error);
     }
-    CT_EACH (feed, feeds->all)
-        if (!run_ahead(feeds, *feed, error))
+    CT_EACH (each, feeds->all) {
+        struct ct_feed *feed = *each;
+        if (!ct_seek(&feed->itinerary, need, &feeds->decoding, feeds->chunk_size))
+            return ct_fail_memory(error);
+        feed->next_offset = feed->itinerary.first_offset;
+        feeds->bytes_wanted += feed->itinerary.size;
+        if (!run_ahead(feeds, feed, error))
             return false;
+    }
     return true;
 }
 
@@ -249,9 +214,10 @@ bool ct_feeds_fill_with_part(struct ct_feeds *feeds, const struct ct_buffer *buf
     if (!empty_feeds(feeds, 1, error))
         return false;
     struct ct_feed *feed = feeds->all.items[0];
-    feed->first_offset = feed->next_offset = first;
-    feed->end_offset = end;
-    return (CT_PUSH(feed->buffers, buffer) || ct_fail_memory(error)) && run_ahead(feeds, feed, error);
+    feed->itinerary.first_offset = feed->next_offset = first;
+    feed->itinerary.end_offset = end;
+    return (CT_PUSH(feed->itinerary.buffers, buffer) || ct_fail_memory(error)) &&
+           run_ahead(feeds, feed, error);
 }
 
 static struct ct_lane *lane_of(struct ct_feeds *feeds, struct ct_feed *feed, const struct ct_batch *batch)

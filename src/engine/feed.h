@@ -4,7 +4,7 @@
 #define CT_ENGINE_FEED_H
 
 #include "base/table.h"
-#include "engine/chunk.h"
+#include "engine/seek.h"
 
 /* One unit's trace in one stream. */
 struct ct_lane {
@@ -16,11 +16,9 @@ struct ct_lane {
 
 /* Buffers that are delivered one after another. */
 struct ct_feed {
-    CT_VEC(const struct ct_buffer *) buffers;
+    struct ct_itinerary itinerary;
     size_t next_buffer; /* with `next_offset`, where the next chunk will be cut */
     uint64_t next_offset;
-    /* A shard's part of the first buffer and of the last. It decodes from `first_offset`. */
-    uint64_t first_offset, own_offset, end_offset;
     struct ct_load *first, *last; /* cut, and not yet delivered */
     size_t loads_ahead;
     uint64_t bytes_delivered;
@@ -49,9 +47,8 @@ bool ct_feeds_open(struct ct_feeds *feeds, const struct ct_decoding *decoding, u
                    struct ct_error *error);
 void ct_feeds_close(struct ct_feeds *feeds);
 
-/* Gives feeds that are done the buffers of the capture's present round, and starts on them. With a
- * SHARD_COUNT, one feed takes the chunks that start in that share of the bytes. */
-bool ct_feeds_fill(struct ct_feeds *feeds, unsigned shard, unsigned shard_count, struct ct_error *error);
+/* Gives feeds that are done the buffers of the capture's present round, and starts on them. */
+bool ct_feeds_fill(struct ct_feeds *feeds, const struct ct_need *need, struct ct_error *error);
 
 /* Gives the one feed a BUFFER whose bytes are PAYLOAD. Both last until it is done. */
 bool ct_feeds_fill_with(struct ct_feeds *feeds, const struct ct_buffer *buffer, const uint8_t *payload,
@@ -63,7 +60,7 @@ bool ct_feeds_fill_with_part(struct ct_feeds *feeds, const struct ct_buffer *buf
 
 static inline bool ct_feed_is_done(const struct ct_feed *feed)
 {
-    return !feed->first && feed->next_buffer == feed->buffers.count;
+    return !feed->first && feed->next_buffer == feed->itinerary.buffers.count;
 }
 
 /* Delivers one more load of a feed that is not done. */

@@ -22,7 +22,8 @@ struct ct_session {
     bool is_filled; /* the feeds have the present round */
     size_t feeds_started;
     struct ct_feed *hungry; /* the feed of a lane that has just run out */
-    bool gave_slice;
+    bool gave_slice, has_skipped;
+    uint64_t whole_from; /* the time from which no lane has been skipped */
     uint64_t moment, bytes_reported;
     struct ct_buffer sample;
 };
@@ -35,6 +36,11 @@ bool ct_session_is_timed(const struct ct_session *session)
 bool ct_session_times_are_moments(const struct ct_session *session)
 {
     return ct_session_is_timed(session) && session->reading.feeds.decoding.settings.times_are_moments;
+}
+
+bool ct_session_has_skipped(const struct ct_session *session)
+{
+    return session->has_skipped;
 }
 
 /* With CLUES, it only lists those. */
@@ -55,7 +61,7 @@ static struct ct_session *open_session(struct ct_trace *trace, const struct ct_s
     bool has_timestamps = ct_trace_has_times(trace);
     bool is_perf_time = has_timestamps && (!ct_trace_why_timeless(trace) || options->time_from_trace);
     bool timed = (is_perf_time || (has_timestamps && options->any_clock)) && !options->timeless &&
-                 !options->shard_count;
+                 !options->need.shard_count;
     bool times_are_moments = is_perf_time && !clues && trace->capture->moments_are_times &&
                              (trace->clock_fit != CT_CLOCK_MISFITS || options->time_from_trace);
     struct ct_decoding decoding = {
@@ -239,9 +245,17 @@ static bool report_progress(struct ct_session *session, struct ct_error *error)
 static bool fill_feeds(struct ct_session *session, struct ct_error *error)
 {
     struct ct_readers *reading = &session->reading;
-    if (!ct_feeds_fill(&reading->feeds, session->options.shard, session->options.shard_count, error))
+    struct ct_need *need = &session->options.need;
+    /* Readers cannot be told of a jump between rounds. */
+    if (reading->trace->capture->layout.horizon != UINT64_MAX)
+        need->from = need->until = need->last_bytes = 0;
+    if (!ct_feeds_fill(&reading->feeds, need, error))
         return false;
-    uint64_t bare_losses = session->options.shard ? 0 : reading->trace->capture->layout.bare_losses;
+    CT_EACH (feed, reading->feeds.all) {
+        session->has_skipped |= (*feed)->itinerary.has_skipped && !need->shard_count;
+        session->whole_from = CT_MAX(session->whole_from, (*feed)->itinerary.whole_from);
+    }
+    uint64_t bare_losses = need->shard ? 0 : reading->trace->capture->layout.bare_losses;
     reading->trace->totals.gaps += bare_losses;
     reading->trace->totals.gaps_by_cause[CT_GAP_LOST] += bare_losses;
     session->is_filled = true;
@@ -258,7 +272,7 @@ static bool must_wait(const struct ct_session *session)
            session->turns.items->order >= capture->layout.horizon;
 }
 
-const struct ct_slice *ct_session_next(struct ct_session *session, struct ct_error *error)
+static const struct ct_slice *next_slice(struct ct_session *session, struct ct_error *error)
 {
     if ((!session->is_filled && !fill_feeds(session, error)) ||
         (session->gave_slice && !end_turn(session, error)))
@@ -281,6 +295,16 @@ const struct ct_slice *ct_session_next(struct ct_session *session, struct ct_err
     if (!session->reading.feeds.decoding.payload)
         slice->moment = session->moment = CT_MAX(session->moment, slice->moment);
     session->gave_slice = true;
+    return slice;
+}
+
+const struct ct_slice *ct_session_next(struct ct_session *session, struct ct_error *error)
+{
+    const struct ct_slice *slice;
+    while ((slice = next_slice(session, error)) && session->has_skipped &&
+           (slice->is_foreign || slice->time < session->whole_from))
+        if (!slice->is_foreign && !ct_session_cut_at(session, session->whole_from, error))
+            return NULL;
     return slice;
 }
 
@@ -378,7 +402,7 @@ static bool visit_samples(struct ct_session *session, struct visitor *visitor, s
     for (const struct ct_record *record; done && (record = ct_records_next(records, error));) {
         struct ct_sample sample;
         if (ct_record_sample(record, &sample) && sample.aux_size &&
-            visitor->samples++ % CT_MAX(options->shard_count, 1) == options->shard)
+            visitor->samples++ % CT_MAX(options->need.shard_count, 1) == options->need.shard)
             done = ct_session_load_sample(session, &sample, error) && visit_slices(session, visitor, error);
     }
     ct_records_close(records);
@@ -422,8 +446,8 @@ struct ct_session *ct_session_open(struct ct_trace *trace, const struct ct_sessi
     return open_session(trace, options, NULL, error);
 }
 
-bool ct_session_run(struct ct_session *session, ct_slice_visitor *visit, void *context,
-                    struct ct_error *error)
+bool ct_session_visit(struct ct_session *session, ct_slice_visitor *visit, void *context,
+                      struct ct_error *error)
 {
     struct ct_reduction *reduction = &session->reduction;
     struct visitor visitor = {visit, context, 0};
@@ -432,7 +456,14 @@ bool ct_session_run(struct ct_session *session, ct_slice_visitor *visit, void *c
             (reduction->open && !ct_reduction_submit(reduction, NULL, error)) ||
             !ct_session_advance(session, &more, error))
             return false;
-    return ct_reduction_finish(reduction, error) && ct_session_finish(session, error);
+    return true;
+}
+
+bool ct_session_run(struct ct_session *session, ct_slice_visitor *visit, void *context,
+                    struct ct_error *error)
+{
+    return ct_session_visit(session, visit, context, error) &&
+           ct_reduction_finish(&session->reduction, error) && ct_session_finish(session, error);
 }
 
 bool ct_each_slice(struct ct_trace *trace, const struct ct_session_options *options, ct_slice_visitor *visit,

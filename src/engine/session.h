@@ -14,9 +14,8 @@ struct ct_session_options {
     bool tells_targets;   /* see CT_ASK_TOWARDS */
     bool cycles;          /* keep the clock of cycles */
     bool in_small_slices; /* for a caller whose work on them is large */
-    /* Decode only that share of the trace, in timeless order, if the count is not 0. */
-    unsigned shard, shard_count;
-    bool may_be_empty; /* getting no instruction at all is not an error */
+    struct ct_need need;  /* a shard comes in timeless order */
+    bool may_be_empty;    /* getting no instruction at all is not an error */
 };
 
 /* Decoding begins with the first slice that is asked for. */
@@ -30,6 +29,9 @@ bool ct_session_is_timed(const struct ct_session *session);
 
 /* Whether those times can be compared with the moments of records. */
 bool ct_session_times_are_moments(const struct ct_session *session);
+
+/* From the first slice on: whether trace before it was skipped, as the need allowed. */
+bool ct_session_has_skipped(const struct ct_session *session);
 
 /* Both are for before the first slice. The session's one reduction lasts until it is closed. */
 void ct_session_summarize(struct ct_session *session, ct_summarizer *summarize, void *context);
@@ -65,9 +67,12 @@ bool ct_session_load_sample(struct ct_session *session, const struct ct_sample *
  * that was allowed. */
 bool ct_session_finish(struct ct_session *session, struct ct_error *error);
 
-/* Does all of that: passes VISIT the slices of all the capture's buffers, or of all its AUX samples'
- * payloads, and finishes the reduction too, if there is one. */
+/* Passes VISIT the slices of all the capture's buffers, or of all its AUX samples' payloads. */
 typedef bool ct_slice_visitor(void *context, const struct ct_slice *slice, struct ct_error *error);
+bool ct_session_visit(struct ct_session *session, ct_slice_visitor *visit, void *context,
+                      struct ct_error *error);
+
+/* The same, and then finishes the reduction, if there is one, and the session. */
 bool ct_session_run(struct ct_session *session, ct_slice_visitor *visit, void *context,
                     struct ct_error *error);
 

@@ -457,6 +457,12 @@ bool ct_machine_each_space(const struct ct_machine *machine,
     return ct_tasks_each_space(&machine->tasks, visit, context);
 }
 
+bool ct_machine_each_thread(const struct ct_machine *machine,
+                            bool (*visit)(void *context, const struct ct_thread_view *thread), void *context)
+{
+    return ct_tasks_each_thread(&machine->tasks, visit, context);
+}
+
 struct ct_thread_view ct_machine_thread(const struct ct_machine *machine, int32_t pid, int32_t tid,
                                         uint64_t moment)
 {

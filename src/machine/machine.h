@@ -29,6 +29,10 @@ struct ct_thread_view ct_machine_thread(const struct ct_machine *machine, int32_
 bool ct_machine_each_space(const struct ct_machine *machine,
                            bool (*visit)(void *context, const struct ct_space *space), void *context);
 
+/* The same for every thread, under each of its names. */
+bool ct_machine_each_thread(const struct ct_machine *machine,
+                            bool (*visit)(void *context, const struct ct_thread_view *thread), void *context);
+
 struct ct_cpu_view ct_machine_running(const struct ct_machine *machine, int32_t cpu, uint64_t moment);
 bool ct_machine_has_switches(const struct ct_machine *machine);
 

@@ -95,6 +95,20 @@ bool ct_tasks_each_space(const struct ct_tasks *tasks,
     return true;
 }
 
+bool ct_tasks_each_thread(const struct ct_tasks *tasks,
+                          bool (*visit)(void *context, const struct ct_thread_view *thread), void *context)
+{
+    for (size_t i = 0; i < tasks->threads.count; i++) {
+        const struct timeline *thread = ct_table_at(&tasks->threads, i);
+        CT_EACH (span, thread->spans) {
+            struct ct_thread_view view = ct_tasks_thread(tasks, -1, thread->key, span->since);
+            if (!visit(context, &view))
+                return false;
+        }
+    }
+    return true;
+}
+
 bool ct_tasks_meet(struct ct_tasks *tasks, uint64_t moment, int32_t pid, int32_t tid)
 {
     struct timeline *thread = ct_table_find(&tasks->threads, &tid);

@@ -41,6 +41,10 @@ void ct_tasks_clear(struct ct_tasks *tasks);
 bool ct_tasks_each_space(const struct ct_tasks *tasks,
                          bool (*visit)(void *context, const struct ct_space *space), void *context);
 
+/* The same for every thread, under each of its names. */
+bool ct_tasks_each_thread(const struct ct_tasks *tasks,
+                          bool (*visit)(void *context, const struct ct_thread_view *thread), void *context);
+
 /* Notes that TID belongs to PID. */
 bool ct_tasks_meet(struct ct_tasks *tasks, uint64_t moment, int32_t pid, int32_t tid);
 bool ct_tasks_rename(struct ct_tasks *tasks, uint64_t moment, const struct ct_side_band *comm);

@@ -1,5 +1,6 @@
 /* Stacks come from the summaries that the threads make. Each traced thread keeps copies of its latest slices,
- * and only those are followed branch by branch, at the end. */
+ * and only those are followed branch by branch, at the end. Where the end of the trace may tell everything,
+ * ever longer ends are tried first. */
 #include "analysis/calls/endings.h"
 
 #include "analysis/counts/execution.h"
@@ -20,6 +21,8 @@ struct thread {
     size_t oldest, moves; /* of the stretches that are still needed */
     const struct ct_call *faulted_stack;
     bool has_run;
+    bool follows_loss; /* nothing of it has run since trace was lost */
+    bool is_whole;     /* its stack was lost there, so no earlier trace adds to it */
 };
 
 struct known_entry {
@@ -37,6 +40,7 @@ struct search {
     struct thread *thread;
     size_t moves;
     bool takes, is_over, failed; /* the filter takes the slice; the rest is not needed; memory ran out */
+    const struct ct_trace_layout *layout;
     struct ct_landings landings;
     struct known_entry entries[4096];
 };
@@ -213,7 +217,11 @@ static bool take_steps(struct search *search, const struct ct_slice *slice, stru
     if (!thread)
         return ct_follower_pass(&search->follower);
     struct ct_ending *ending = &thread->ending;
-    const struct ct_followed_thread *followed = search->follower.lane->thread;
+    struct ct_followed_thread *followed = search->follower.lane->thread;
+    thread->is_whole |=
+        !ct_session_has_skipped(search->session) || (thread->follows_loss && followed->forgot);
+    thread->follows_loss = false;
+    followed->is_partial = !thread->is_whole;
     ending->has_fault &= !followed->forgot && ct_call_depth(followed->stack) > ending->fault.depth;
     ending->place = slice->place;
     thread->has_run = true;
@@ -238,8 +246,13 @@ static bool take_event(struct search *search, const struct ct_slice *slice)
     const struct ct_followed_lane *lane = search->follower.lane;
     bool is_exception = slice->kind == CT_SLICE_EXCEPTION;
     bool is_shown = search->takes && (is_exception || (slice->kind == CT_SLICE_GAP && !slice->gap.continues));
-    struct thread *thread = is_shown ? present_thread(search) : NULL;
-    if (!thread)
+    bool is_loss = slice->kind == CT_SLICE_GAP
+                       ? slice->gap.cause == CT_GAP_LOST
+                       : slice->kind == CT_SLICE_BUFFER_START && search->layout->is_overwritten;
+    struct thread *thread = is_shown || is_loss ? present_thread(search) : NULL;
+    if (thread)
+        thread->follows_loss |= is_loss && lane->thread->stack;
+    if (!thread || !is_shown)
         return true;
     struct ct_ending *ending = &thread->ending;
     if (is_exception && lane->state == CT_LANE_AFTER_EVENT)
@@ -290,10 +303,11 @@ static void list_move(void *context, const struct ct_branch *branch, uint64_t pl
     ct_stack_follow(&search->stack, branch);
 }
 
-static bool pass_on(struct search *search, struct thread *thread)
+static bool list_moves(struct search *search, struct thread *thread)
 {
     struct ct_ending *ending = &thread->ending;
     search->thread = thread;
+    search->stack.is_partial = !thread->is_whole;
     for (size_t i = thread->oldest; i < thread->stretches.count; i++) {
         const struct stretch *stretch = &thread->stretches.items[i];
         if (!stretch->steps) {
@@ -305,26 +319,61 @@ static bool pass_on(struct search *search, struct thread *thread)
         while (ct_take_branches(&span, false, list_move, search))
             continue;
     }
-    struct ct_ending shown = *ending;
-    if (ending->has_fault && !search->reader->stop) {
-        shown.stack = thread->faulted_stack;
-        shown.last = ending->fault.branch;
-    }
-    shown.moves.count = CT_MIN(ending->moves.count, search->reader->most_moves);
-    if (shown.moves.count)
-        shown.moves.items += ending->moves.count - shown.moves.count;
-    bool ok =
-        !search->failed && !search->stack.failed && search->reader->take(search->reader->context, &shown);
-    free(ending->moves.items);
-    return ok;
+    size_t kept = CT_MIN(ending->moves.count, search->reader->most_moves);
+    if (kept)
+        memmove(ending->moves.items, ending->moves.items + ending->moves.count - kept,
+                kept * sizeof *ending->moves.items);
+    ending->moves.count = kept;
+    return !search->failed && !search->stack.failed;
 }
 
-static bool run(struct search *search, struct ct_trace *trace, struct ct_error *error)
+/* Whether no earlier trace could change what is shown of a thread. With the kernel traced, a handler may have
+ * been running since a fault long before. */
+static bool is_settled(void *context, const struct ct_thread_view *view)
+{
+    struct search *search = context;
+    const struct ct_ending_reader *reader = search->reader;
+    if ((!view->tid && !search->layout->is_cpu_wide) || !ct_filter_thread(reader->filter, view))
+        return true;
+    const struct ct_followed_thread *followed = ct_follower_thread(&search->follower, view->tid, -1);
+    if (!followed || followed->number >= search->threads.count)
+        return false;
+    const struct thread *thread = &search->threads.items[followed->number];
+    CT_EACH (move, thread->ending.moves)
+        if (move->kind == CT_LAST_GAP || move->kind == CT_LAST_START || !(thread->is_whole || move->depth))
+            return false;
+    return thread->ending.moves.count == reader->most_moves &&
+           (thread->is_whole ||
+            (reader->most_frames && ct_call_depth(thread->ending.stack) >= reader->most_frames &&
+             !ct_machine_shows_kernel(search->follower.machine)));
+}
+
+static bool pass_on(const struct search *search, const struct thread *thread)
+{
+    struct ct_ending shown = thread->ending;
+    if (shown.has_fault && !search->reader->stop) {
+        shown.stack = thread->faulted_stack;
+        shown.last = shown.fault.branch;
+    }
+    return search->reader->take(search->reader->context, &shown);
+}
+
+/* Sets *IS_ENOUGH, and passes nothing on if the trace that was decoded is not. */
+static bool run(struct search *search, struct ct_trace *trace, bool *is_enough, struct ct_error *error)
 {
     struct ct_follower_options options = {.stacks = true, .take = take_branch, .context = search};
     if (!ct_follower_init(&search->follower, search->session, trace->options.jobs, &options, error) ||
-        !(ct_session_run(search->session, take_slice, search, error) ||
-          (search->is_over && !search->failed && ct_session_finish(search->session, error))))
+        !(ct_session_visit(search->session, take_slice, search, error) ||
+          (search->is_over && !search->failed)))
+        return false;
+    CT_EACH (thread, search->threads)
+        if (!list_moves(search, thread))
+            return ct_fail_memory(error);
+    *is_enough = !ct_session_has_skipped(search->session) ||
+                 ct_machine_each_thread(trace->machine, is_settled, search);
+    if (!*is_enough)
+        return true;
+    if (!ct_session_finish(search->session, error))
         return false;
     if (search->reader->stop && !search->is_over)
         return ct_fail(error, CT_ERROR_EMPTY,
@@ -339,19 +388,24 @@ static bool run(struct search *search, struct ct_trace *trace, struct ct_error *
     return true;
 }
 
-bool ct_find_endings(struct ct_trace *trace, const struct ct_ending_reader *reader, struct ct_error *error)
+static bool search_in(struct ct_trace *trace, const struct ct_ending_reader *reader, uint64_t last_bytes,
+                      bool *is_enough, struct ct_error *error)
 {
     struct search *search = calloc(1, sizeof *search);
     if (!search)
         return ct_fail_memory(error);
     search->reader = reader;
+    search->layout = &trace->capture->layout;
     search->within.filter = reader->filter;
     search->stack.landings = &search->landings;
     struct ct_session_options options = {.any_clock = true,
                                          .only_order = !(ct_filter_parts(reader->filter) & CT_FILTER_TIME),
                                          .in_small_slices = true,
+                                         .need = ct_filter_need(reader->filter, true),
                                          .may_be_empty = reader->stop != NULL};
-    bool done = (search->session = ct_session_open(trace, &options, error)) && run(search, trace, error);
+    options.need.last_bytes = last_bytes;
+    bool done =
+        (search->session = ct_session_open(trace, &options, error)) && run(search, trace, is_enough, error);
     ct_session_close(search->session);
     ct_follower_clear(&search->follower);
     ct_within_clear(&search->within);
@@ -359,9 +413,37 @@ bool ct_find_endings(struct ct_trace *trace, const struct ct_ending_reader *read
         for (size_t i = thread->oldest; i < thread->stretches.count; i++)
             free(thread->stretches.items[i].steps);
         free(thread->stretches.items);
+        free(thread->ending.moves.items);
     }
     free(search->threads.items);
     free(search->stack.calls.items);
     free(search);
     return done;
+}
+
+/* A whole stack goes back to the thread's start, or to where trace was lost. And the records must name every
+ * thread that is wanted, since one may have run only in what is skipped. */
+static bool may_skip(const struct ct_trace *trace, const struct ct_ending_reader *reader)
+{
+    const struct ct_trace_layout *layout = &trace->capture->layout;
+    unsigned parts = ct_filter_parts(reader->filter);
+    bool has_loss = layout->is_overwritten;
+    CT_EACH (buffer, layout->buffers)
+        has_loss |= buffer->lost_before || buffer->lost_after;
+    return (reader->most_frames || has_loss) && !reader->stop &&
+           !(parts & (CT_FILTER_TIME | CT_FILTER_WITHIN)) && !ct_is_bare_metal(trace->capture) &&
+           (!layout->is_cpu_wide || parts & CT_FILTER_THREAD);
+}
+
+bool ct_find_endings(struct ct_trace *trace, const struct ct_ending_reader *reader, struct ct_error *error)
+{
+    enum { FIRST_TRY = 256 << 10, GROWTH = 4 };
+    const struct ct_trace_layout *layout = &trace->capture->layout;
+    uint64_t worth_trying =
+        may_skip(trace, reader) ? layout->trace_bytes / CT_MAX(layout->streams.count, 1) / GROWTH : 0;
+    bool is_enough = false;
+    for (uint64_t bytes = FIRST_TRY; !is_enough; bytes *= GROWTH)
+        if (!search_in(trace, reader, bytes <= worth_trying ? bytes : 0, &is_enough, error))
+            return false;
+    return true;
 }

@@ -35,6 +35,7 @@ struct ct_ending {
 
 struct ct_ending_reader {
     size_t most_moves;
+    uint32_t most_frames; /* of a stack, which may then lack all beyond one more; 0 for all */
     const struct ct_filter *filter;
     const struct ct_filter
         *stop; /* or NULL: the trace ends at the first call of a function that this takes */

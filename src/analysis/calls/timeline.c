@@ -286,7 +286,9 @@ static bool take(void *local, const struct ct_walk *walk, const struct ct_visit 
 static bool choose(void *context, struct ct_session *session, const struct ct_slice *slice, uint32_t *tag,
                    struct ct_error *error)
 {
-    const struct ct_filter *filter = ((struct builder *)context)->timeline->filter;
+    struct ct_timeline *timeline = ((struct builder *)context)->timeline;
+    const struct ct_filter *filter = timeline->filter;
+    timeline->has_skipped = ct_session_has_skipped(session);
     struct ct_thread_view thread = ct_thread_of(&slice->place);
     bool takes, done = ct_filter_slice(filter, session, slice, &takes, error);
     *tag = takes && ct_filter_thread(filter, &thread) ? 0 : CT_NONE;
@@ -347,6 +349,7 @@ bool ct_timeline_fill(struct ct_timeline *timeline, struct ct_trace *trace,
     struct ct_visit_reader reader = {&builder,
                                      timeline->frames->detail,
                                      timeline->is_timed ? CT_WEIGHT_TIME : CT_WEIGHT_INSTRUCTIONS,
+                                     .may_skip = true,
                                      .choose = choose,
                                      .create = create,
                                      .destroy = destroy,

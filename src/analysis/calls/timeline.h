@@ -45,6 +45,7 @@ struct ct_timeline {
     bool short_names;
     bool has_system; /* list turns too */
 
+    bool has_skipped; /* trace before the filter's times */
     bool is_timed;
     struct ct_filter *filter;
     struct ct_frames *frames;

@@ -543,9 +543,10 @@ bool ct_tally(struct ct_trace *trace, const struct ct_tally_options *options,
                                          .any_clock = follows,
                                          .only_order = follows && !options->needs_time,
                                          .tells_targets = true,
-                                         .shard = options->shard,
-                                         .shard_count = options->shard_count,
+                                         .need = {options->shard, options->shard_count},
                                          .may_be_empty = options->shard_count > 0};
+    if (options->needs_time)
+        session.need = ct_filter_need(options->within, false);
     size_t expected = (size_t)CT_MIN(trace->capture->layout.trace_bytes / BYTES_PER_HOP, MOST_EXPECTED);
     bool done = (ct_index_init(&tally.hops, expected) || ct_fail_memory(error)) &&
                 (tally.session = ct_session_open(trace, &session, error)) &&

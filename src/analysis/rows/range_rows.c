@@ -83,9 +83,14 @@ static bool take_slice(void *context, const struct ct_slice *slice, struct ct_er
 
 bool ct_make_range_rows(struct ct_row_sink *sink, const struct ct_filter *filter, struct ct_error *error)
 {
-    struct range_maker maker = {
-        sink, filter, .within.filter = filter,
-        .session = ct_session_open(sink->trace, &(struct ct_session_options){.any_clock = true}, error)};
+    struct ct_session_options options = {.any_clock = true, .need = ct_filter_need(filter, false)};
+    if (!ct_filter_has_calls(filter) && ct_trace_has_times(sink->trace)) {
+        options.need.from = CT_MAX(options.need.from, sink->from);
+        sink->beyond = sink->from;
+        sink->can_skip = true;
+    }
+    struct range_maker maker = {sink, filter, .within.filter = filter,
+                                .session = ct_session_open(sink->trace, &options, error)};
     bool done = maker.session &&
                 (!ct_filter_has_calls(filter) ||
                  ct_follower_init(&maker.follower, maker.session, sink->trace->options.jobs,

@@ -15,6 +15,7 @@ struct ct_row_sink {
     size_t row_size;  /* the caller's */
     uint64_t from;    /* earlier rows are not wanted */
     uint64_t beyond;  /* every row so far, wanted or not, is earlier than this */
+    bool can_skip;    /* a maker that starts over would not decode the trace before `from` */
     bool is_cancelled;
 };
 

@@ -282,6 +282,16 @@ bool ct_filter_time(const struct ct_filter *filter, uint64_t time)
     return !filter || time == 0 || answer(filter, TIME, covers(&filter->times, time));
 }
 
+struct ct_need ct_filter_need(const struct ct_filter *filter, bool needs_stacks)
+{
+    if (!(ct_filter_parts(filter) & CT_FILTER_TIME))
+        return (struct ct_need){0};
+    struct span all = {needs_stacks || ct_filter_has_calls(filter) ? 0 : UINT64_MAX, 0};
+    CT_EACH (span, filter->times)
+        all = (struct span){CT_MIN(all.first, span->first), CT_MAX(all.last, span->last)};
+    return (struct ct_need){.from = all.first, .until = all.last == UINT64_MAX ? 0 : all.last};
+}
+
 uint64_t ct_filter_next_time(const struct ct_filter *filter, uint64_t time)
 {
     uint64_t next = UINT64_MAX;

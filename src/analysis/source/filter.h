@@ -2,6 +2,7 @@
 #ifndef CT_ANALYSIS_SOURCE_FILTER_H
 #define CT_ANALYSIS_SOURCE_FILTER_H
 
+#include "engine/seek.h"
 #include "engine/trace.h"
 
 #include <coretrail/filter.h>
@@ -32,6 +33,9 @@ bool ct_filter_cpu(const struct ct_filter *filter, int32_t cpu);
 
 /* The first time after TIME at which the answer may change, or UINT64_MAX. */
 uint64_t ct_filter_next_time(const struct ct_filter *filter, uint64_t time);
+
+/* What it takes to decode the times that pass. A job that NEEDS_STACKS, whole, needs all that came before. */
+struct ct_need ct_filter_need(const struct ct_filter *filter, bool needs_stacks);
 
 /* By pid, tid and comm. */
 bool ct_filter_thread(const struct ct_filter *filter, const struct ct_thread_view *thread);

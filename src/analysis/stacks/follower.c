@@ -179,6 +179,7 @@ static bool change_stack(struct ct_follower *follower, const struct ct_branch *b
 {
     struct ct_followed_thread *thread = follower->lane->thread;
     ct_stack_set(&follower->stack, thread->stack);
+    follower->stack.is_partial = thread->is_partial;
     for (size_t i = 0; i < count; i++)
         ct_stack_follow(&follower->stack, &branches[i]);
     thread->kept_depth = CT_MIN(thread->kept_depth, ct_call_depth(follower->stack.base));

@@ -15,6 +15,7 @@ struct ct_followed_thread {
     uint32_t last_lane;  /* that its trace ended in */
     uint32_t kept_depth; /* how many frames have stayed since its last steps */
     bool forgot;         /* its stack has been lost or set aside since then */
+    bool is_partial;     /* for the caller to set; see ct_stack */
     bool stopped;        /* its trace has ended and not begun again */
     bool interrupted;    /* and it may have run on untraced */
     uint64_t generation;

@@ -98,19 +98,21 @@ size_t ct_stack_leave(struct ct_stack *stack, const struct ct_branch *branch)
     if (pops || !ct_stack_depth(stack))
         return pops;
     struct ct_landing landing = landing_of(stack->landings, branch);
-    if (may_be_jump && landing.may_return)
-        return pop_through(stack, branch->target, 1);
+    bool may_return = may_be_jump && landing.may_return, is_stray = !may_return && breaks_in(branch, landing);
     if (starts_task(stack, branch, landing))
         return abandon(stack);
     /* A call that never returns can be its function's last instruction. */
-    if (!breaks_in(branch, landing) ||
-        (pops = pop_through(stack, branch->target - landing.into + 1, landing.size)))
+    if ((may_return && (pops = pop_through(stack, branch->target, 1))) ||
+        (is_stray && (pops = pop_through(stack, branch->target - landing.into + 1, landing.size))))
         return pops;
+    if (stack->is_partial && (!may_be_jump || may_return || is_stray))
+        return abandon(stack);
     /* The function may have been entered before the trace began. Within a binary, split functions look alike,
      * and what only the unwind table calls one function may have several entries. */
     const struct ct_binary *binary = branch->target_region->mapping.binary;
     bool is_within = branch->source_region && branch->source_region->mapping.binary == binary;
-    return landing.has_symbol && (!is_within || (may_switch_tasks(branch) && follows_call(branch)))
+    return is_stray && landing.has_symbol &&
+                   (!is_within || (may_switch_tasks(branch) && follows_call(branch)))
                ? abandon(stack)
                : 0;
 }

@@ -40,7 +40,8 @@ struct ct_stack {
     const struct ct_call *base;
     CT_VEC(struct ct_branch) calls;
     struct ct_landings *landings;
-    bool failed; /* memory ran out */
+    bool is_partial; /* calls from skipped trace may be missing, so what might return to one empties it */
+    bool failed;     /* memory ran out */
     /* Raised by a return that no frame expects, and further if it shows that the stack was another's. */
     enum { CT_NO_SURPRISE, CT_UNEXPECTED_RETURN, CT_OTHER_STACK } surprise;
 };

@@ -330,7 +330,8 @@ bool ct_walk_visits(struct ct_trace *trace, const struct ct_visit_reader *reader
     struct ct_session_options options = {.any_clock = true,
                                          .only_order = reader->ignores_times && !by_time,
                                          .cycles = by_cycles,
-                                         .in_small_slices = true};
+                                         .in_small_slices = true,
+                                         .need = ct_filter_need(reader->within, !reader->may_skip)};
     bool done = (walking.session = ct_session_open(trace, &options, error)) && run(&walking, trace, error);
     if (walking.in_order)
         reader->destroy(walking.in_order);

@@ -65,6 +65,7 @@ struct ct_visit_reader {
     bool (*end)(void *context, void *const *locals, size_t count, struct ct_error *error);
 
     const struct ct_filter *within; /* or NULL. What is outside the calls that it takes is tagged CT_NONE. */
+    bool may_skip; /* the trace before the filter's times, and so the calls that were made there */
 };
 
 /* Leaves the totals in the trace. Refuses a weight that the trace does not measure. */

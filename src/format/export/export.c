@@ -92,9 +92,14 @@ static void add_remarks(struct ct_trace *trace, const struct ct_timeline *timeli
                   "the timeline leaves out the last %" PRIu64 " %s; `time` chooses a shorter span",
                   timeline->surplus_marks,
                   timeline->has_system ? "gaps, exceptions and turns on a CPU" : "gaps and exceptions");
+    if (timeline->has_skipped)
+        ct_notice(notices, CT_NOTICE_REMARK,
+                  "the trace before `time` was skipped, so callers from long before appear only once "
+                  "something returns to them");
     if (timeline->filtered_instructions)
-        ct_notice(notices, CT_NOTICE_REMARK, "the filters leave %" PRIu64 " instructions out of the timeline",
-                  timeline->filtered_instructions);
+        ct_notice(notices, CT_NOTICE_REMARK,
+                  "the filters leave out %" PRIu64 " of the %" PRIu64 " instructions that were decoded",
+                  timeline->filtered_instructions, trace->totals.instructions);
 }
 
 static bool write_timeline(struct ct_writer *writer, struct ct_trace *trace,

@@ -13,7 +13,8 @@ struct story {
     struct ct_writer *writer;
     struct ct_frames *frames;
     size_t threads;
-    bool failed; /* memory ran out */
+    unsigned most_frames; /* 0 for all */
+    bool failed;          /* memory ran out */
 };
 
 /* A copy, since finding another may move it. */
@@ -120,8 +121,10 @@ static bool write_ending(void *context, const struct ct_ending *ending)
         write_move(story, move, move->depth - shallowest);
     ct_write_text(story->writer, "  Stack:\n");
     unsigned number = write_frame(story, &ending->last, 0);
-    for (const struct ct_call *call = ending->stack; call; call = call->caller)
+    const struct ct_call *call = ending->stack;
+    for (unsigned shown = 1; call && shown != story->most_frames; call = call->caller, shown++)
         number = write_frame(story, &call->branch, number);
+    ct_write_text(story->writer, call ? "    ...\n" : "");
     return !story->failed;
 }
 
@@ -129,17 +132,18 @@ bool ct_write_last(struct ct_writer *writer, struct ct_trace *trace, const struc
                    struct ct_error *error)
 {
     struct story story = {
-        writer, .frames = ct_frames_create((struct ct_frame_detail){.inlines = true, .lines = true}, NULL)};
+        writer, .most_frames = options->max_stack,
+        .frames = ct_frames_create((struct ct_frame_detail){.inlines = true, .lines = true}, NULL)};
     struct ct_filter *filter = NULL, *stop = NULL;
-    bool ok = (story.frames || ct_fail_memory(error)) &&
-              ct_filter_open(trace, &options->filter, &filter, error) &&
-              ct_filter_suits_trace(filter, trace, error) &&
-              ct_filter_open(trace, &(struct ct_filter_options){.symbols = options->before}, &stop, error) &&
-              ct_find_endings(trace,
-                              &(struct ct_ending_reader){options->count ? options->count : DEFAULT_MOVES,
-                                                         filter, stop, write_ending, &story},
-                              error) &&
-              (story.threads || ct_fail(error, CT_ERROR_EMPTY, "no thread passes the filters; widen them"));
+    bool ok =
+        (story.frames || ct_fail_memory(error)) && ct_filter_open(trace, &options->filter, &filter, error) &&
+        ct_filter_suits_trace(filter, trace, error) &&
+        ct_filter_open(trace, &(struct ct_filter_options){.symbols = options->before}, &stop, error) &&
+        ct_find_endings(trace,
+                        &(struct ct_ending_reader){options->count ? options->count : DEFAULT_MOVES,
+                                                   options->max_stack, filter, stop, write_ending, &story},
+                        error) &&
+        (story.threads || ct_fail(error, CT_ERROR_EMPTY, "no thread passes the filters; widen them"));
     ct_filter_close(filter);
     ct_filter_close(stop);
     ct_frames_destroy(story.frames);
