@@ -76,10 +76,10 @@ static inline bool ct_same_key(struct ct_key a, struct ct_key b)
     return !((a.first ^ b.first) | (a.second ^ b.second));
 }
 
-static inline void *ct_index_find(const struct ct_index *index, struct ct_key key)
+static inline void *ct_slots_find(const struct ct_index_slots *all, struct ct_key key)
 {
     uint64_t hash = ct_key_hash(key);
-    ct_index_slot *slots = ct_home_slot(ct_index_slots(index), hash);
+    ct_index_slot *slots = ct_home_slot(all, hash);
     for (unsigned probes = 0; probes < CT_INDEX_PROBES; probes++) {
         uint64_t slot = atomic_load_explicit(slots + probes, memory_order_acquire);
         struct ct_key *record = ct_slot_record(slot);
@@ -87,6 +87,11 @@ static inline void *ct_index_find(const struct ct_index *index, struct ct_key ke
             return record;
     }
     return NULL;
+}
+
+static inline void *ct_index_find(const struct ct_index *index, struct ct_key key)
+{
+    return ct_slots_find(ct_index_slots(index), key);
 }
 
 /* It takes the place of any record with the same key. It must be from an arena, whose addresses have 48 bits.

@@ -48,3 +48,12 @@ bool ct_riscv_loaded_target(enum ct_isa isa, uint32_t load, uint64_t load_addres
               (isa == CT_ISA_RISCV ? ~1ULL : UINT32_MAX - 1);
     return true;
 }
+
+/* Setting or clearing the bits of x0 only reads. */
+bool ct_riscv_writes_context(uint32_t opcode)
+{
+    enum { SYSTEM = 0x73, SCONTEXT = 0x5a8, SWAP = 1 };
+    unsigned operation = opcode >> 12 & 3, source = opcode >> 15 & 31;
+    return (opcode & 0x7f) == SYSTEM && opcode >> 20 == SCONTEXT &&
+           (operation == SWAP || (operation && source));
+}

@@ -1,4 +1,4 @@
-/* What the registers of a RISC-V indirect jump say about it. An opcode of 16 bits has zeros above them. */
+/* What trace leaves to be read from RISC-V instructions. An opcode of 16 bits has zeros above them. */
 #ifndef CT_ISA_RISCV_H
 #define CT_ISA_RISCV_H
 
@@ -11,5 +11,7 @@ bool ct_riscv_swaps_links(uint32_t jump);
  * sets to a constant. */
 bool ct_riscv_loaded_target(enum ct_isa isa, uint32_t load, uint64_t load_address, uint32_t jump,
                             uint64_t *target);
+
+bool ct_riscv_writes_context(uint32_t opcode); /* the `scontext` register */
 
 #endif

@@ -257,7 +257,7 @@ def by_hand(tmp_path, protocol, code, trace, *options):
     """The arguments for TRACE, in hexadecimal, of RV32 CODE at 0x80000000."""
     (tmp_path / "code.s").write_text(".global _start\n_start: " + code + "\n")
     (tmp_path / "trace.bin").write_bytes(bytes.fromhex(trace))
-    subprocess.run([COMPILE[0], "-nostdlib", "-static", "-march=rv32imac", "-mabi=ilp32",
+    subprocess.run([COMPILE[0], "-nostdlib", "-static", "-march=rv32imac_zicsr", "-mabi=ilp32",
                     "-Wl,-Ttext=0x80000000", "code.s", "-o", "code"], cwd=tmp_path, check=True)
     return ["-i", tmp_path / "trace.bin", "--raw-protocol", protocol, "--raw-image", tmp_path / "code",
             *options]
@@ -269,6 +269,8 @@ SYNC = "24 15 000000000007"  # trace is enabled at 0x80000000
 @pytest.mark.parametrize("code, trace, options, ran", [
     # SiFive's DirectBranch message for a jump, and a count that the buffer ends after.
     ("j 1f; nop; 1: nop; nop; nop", SYNC + "0c07 6c83", [], [0, 4, 6]),
+    # Such a count leads up to a branch whose outcome never came.
+    ("nop; j 1f; nop; 1: nop; nop; beqz a0, _start", SYNC + "6c0007", [], [0, 2, 6, 8]),
     # A coroutine's swap pops one return address and pushes another.
     ("jal t0, 1f; nop; ret; 1: jalr t0; nop", SYNC + "8410 1b", [], [0, 8, 4, 6, 10]),
     # CM.POPRET is a return.
@@ -280,6 +282,16 @@ SYNC = "24 15 000000000007"  # trace is enabled at 0x80000000
 def test_ntrace_by_hand(coretrail, tmp_path, code, trace, options, ran):
     command = ["script", "--strict", *by_hand(tmp_path, "ntrace", code, trace, *options)]
     assert addresses(coretrail, command) == [0x80000000 + offset for offset in ran]
+
+
+@pytest.mark.parametrize("before, after", [("", "8450 29 0b"), ("", "6c87 8410 2b"), ("6cc3", "8410 1f")],
+                         ids=["in a message", "in a full history", "after a full count"])
+def test_the_thread_changes_where_the_context_is_written(coretrail, tmp_path, before, after):
+    code = "csrr a1, 0x5a8; nop; csrw 0x5a8, a0; nop; beqz a0, _start; nop; nop; nop"
+    first, second = "08 880b", "08 880f"  # Ownership of threads 5 and 7
+    arguments = by_hand(tmp_path, "ntrace", code, SYNC + first + before + second + after)
+    threads = coretrail("script", "--strict", "--itrace=i1i", "-F", "tid", *arguments).stdout.split()
+    assert threads == ["5"] * 3 + ["7"] * 5
 
 
 def test_a_history_cannot_end_in_an_endless_loop(coretrail, tmp_path):

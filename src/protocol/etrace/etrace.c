@@ -70,7 +70,7 @@ static void start_at(struct etrace *self, uint64_t address, uint64_t outcomes)
 static inline bool fits_report(const struct ct_path *path, enum report report)
 {
     return report == UNREPORTED || !path->instructions ||
-           (path->ranges[0].instructions == 1 && path->ranges[0].flags & CT_IS_CONDITIONAL) ==
+           ((path->ranges[0].instructions == 1) & !!(path->ranges[0].flags & CT_IS_CONDITIONAL)) ==
                (report == BRANCH);
 }
 
@@ -210,13 +210,18 @@ static void take_time(struct etrace *self, const struct ct_te_packet *packet)
         ct_note_timestamp(self->hart.recorder, state->time);
 }
 
+/* For the address before, which is added to a difference. */
+static inline uint64_t relative_mask(const struct etrace *self)
+{
+    return self->encoder->has_full_addresses || self->state->is_full ? 0 : UINT64_MAX;
+}
+
 static inline __attribute__((always_inline)) void take_address(struct etrace *self,
                                                                const struct ct_te_packet *packet)
 {
     struct state *state = self->state;
-    uint64_t address = ct_widened_address(
-        self->encoder,
-        packet->address + (self->encoder->has_full_addresses || state->is_full ? 0 : state->hart.base));
+    uint64_t address =
+        ct_widened_address(self->encoder, packet->address + (state->hart.base & relative_mask(self)));
     state->has_jumped = packet->follows_jump;
     if (__builtin_expect((address & 1) != 0, false)) {
         lose(self, CT_GAP_BAD_PACKET);
@@ -415,11 +420,57 @@ static void take_packet(struct etrace *self, const struct ct_te_packet *packet)
         take_time(self, packet);
 }
 
+/* The fast path: short packets with an address, each of which shows the one before to be the target of a
+ * known path. CT_TE_MAX_SIZE bytes can be read after STOP. */
+static __attribute__((noinline)) size_t follow_bulk(struct etrace *self, const uint8_t *bytes, size_t at,
+                                                    size_t stop)
+{
+    struct state *state = self->state;
+    const struct ct_encoder encoder = *self->encoder;
+    struct ct_hart_stride stride = ct_hart_begin_stride(&self->hart);
+    uint64_t address = state->hart.address, base = state->hart.base, outcomes = state->outcomes;
+    uint64_t base_mask = relative_mask(self);
+    enum report report = state->report;
+    struct ct_te_packet packet;
+    while (at < stop && outcomes < 2 << PATH_OUTCOMES && ct_te_read_short(&encoder, bytes + at, &packet) &&
+           packet.kind == CT_TE_ADDRESS) {
+        const struct ct_path *path =
+            ct_stride_recall(&stride, address, CT_ASK_ROUTE | CT_ROUTE_GOES_ON | outcomes);
+        uint64_t target = ct_widened_address(&encoder, packet.address + (base & base_mask));
+        if (!path || path->outcome != CT_NEEDS_TARGET || !fits_report(path, report) || target & 1)
+            break;
+        /* Few jumps lead to a branch, so the next lookup need not wait for this one. */
+        uint64_t left = outcomes >> path->atoms_used;
+        if (__builtin_expect(left == CT_NO_ATOMS, true)) {
+            report = PLAIN;
+            outcomes = packet.outcomes;
+        } else if (left <= TAKEN) {
+            report = BRANCH;
+            outcomes = joined(left, packet.outcomes);
+        } else {
+            break;
+        }
+        ct_stride_add(&stride, path);
+        address = base;
+        base = target;
+        at += packet.size;
+    }
+    state->hart.base = base;
+    state->outcomes = outcomes;
+    state->report = (uint8_t)report;
+    ct_hart_end_stride(&self->hart, &stride, address);
+    return at;
+}
+
 static size_t decode(const struct ct_decoder *decoder, size_t at, size_t stop)
 {
     struct etrace self = typed(decoder);
+    size_t bulk_stop = CT_MIN(stop, decoder->size - CT_MIN(decoder->size, CT_TE_MAX_SIZE));
     while (at < stop && !ct_hart_has_failed(&self.hart)) {
         struct ct_te_packet common, packet;
+        if (self.state->holds && !self.state->holds_time && ct_hart_can_stride(&self.hart) &&
+            (at = follow_bulk(&self, decoder->bytes, at, bulk_stop)) >= stop)
+            break;
         if (decoder->size - at >= CT_TE_MAX_SIZE &&
             ct_te_read_short(self.encoder, decoder->bytes + at, &common)) {
             take_flow(&self, &common);

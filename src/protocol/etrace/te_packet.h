@@ -59,7 +59,8 @@ static inline uint64_t ct_te_outcomes(uint64_t map, unsigned count)
 
 static inline unsigned ct_te_map_bits(unsigned branches)
 {
-    return (2U << (31 - __builtin_clz(branches | 1))) - 1 - !branches;
+    unsigned smeared = branches | branches >> 1;
+    return smeared | smeared >> 2 | branches >> 4;
 }
 
 /* For any number of AVAILABLE bytes but 0. */

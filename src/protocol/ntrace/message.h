@@ -32,6 +32,10 @@ enum ct_message_code {
     CT_MESSAGE_INCOMPLETE, /* the bytes end */
 };
 
+/* A bit for each code. */
+#define CT_BRANCH_MESSAGES                                                                                   \
+    (1ULL << CT_MESSAGE_DIRECT | 1ULL << CT_MESSAGE_INDIRECT | 1ULL << CT_MESSAGE_HISTORY)
+
 /* What a CT_MESSAGE_FULL holds. The runs are SiFive's. */
 enum { CT_FULL_COUNT, CT_FULL_HISTORY, CT_FULL_REPEATED, CT_FULL_UNTAKEN_RUN = 8, CT_FULL_TAKEN_RUN };
 

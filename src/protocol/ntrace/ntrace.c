@@ -3,9 +3,9 @@
  * given: a count that goes on past a jump shows that the encoder left its target out. */
 #include "protocol/ntrace/ntrace.h"
 
+#include "protocol/ntrace/bulk.h"
 #include "protocol/ntrace/message.h"
 #include "protocol/ntrace/returns.h"
-#include "protocol/riscv/hart.h"
 
 _Static_assert((int)CT_MESSAGE_MAX_SIZE <= (int)CT_DECODER_LOOKAHEAD, "no message is cut");
 
@@ -18,32 +18,14 @@ enum { MOST_IN_FIELD = 1 << 24 };
 /* A return ends a path, and the outcomes after it would only make twins. */
 enum { PATH_OUTCOMES = 12, OUTCOMES_AMONG_RETURNS = 6 };
 
-/* What a message says of the way to its address. */
-struct stretch {
-    uint64_t outcomes; /* as atoms */
-    uint32_t size;     /* in bytes */
-    uint16_t code, type;
-};
-
-/* It has no padding. */
-struct progress {
-    struct ct_hart_state hart;
-    int64_t owed; /* bytes that have been counted but not followed; negative if the other way round */
-    struct stretch latest; /* for a repeat; its code is 0 if there is none */
-    uint64_t timestamp;
-    uint64_t missing_code; /* where the older return addresses were lost for want of code, or 0 */
-    uint32_t uses_history; /* since the sync, so every conditional branch has an outcome */
-    uint32_t is_inside;    /* a bad message */
-};
-
 struct state {
-    struct progress progress;
+    struct ct_ntrace_progress progress;
     struct ct_returns returns;
 };
 
 struct ntrace {
     const struct ct_encoder *encoder;
-    struct progress *progress;
+    struct ct_ntrace_progress *progress;
     struct ct_returns *returns;
     size_t steps_in_returns; /* most traces never need the stack, so it is brought up to date on demand */
     unsigned most_outcomes;
@@ -99,34 +81,103 @@ static void give_up(struct ntrace *self, unsigned trouble)
     empty_returns(self);
 }
 
-/* Follows all that is owed. RULE is for branches that have no outcome. */
-static inline __attribute__((always_inline)) unsigned run_owed(struct ntrace *self, uint64_t outcomes,
-                                                               uint64_t rule)
+/* Follows LEFT bytes, and leaves the outcomes that it has not used. RULE is for branches that have none. */
+static inline __attribute__((always_inline)) unsigned run_bytes(struct ntrace *self, int64_t left,
+                                                                uint64_t *outcomes, uint64_t rule)
 {
-    enum { LONGEST_IN_KEY = 512 };
     struct ct_hart *hart = &self->hart;
-    int64_t left = self->progress->owed;
     while (left > 0) {
         unsigned trouble = ct_hart_awaits_target(hart) ? infer_target(self) : 0;
         if (trouble)
             return trouble;
         /* A question with no size has the same answer for many messages, so it is tried first. */
-        uint64_t question = ct_hart_route(outcomes, self->most_outcomes, CT_ROUTE_GOES_ON) | rule;
-        const struct ct_path *path =
-            !rule || left > LONGEST_IN_KEY ? ct_hart_ask(hart, question & ~CT_ROUTE_LAST_IS_TAKEN) : NULL;
+        uint64_t question = ct_hart_route(*outcomes, self->most_outcomes, CT_ROUTE_GOES_ON) | rule;
+        const struct ct_path *path = !rule || left > CT_NTRACE_LONGEST_IN_KEY
+                                         ? ct_hart_ask(hart, question & ~CT_ROUTE_LAST_IS_TAKEN)
+                                         : NULL;
         if (!path || !path->size || path->size + !!rule > left)
             path = ct_hart_ask(hart, question | ct_route_size((uint32_t)CT_MIN(left, INT32_MAX)));
         left -= path->size;
-        outcomes >>= path->atoms_used;
+        *outcomes >>= path->atoms_used;
         if ((trouble = ct_hart_run(hart, path)) && (left || trouble == CT_MISMATCH))
             return trouble;
     }
-    return left || outcomes != CT_NO_ATOMS ? CT_MISMATCH : 0;
+    return left ? CT_MISMATCH : 0;
+}
+
+static inline __attribute__((always_inline)) unsigned run_owed(struct ntrace *self, uint64_t outcomes,
+                                                               uint64_t rule)
+{
+    unsigned trouble = run_bytes(self, self->progress->owed, &outcomes, rule);
+    return trouble || outcomes == CT_NO_ATOMS ? trouble : CT_MISMATCH;
+}
+
+/* What taking steps back does to the stack of return addresses. */
+struct kept_returns {
+    struct ct_returns returns;
+    size_t steps;
+};
+
+static struct kept_returns keep_returns(const struct ntrace *self)
+{
+    return (struct kept_returns){*self->returns, self->steps_in_returns};
+}
+
+static void take_back(struct ntrace *self, const struct kept_returns *kept)
+{
+    ct_hart_take_back(&self->hart);
+    *self->returns = kept->returns;
+    self->steps_in_returns = kept->steps;
+}
+
+static inline bool is_followed(const struct ntrace *self)
+{
+    return self->progress->hart.phase == CT_HART_FOLLOWED;
+}
+
+static inline uint64_t usual_rule(const struct ntrace *self)
+{
+    return self->progress->uses_history ? 0 : CT_ROUTE_PASSES_BRANCHES;
+}
+
+/* The new thread is named when the write to `scontext` retires, which is before the message that covers the
+ * write. That has these OUTCOMES and ends within REACH bytes. Returns the outcomes after the write. */
+static uint64_t switch_thread(struct ntrace *self, uint64_t outcomes, int64_t reach)
+{
+    enum { FARTHEST = 1 << 16 };
+    struct ct_hart *hart = &self->hart;
+    if (is_followed(self)) {
+        const struct ct_log *log = hart->recorder->log;
+        struct kept_returns kept = keep_returns(self);
+        uint64_t tried = outcomes;
+        ct_hart_mark(hart);
+        run_bytes(self, CT_MIN(reach, FARTHEST), &tried, usual_rule(self));
+        int64_t size = ct_size_to_context_write(log, hart->marked_steps);
+        take_back(self, &kept);
+        run_bytes(self, size, &outcomes, usual_rule(self));
+        self->progress->owed -= size;
+    }
+    struct ct_context context = hart->recorder->core->context;
+    context.thread = (int32_t)(self->progress->next_thread - 1);
+    context.names_thread = true;
+    ct_hart_note_context(hart, context);
+    self->progress->next_thread = 0;
+    return outcomes;
+}
+
+/* For a message with a count. */
+static inline struct ct_leg after_switch(struct ntrace *self, struct ct_leg leg)
+{
+    if (__builtin_expect(self->progress->next_thread, false))
+        leg.outcomes = switch_thread(self, leg.outcomes, self->progress->owed + leg.size);
+    return leg;
 }
 
 static void follow_history(struct ntrace *self, uint64_t outcomes)
 {
     struct ct_hart *hart = &self->hart;
+    if (self->progress->next_thread)
+        outcomes = switch_thread(self, outcomes, INT64_MAX);
     ct_hart_mark(hart);
     unsigned trouble = 0;
     for (unsigned idle = 0; outcomes != CT_NO_ATOMS && !trouble;) {
@@ -145,22 +196,6 @@ static void follow_history(struct ntrace *self, uint64_t outcomes)
 static inline bool is_history(uint64_t field)
 {
     return field - 1 < UINT32_MAX;
-}
-
-/* A history has its oldest outcome highest, under a 1. */
-static inline uint64_t outcomes_of(uint64_t history)
-{
-    unsigned count = ct_atom_count(history);
-    uint32_t bits = __builtin_bswap32((uint32_t)history);
-    bits = (bits & 0x0f0f0f0f) << 4 | (bits >> 4 & 0x0f0f0f0f);
-    bits = (bits & 0x33333333) << 2 | (bits >> 2 & 0x33333333);
-    bits = (bits & 0x55555555) << 1 | (bits >> 1 & 0x55555555);
-    return (bits | 1ULL << 32) >> (32 - count);
-}
-
-static inline bool is_followed(const struct ntrace *self)
-{
-    return self->progress->hart.phase == CT_HART_FOLLOWED;
 }
 
 /* A short history is followed many times at once. */
@@ -183,7 +218,7 @@ static bool take_full(struct ntrace *self, const struct ct_message *message)
     if (message->reason == CT_FULL_HISTORY || message->reason == CT_FULL_REPEATED) {
         if (!is_history(value) || times > MOST_IN_FIELD)
             return false;
-        repeat_history(self, outcomes_of(value), times);
+        repeat_history(self, ct_history_outcomes(value), times);
         return true;
     }
     if (value > MOST_IN_FIELD)
@@ -198,11 +233,6 @@ static bool take_full(struct ntrace *self, const struct ct_message *message)
     return true;
 }
 
-static inline uint64_t usual_rule(const struct ntrace *self)
-{
-    return self->progress->uses_history ? 0 : CT_ROUTE_PASSES_BRANCHES;
-}
-
 static void take_trap(struct ntrace *self, unsigned type)
 {
     static const enum ct_trap traps[] = {
@@ -211,23 +241,24 @@ static void take_trap(struct ntrace *self, unsigned type)
     ct_hart_trap(&self->hart, traps[type], CT_UNKNOWN_EXCEPTION, knows_address);
 }
 
-/* Follows a stretch with no sync. An indirect one leads to `base`. */
-static inline __attribute__((always_inline)) void follow_stretch(struct ntrace *self, struct stretch stretch)
+/* Follows a leg with no sync. An indirect one leads to `base`. */
+static inline __attribute__((always_inline)) void follow_leg(struct ntrace *self, struct ct_leg leg)
 {
     struct ct_hart *hart = &self->hart;
-    bool is_direct = stretch.code == CT_MESSAGE_DIRECT;
+    bool is_direct = leg.code == CT_MESSAGE_DIRECT;
+    leg = after_switch(self, leg);
     if (__builtin_expect(is_followed(self), true)) {
         ct_hart_mark(hart);
-        self->progress->owed += stretch.size;
+        self->progress->owed += leg.size;
         unsigned trouble =
-            run_owed(self, stretch.outcomes,
+            run_owed(self, leg.outcomes,
                      is_direct ? CT_ROUTE_PASSES_BRANCHES | CT_ROUTE_LAST_IS_TAKEN : usual_rule(self));
         /* SiFive's encoders report direct jumps too. The reference one takes an ECALL for a jump. */
         unsigned ending = hart->last ? hart->last->last_flags & (CT_IS_TAKEN | CT_IS_INDIRECT) : 0;
-        if (!trouble && stretch.type == TYPE_JUMP &&
+        if (!trouble && leg.type == TYPE_JUMP &&
             ending != (is_direct ? CT_IS_TAKEN : CT_IS_TAKEN | CT_IS_INDIRECT)) {
             trouble = !is_direct && ct_hart_ends_in_ecall(hart) ? 0 : CT_MISMATCH;
-            stretch.type = trouble ? TYPE_JUMP : TYPE_EXCEPTION;
+            leg.type = trouble ? TYPE_JUMP : TYPE_EXCEPTION;
         }
         if (__builtin_expect(trouble, false))
             give_up(self, trouble);
@@ -235,73 +266,69 @@ static inline __attribute__((always_inline)) void follow_stretch(struct ntrace *
     self->progress->owed = 0;
     if (is_direct || hart->state->phase < CT_HART_ADRIFT)
         return;
-    if (__builtin_expect(stretch.type != TYPE_JUMP, false))
-        take_trap(self, stretch.type);
+    if (__builtin_expect(leg.type != TYPE_JUMP, false))
+        take_trap(self, leg.type);
     ct_hart_jump(hart, hart->state->base);
     hart->state->phase = CT_HART_FOLLOWED;
 }
 
-/* A sync's stretch may end anywhere, and its last branch may have no outcome, so the address decides. */
-static unsigned run_to_sync(struct ntrace *self, struct stretch stretch, uint64_t address,
-                            bool leads_anywhere)
+/* A sync's leg may end anywhere, and its last branch may have no outcome, so the address decides. */
+static unsigned run_to_sync(struct ntrace *self, struct ct_leg leg, uint64_t address, bool leads_anywhere)
 {
     struct ct_hart *hart = &self->hart;
-    uint64_t rule = usual_rule(self), newest = 1ULL << ct_atom_count(stretch.outcomes);
+    uint64_t rule = usual_rule(self), newest = 1ULL << ct_atom_count(leg.outcomes);
     const struct {
         uint64_t outcomes, rule;
     } ways[] = {
-        {stretch.outcomes, rule},
-        {stretch.outcomes + (rule ? 0 : 2 * newest), rule ? rule | CT_ROUTE_LAST_IS_TAKEN : 0},
-        {stretch.outcomes + (rule ? 0 : newest), rule},
+        {leg.outcomes, rule},
+        {leg.outcomes + (rule ? 0 : 2 * newest), rule ? rule | CT_ROUTE_LAST_IS_TAKEN : 0},
+        {leg.outcomes + (rule ? 0 : newest), rule},
     };
-    struct ct_returns returns = *self->returns;
-    size_t steps_in_returns = self->steps_in_returns;
+    struct kept_returns kept = keep_returns(self);
     for (size_t way = 0; way < (leads_anywhere ? 1 : CT_LENGTH(ways)); way++) {
         unsigned trouble = run_owed(self, ways[way].outcomes, ways[way].rule);
         bool ends_well = way ? hart->last && hart->last->last_flags & CT_IS_CONDITIONAL : true;
         bool arrives = leads_anywhere || ct_hart_awaits_target(hart) || hart->state->address == address;
         if (trouble ? trouble == CT_NO_CODE && !way : ends_well && arrives)
             return trouble;
-        ct_hart_take_back(hart);
-        *self->returns = returns;
-        self->steps_in_returns = steps_in_returns;
+        take_back(self, &kept);
     }
     return CT_MISMATCH;
 }
 
-static void take_sync(struct ntrace *self, struct stretch stretch, unsigned reason, uint64_t address)
+static void take_sync(struct ntrace *self, struct ct_leg leg, unsigned reason, uint64_t address)
 {
     enum { RESTARTS = 1 << SYNC_RESET | 1 << SYNC_DEBUG_EXIT | 1 << SYNC_ENABLE | 1 << SYNC_POWER_UP };
     struct ct_hart *hart = &self->hart;
-    struct progress *progress = self->progress;
-    bool restarts = RESTARTS >> reason & 1 && stretch.code == CT_MESSAGE_SYNC;
+    struct ct_ntrace_progress *progress = self->progress;
+    bool restarts = RESTARTS >> reason & 1 && leg.code == CT_MESSAGE_SYNC;
     if (reason == SYNC_OVERRUN && hart->state->phase >= CT_HART_ADRIFT)
         ct_hart_lose(hart, CT_GAP_OVERFLOW);
     if (is_followed(self)) {
         ct_hart_mark(hart);
         /* What a restart cuts short has no count. */
-        progress->owed = restarts && !stretch.size ? 0 : progress->owed + stretch.size;
-        unsigned trouble = run_to_sync(self, stretch, address, restarts || stretch.type != TYPE_JUMP);
+        progress->owed = restarts && !leg.size ? 0 : progress->owed + leg.size;
+        unsigned trouble = run_to_sync(self, leg, address, restarts || leg.type != TYPE_JUMP);
         if (trouble)
             give_up(self, trouble);
     }
-    if (stretch.type != TYPE_JUMP && hart->state->phase >= CT_HART_ADRIFT)
-        take_trap(self, stretch.type);
+    if (leg.type != TYPE_JUMP && hart->state->phase >= CT_HART_ADRIFT)
+        take_trap(self, leg.type);
     if (restarts && is_followed(self))
         hart->state->phase = CT_HART_STOPPED;
     ct_hart_jump(hart, address);
     ct_hart_resume(hart, address);
     ct_note_sync(hart->recorder);
     empty_returns(self);
-    *progress = (struct progress){.hart = progress->hart, .timestamp = progress->timestamp};
+    *progress = (struct ct_ntrace_progress){.hart = progress->hart, .timestamp = progress->timestamp};
 }
 
-static void take_stop(struct ntrace *self, struct stretch stretch)
+static void take_stop(struct ntrace *self, struct ct_leg leg)
 {
     if (is_followed(self)) {
         ct_hart_mark(&self->hart);
-        self->progress->owed += stretch.size;
-        unsigned trouble = run_to_sync(self, stretch, 0, true);
+        self->progress->owed += leg.size;
+        unsigned trouble = run_to_sync(self, leg, 0, true);
         if (trouble)
             give_up(self, trouble);
         ct_hart_jump(&self->hart, 0);
@@ -313,23 +340,21 @@ static void take_stop(struct ntrace *self, struct stretch stretch)
 static bool take_ownership(struct ntrace *self, uint64_t process)
 {
     enum { PRIVILEGE, RESERVED, SUPERVISOR_CONTEXT, HYPERVISOR_CONTEXT };
+    if (self->progress->next_thread && process % 4 == SUPERVISOR_CONTEXT)
+        switch_thread(self, CT_NO_ATOMS, self->progress->owed);
     struct ct_context context = self->hart.recorder->core->context;
+    int32_t thread = (int32_t)(process >> 5 & INT32_MAX);
     context.level = process >> 2 & 3;
     context.is_guest = process >> 4 & 1;
-    if (process % 4 == SUPERVISOR_CONTEXT) {
-        context.thread = (int32_t)(process >> 5 & INT32_MAX);
+    if (process % 4 == SUPERVISOR_CONTEXT && context.names_thread && context.thread != thread) {
+        self->progress->next_thread = (uint32_t)thread + 1;
+    } else if (process % 4 == SUPERVISOR_CONTEXT) {
+        context.thread = thread;
         context.names_thread = true;
     }
     if (process % 4 != RESERVED)
         ct_hart_note_context(&self->hart, context);
     return process % 4 != RESERVED || self->encoder->is_sifive;
-}
-
-static inline uint64_t address_of(const struct ntrace *self, uint64_t field, unsigned bits)
-{
-    if (self->encoder->extends_addresses && bits < 64)
-        field |= -(field >> (bits - 1)) << (bits - 1);
-    return ct_widened_address(self->encoder, field << 1);
 }
 
 /* SiFive's events carry addresses, which later ones are relative to. */
@@ -348,17 +373,16 @@ static inline bool is_sync(unsigned code)
 }
 
 /* False if a field is out of range. */
-static inline bool read_stretch(struct ntrace *self, const struct ct_message *message,
-                                struct stretch *stretch)
+static inline bool read_leg(struct ntrace *self, const struct ct_message *message, struct ct_leg *leg)
 {
     bool stops = message->code == CT_MESSAGE_STOP, has_history = message->field_count > (stops ? 1 : 2);
     uint64_t history = has_history ? message->fields[message->field_count - 1] : 1;
     if (!is_history(history) || message->fields[0] > MOST_IN_FIELD)
         return false;
     self->progress->uses_history |= has_history;
-    *stretch =
-        (struct stretch){has_history ? outcomes_of(history) : CT_NO_ATOMS, 2 * (uint32_t)message->fields[0],
-                         message->code, stops ? TYPE_JUMP : message->type};
+    *leg =
+        (struct ct_leg){has_history ? ct_history_outcomes(history) : CT_NO_ATOMS,
+                        2 * (uint32_t)message->fields[0], message->code, stops ? TYPE_JUMP : message->type};
     return true;
 }
 
@@ -368,7 +392,7 @@ static bool take_repeat(struct ntrace *self, uint64_t times)
         return false;
     for (; times && !ct_hart_has_failed(&self->hart); times--) {
         uint64_t instructions = self->hart.recorder->log->instructions;
-        follow_stretch(self, self->progress->latest);
+        follow_leg(self, self->progress->latest);
         if (instructions == self->hart.recorder->log->instructions && self->progress->latest.size)
             break;
     }
@@ -378,7 +402,7 @@ static bool take_repeat(struct ntrace *self, uint64_t times)
 /* Any but the commonest. False if it cannot be right. */
 static bool take_other(struct ntrace *self, const struct ct_message *message)
 {
-    struct stretch stretch;
+    struct ct_leg leg;
     switch (message->code) {
     case CT_MESSAGE_OWNERSHIP:
         return self->hart.state->phase < CT_HART_ADRIFT || take_ownership(self, message->fields[0]);
@@ -396,13 +420,14 @@ static bool take_other(struct ntrace *self, const struct ct_message *message)
     case CT_MESSAGE_DIRECT_SYNC:
     case CT_MESSAGE_INDIRECT_SYNC:
     case CT_MESSAGE_HISTORY_SYNC:
-        if (!read_stretch(self, message, &stretch))
+        if (!read_leg(self, message, &leg))
             return false;
+        leg = after_switch(self, leg);
         if (message->code == CT_MESSAGE_STOP)
-            take_stop(self, stretch);
+            take_stop(self, leg);
         else
-            take_sync(self, stretch, message->reason,
-                      address_of(self, message->fields[1], message->second_bits));
+            take_sync(self, leg, message->reason,
+                      ct_message_address(self->encoder, message->fields[1], message->second_bits));
         return true;
     default:
         return true;
@@ -433,19 +458,19 @@ static void reject(struct ntrace *self, size_t size)
 static inline __attribute__((always_inline)) void take_message(struct ntrace *self,
                                                                const struct ct_message *message)
 {
-    const uint64_t branches = 1 << CT_MESSAGE_DIRECT | 1 << CT_MESSAGE_INDIRECT | 1 << CT_MESSAGE_HISTORY;
-    const uint64_t needs_sync = branches | 1 << CT_MESSAGE_FULL | 1 << CT_MESSAGE_REPEAT;
-    struct progress *progress = self->progress;
+    const uint64_t needs_sync = CT_BRANCH_MESSAGES | 1 << CT_MESSAGE_FULL | 1 << CT_MESSAGE_REPEAT;
+    struct ct_ntrace_progress *progress = self->progress;
     bool is_good = true;
     self->hart.last = NULL;
     if (__builtin_expect(progress->hart.phase < CT_HART_ADRIFT && needs_sync >> message->code & 1, false)) {
         ct_hart_skip(&self->hart, message->size);
-    } else if (branches >> message->code & 1) {
-        is_good = read_stretch(self, message, &progress->latest);
+    } else if (CT_BRANCH_MESSAGES >> message->code & 1) {
+        is_good = read_leg(self, message, &progress->latest);
         if (message->code != CT_MESSAGE_DIRECT)
-            progress->hart.base ^= address_of(self, message->fields[1], message->second_bits);
+            progress->hart.base ^=
+                ct_message_address(self->encoder, message->fields[1], message->second_bits);
         if (is_good)
-            follow_stretch(self, progress->latest);
+            follow_leg(self, progress->latest);
     } else {
         is_good = message->code == CT_MESSAGE_FULL ? take_full(self, message) : take_other(self, message);
     }
@@ -459,7 +484,13 @@ static size_t decode(const struct ct_decoder *decoder, size_t at, size_t stop)
 {
     struct ntrace self = typed(decoder);
     struct ct_message message = {0};
+    size_t bulk_stop = CT_MIN(stop, decoder->size - CT_MIN(decoder->size, CT_MESSAGE_MAX_SIZE));
     for (; at < stop && !ct_hart_has_failed(&self.hart); at += message.size) {
+        if (ct_ntrace_may_be_bulk(self.encoder, self.progress, decoder->bytes[at]) && at < bulk_stop)
+            at += ct_ntrace_follow_bulk(&self.hart, self.encoder, self.progress, decoder->bytes + at,
+                                        bulk_stop - at, self.most_outcomes);
+        if (at >= stop)
+            break;
         const uint8_t *bytes = decoder->bytes + at;
         if (__builtin_expect(self.progress->is_inside, false))
             message = (struct ct_message){.code = CT_MESSAGE_BAD, .size = 1};
@@ -505,9 +536,10 @@ static bool copy_state(void *to, const void *from)
 static void flush(const struct ct_decoder *decoder)
 {
     struct ntrace self = typed(decoder);
+    after_switch(&self, (struct ct_leg){.outcomes = CT_NO_ATOMS});
     ct_hart_mark(&self.hart);
-    if (is_followed(&self))
-        run_owed(&self, CT_NO_ATOMS, 0);
+    if (is_followed(&self) && run_owed(&self, CT_NO_ATOMS, 0) && !ct_hart_awaits_target(&self.hart))
+        ct_hart_run_up_to_branch(&self.hart);
     *(struct state *)decoder->state = (struct state){0};
 }
 

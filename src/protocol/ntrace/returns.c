@@ -73,3 +73,21 @@ bool ct_loaded_target(const struct ct_step *step, uint64_t *target)
            ct_riscv_loaded_target(range->isa, size ? opcode_at(path->region, offset, size) : 0,
                                   step->bias + offset, last_opcode(path), target);
 }
+
+int64_t ct_size_to_context_write(const struct ct_log *log, size_t first)
+{
+    int64_t size = 0;
+    for (size_t step = first; step < log->steps.count; step++) {
+        const struct ct_path *path = log->steps.items[step].path;
+        for (const struct ct_path_range *range = path->ranges; range <= ct_last_range(path); range++) {
+            for (uint32_t at = 0; at < range->size;) {
+                unsigned length = (opcode_at(path->region, range->start + at, 2) & 3) == 3 ? 4 : 2;
+                if (ct_riscv_writes_context(opcode_at(path->region, range->start + at, length)))
+                    return size + at + length;
+                at += length;
+            }
+            size += range->size;
+        }
+    }
+    return 0;
+}

@@ -1,5 +1,5 @@
-/* The targets of the jumps that an N-Trace encoder may leave out: returns to the latest call, and jumps to an
- * address that the instruction before has loaded. */
+/* What an N-Trace encoder leaves to be read from the code: returns to the latest call, jumps to an address
+ * that the instruction before has loaded, and where the context changes. */
 #ifndef CT_PROTOCOL_NTRACE_RETURNS_H
 #define CT_PROTOCOL_NTRACE_RETURNS_H
 
@@ -22,5 +22,8 @@ bool ct_returns_agree(const struct ct_returns *a, const struct ct_returns *b);
 
 /* Whether the code alone says where a step's last jump goes. */
 bool ct_loaded_target(const struct ct_step *step, uint64_t *target);
+
+/* How many bytes of instructions LOG has from its step FIRST through the next write to `scontext`, or 0. */
+int64_t ct_size_to_context_write(const struct ct_log *log, size_t first);
 
 #endif

@@ -33,6 +33,13 @@ void ct_hart_take_back(struct ct_hart *hart)
     hart->last = NULL;
 }
 
+void ct_hart_run_up_to_branch(struct ct_hart *hart)
+{
+    const struct ct_path *block = ct_hart_ask(hart, CT_NO_ATOMS << 1);
+    if (block->last_flags & CT_IS_CONDITIONAL && block->instructions > 1)
+        ct_hart_run(hart, ct_hart_ask(hart, CT_ASK_UNTIL | (block->size - ct_last_range(block)->last_size)));
+}
+
 bool ct_hart_instruction(struct ct_hart *hart, uint64_t address, struct ct_instruction *instruction)
 {
     const struct ct_space *space = ct_recorder_locate(hart->recorder);

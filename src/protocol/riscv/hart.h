@@ -82,6 +82,64 @@ static inline unsigned ct_hart_run(struct ct_hart *hart, const struct ct_path *p
     return path->outcome & CT_NO_CODE;
 }
 
+/* Logs the instructions before the conditional branch that comes next, if one does. */
+void ct_hart_run_up_to_branch(struct ct_hart *hart);
+
+/* For the loops that take the commonest packets: what they keep in registers while they add steps. They stay
+ * in one window, and leave anything else to be done with care. */
+struct ct_hart_stride {
+    struct ct_step *step, *end;
+    uint64_t instructions, taken;
+    struct ct_code_window window;
+    struct ct_index_slots paths;
+};
+
+static inline struct ct_hart_stride ct_hart_begin_stride(const struct ct_hart *hart)
+{
+    const struct ct_log *log = hart->recorder->log;
+    return (struct ct_hart_stride){log->steps.items + log->steps.count,
+                                   log->steps.items + log->steps.capacity,
+                                   log->instructions,
+                                   0,
+                                   hart->window,
+                                   *ct_index_slots(&hart->recorder->walker->code->paths)};
+}
+
+/* NULL if the answer is not at hand, or cannot be logged. */
+static inline const struct ct_path *ct_stride_recall(const struct ct_hart_stride *stride, uint64_t address,
+                                                     uint64_t question)
+{
+    if (__builtin_expect(address - stride->window.start >= stride->window.size || stride->step == stride->end,
+                         false))
+        return NULL;
+    return ct_slots_find(&stride->paths, (struct ct_key){address + stride->window.to_position, question});
+}
+
+static inline void ct_stride_add(struct ct_hart_stride *stride, const struct ct_path *path)
+{
+    uint64_t before = stride->instructions;
+    stride->instructions += path->instructions;
+    stride->taken += path->taken;
+    *stride->step++ = (struct ct_step){path, stride->window.start, before};
+}
+
+static inline void ct_hart_end_stride(struct ct_hart *hart, const struct ct_hart_stride *stride,
+                                      uint64_t address)
+{
+    struct ct_recorder *recorder = hart->recorder;
+    recorder->log->steps.count = (size_t)(stride->step - recorder->log->steps.items);
+    recorder->log->instructions = stride->instructions;
+    recorder->taken_branches += stride->taken;
+    hart->state->address = address;
+}
+
+/* Whether a stride can begin: the place is known, and a step has been logged. */
+static inline bool ct_hart_can_stride(const struct ct_hart *hart)
+{
+    const struct ct_recorder *recorder = hart->recorder;
+    return hart->state->phase == CT_HART_FOLLOWED && recorder->located && recorder->after_step;
+}
+
 static inline bool ct_hart_awaits_target(const struct ct_hart *hart)
 {
     return hart->last && hart->last->outcome & CT_NEEDS_TARGET;
