@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tracegen import etm3, perfdata, riscv, side_files
+from tracegen import etm3, frames, perfdata, riscv, side_files
 from tracegen.assemble import assemble, parse, read_settings
 from tracegen.elf import Elf
 from tracegen.emulate import run_program
@@ -101,6 +101,17 @@ def etm3_seeds():
             yield packets_seed(0x8000, [control, 0x411cf250, 0x344008f2], number, profile, code, trace * 4)
 
 
+def bare_buffer_seeds(trace):
+    """TRACE is ETMv4's, of the carrier's code."""
+    registers = b"[regs]\r\nTRCCONFIGR(id:0x4) = 0x8c1\ntrcidr2: 0x1088 ; sizes\nETMCR 0\nTRCTRACEIDR=16\n"
+    legacy = etm3.ASYNC + etm3.isync("etmv3", 0x8001) + etm3.p_headers("EEN") * 9
+    for core, packets in enumerate([trace, legacy]):
+        framed = frames.frame([(1, b"\x17\x18"), (16, packets)] * 3)
+        for text, buffer in itertools.product([b"", registers], [packets, framed, framed[5:],
+                                                                 b"\xff\xff\xff\x7f" * 2 + framed]):
+            yield bytes([core]) + text + b"\f" + buffer
+
+
 def dwarf_seeds(folder):
     def run(*command):
         subprocess.run(command, cwd=folder, check=True)
@@ -154,6 +165,9 @@ def all_seeds(coretrail, folder):
     yield "counts", output(sampled, "profile", "--format=counts", "--contexts", "--shard=1/2")
     yield "snapshot", output(made("snapshot", TIMED + " framed core=Cortex-A53" + CARRIER), "archive")
     yield from (("compiler_sections", bytes.fromhex(text)) for text in COMPILER_SECTIONS)
+    bare = made("bare", "record protocol=etmv4 timestamps context-ids core=Cortex-A53" +
+                CARRIER.split("sample")[0])
+    yield from (("bare_buffer", seed) for seed in bare_buffer_seeds((bare.folder / "trace.bin").read_bytes()))
     yield from (("packets", seed) for seed in etm3_seeds())
     yield "side_files", side_files.apk({"lib/a.so": b"one", "lib/b.so": b"two"}, 16)
     yield "side_files", b"".join([side_files.JITDUMP_HEADER, side_files.jit_load(64, "f", bytes(8)),
