@@ -100,6 +100,18 @@ def test_calls_and_last_stay_in_the_calls(coretrail, nested):
     assert "recurse" in history and "exit" not in history and "spin" not in history
 
 
+def test_diff_stays_in_the_calls_on_both_sides(coretrail, nested, captured):
+    (before, places), after = nested, captured("thread-ete")
+    stacks = folded(coretrail, after, "--no-inline")
+    ran = executions(before)
+    for name, capture in ("before", before), ("after", after):
+        coretrail(*capture.command("archive", "-o", before.folder / f"{name}.tar"))
+    output = coretrail("diff", "before.tar", "after.tar", "--within", "spin,sort_numbers", cwd=before.folder)
+    changes = {row[-1]: int(row[0]) for row in map(str.split, output.stdout.splitlines()[3:])}
+    assert changes.pop("spin") == -sum(ran[address] for address in places["spin"])
+    assert sum(changes.values()) == sum(count for stack, count in stacks.items() if "sort_numbers" in stack)
+
+
 def test_mistakes_are_named(coretrail, nested):
     capture, _ = nested
     assert "--within 'nowhere' matches nothing" in coretrail(

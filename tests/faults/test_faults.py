@@ -85,6 +85,10 @@ COMMANDS = READ_AND_WRITE + [
     "profile -j1 {perf} --format=order --binary=app -o out",
     "export -j1 {perf} --format=pprof -o out",
     "export -j1 {perf} --format=chrome -o out",
+    "calls -j2 {perf}",
+    "calls -j1 {perf} -S local --json",
+    "last -j1 {perf}",
+    "diff -j1 {places} perf.data perf.data --within main -o out",
 ]
 ERRORS = {"openat": errno.EMFILE, "memfd_create": errno.EMFILE, "mmap": errno.ENOMEM, "mremap": errno.ENOMEM,
           "mprotect": errno.ENOMEM, "clone": errno.EAGAIN, "clone3": errno.EAGAIN,
