@@ -273,6 +273,25 @@ class Benchmark:
                       met=deep <= 3 * flat)
         return table
 
+    def python(self) -> Table:
+        table = Table("Counting ranges from Python, against C", "Input", "C", "Python", "Ratio", "Ceiling")
+        prefix, program = self.watch.scratch / "prefix", self.watch.scratch / "ranges"
+        self.watch.execute(["cmake", "--install", self.build, "--prefix", prefix])
+        library = next(prefix.glob("**/libcoretrail.so"))
+        self.watch.execute(["cc", "-O2", f"-I{prefix}/include", ROOT / "examples/library/ranges.c", library,
+                            f"-Wl,-rpath,{library.parent}", "-o", program])
+        script = ["env", f"PYTHONPATH={next(prefix.glob('lib/python3*/*-packages'))}", sys.executable,
+                  str(ROOT / "examples/library/ranges.py")]
+        for name, capture in self._each("default"):
+            commands = [[*words, capture.data, capture.cache] for words in ([str(program)], script)]
+            ending = f" {sum(capture.instructions().values())} instructions\n"
+            if not all(self.watch.execute(each, keep_output=True).endswith(ending) for each in commands):
+                raise Failure(f"a cursor miscounts {capture.data}")
+            in_c, in_python = map(self.watch.seconds, commands)
+            table.row(name, duration(in_c), duration(in_python), f"{in_python / in_c:.1f}x", goal="2x",
+                      met=in_python <= 2 * in_c)
+        return table
+
     def ctr(self) -> Table:
         return cost_table(self.build)
 
@@ -286,7 +305,8 @@ class Benchmark:
         print(f"- The best wall time of up to {self.watch.runs} whole runs; text goes to /dev/null")
 
 
-OTHER_JOBS = ["stat", "riscv", "etm3", "llvm", "contexts", "scaling", "serial", "memory", "growth", "ctr"]
+OTHER_JOBS = ["stat", "riscv", "etm3", "llvm", "contexts", "python", "scaling", "serial", "memory",
+              "growth", "ctr"]
 
 
 def parse_arguments() -> argparse.Namespace:
