@@ -41,18 +41,22 @@ enum ct_loss_kind {
     CT_LOSS_GAPS,
     CT_LOSS_UNDECODED_BYTES, /* with no sync point before them */
     CT_LOSS_MISSING_BINARY,  /* that the trace ran in */
+    CT_LOSS_DEBUG_INFO,      /* part of a binary's, such as a .dwo file, is missing or unreadable */
+    CT_LOSS_CAPTURE,         /* the capture is cut short or damaged, or lacks records or a part */
 };
 
 struct ct_loss {
     enum ct_loss_kind kind;
     enum ct_gap_cause cause; /* of gaps */
     uint64_t count;
-    const char *binary; /* the recorded path of one that is missing, or NULL */
-    uint64_t reserved[5];
+    const char *binary; /* the recorded path of the one that it is about, or NULL */
+    const char *notice; /* the line that tells of it; NULL for what the totals count */
+    uint64_t reserved[4];
 };
 
 /* What the latest call that decoded TRACE lost, even if it failed for that under `strict`. A cursor's are
- * complete at its end. False past the last. */
+ * complete at its end. Then comes what the capture or its files have been found to lack by any call. False
+ * past the last. */
 CT_API bool ct_trace_loss(const struct ct_trace *trace, size_t index, struct ct_loss *loss);
 
 /* Instructions that ran one after another, ending at a branch or wherever the trace cut them. */

@@ -5,7 +5,7 @@ import os
 from ctypes import POINTER, c_bool, c_char, c_char_p, c_int, c_int32, c_size_t, c_uint, c_uint32, c_uint64
 from ctypes import c_void_p
 from pathlib import Path
-from typing import Any, Optional, Union
+from typing import Any, Optional, Sequence, Union
 
 Text = Union[str, bytes, "os.PathLike[str]"]
 
@@ -19,11 +19,21 @@ class ErrorStruct(ctypes.Structure):
     _fields_ = [("status", c_int), ("message", c_char * 1024)]
 
 
+class RawOptions(ctypes.Structure):
+    tag = "ct_raw_options"
+    _fields_ = [*_all(c_char_p, "protocol framing registers profile"), ("images", POINTER(c_char_p)),
+                ("image_count", c_size_t), *_all(c_char_p, "encoder core register_file"),
+                ("_rest", c_uint64 * 6)]
+
+
 class OpenOptions(ctypes.Structure):
     tag = "ct_open_options"
     _fields_ = [*_all(c_char_p, "buildid_dir symfs vmlinux kallsyms guest_vmlinux"),
-                ("binaries", POINTER(c_char_p)), ("binary_count", c_size_t), ("raw", c_void_p),
-                ("jobs", c_uint), *_all(c_bool, "strict no_demangle"), ("_rest", c_uint64 * 21)]
+                ("binaries", POINTER(c_char_p)), ("binary_count", c_size_t), ("raw", POINTER(RawOptions)),
+                ("jobs", c_uint), *_all(c_bool, "strict no_demangle single_pass"),
+                *_all(c_void_p, "progress progress_context announce announce_context"),
+                ("stack_event", c_char_p), ("source_maps", POINTER(c_char_p)), ("source_map_count", c_size_t),
+                ("_rest", c_uint64 * 14)]
 
 
 class FilterOptions(ctypes.Structure):
@@ -53,8 +63,8 @@ class Totals(ctypes.Structure):
 
 class Loss(ctypes.Structure):
     tag = "ct_loss"
-    _fields_ = [*_all(c_int, "kind cause"), ("count", c_uint64), ("binary", c_char_p),
-                ("_rest", c_uint64 * 5)]
+    _fields_ = [*_all(c_int, "kind cause"), ("count", c_uint64), *_all(c_char_p, "binary notice"),
+                ("_rest", c_uint64 * 4)]
 
 
 class CodeAddress(ctypes.Structure):
@@ -167,6 +177,12 @@ def encode(text: Optional[Text]) -> Optional[bytes]:
     if encoded and b"\0" in encoded:
         raise ValueError(f"{text!r} holds a null byte")
     return encoded
+
+
+def encode_all(name: str, texts: Sequence[Text]) -> tuple["ctypes.Array[c_char_p]", int]:
+    if isinstance(texts, (str, bytes, os.PathLike)):
+        raise TypeError(f"{name} is a list")
+    return (c_char_p * len(texts))(*map(encode, texts)), len(texts)
 
 
 def decode(text: Optional[bytes]) -> Optional[str]:

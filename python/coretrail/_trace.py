@@ -7,9 +7,9 @@ import weakref
 from typing import Any, Optional, Sequence
 
 from . import _native
-from ._native import Text, checked, decode, encode, library, unsigned
+from ._native import Text, checked, decode, encode, encode_all, library, unsigned
 from ._rows import Batch, Cursor
-from ._values import Code, Filter, Frame, Loss, LossKind, Node, Totals, Weight, frames, roots_of
+from ._values import Code, Filter, Frame, Loss, LossKind, Node, Raw, Totals, Weight, frames, roots_of
 
 BATCH_SIZE = 8192
 
@@ -20,13 +20,13 @@ class Trace:
     def __init__(self, path: Text, *, buildid_dir: Optional[Text] = None, symfs: Optional[Text] = None,
                  vmlinux: Optional[Text] = None, kallsyms: Optional[Text] = None,
                  guest_vmlinux: Optional[Text] = None, binaries: Sequence[Text] = (), jobs: int = 0,
-                 strict: bool = False, no_demangle: bool = False) -> None:
-        if isinstance(binaries, (str, bytes)):
-            raise TypeError("binaries is a list of paths")
+                 strict: bool = False, no_demangle: bool = False, raw: Optional[Raw] = None,
+                 source_maps: Sequence[Text] = ()) -> None:
         options = _native.OpenOptions(
             *map(encode, (buildid_dir, symfs, vmlinux, kallsyms, guest_vmlinux)),
-            (ctypes.c_char_p * len(binaries))(*map(encode, binaries)), len(binaries),
+            *encode_all("binaries", binaries), ctypes.pointer(raw._options()) if raw else None,
             jobs=unsigned("jobs", jobs, 32), strict=strict, no_demangle=no_demangle)
+        options.source_maps, options.source_map_count = encode_all("source_maps", source_maps)
         name = encode(os.fspath(path))
         self._handle: int = checked(library.ct_trace_open, name, options)
         self._cursors: "weakref.WeakSet[Cursor]" = weakref.WeakSet()
@@ -112,12 +112,13 @@ class Trace:
         return decode(library.ct_trace_text(self._open_handle(), unsigned("number", number, 32)))
 
     def losses(self) -> list[Loss]:
-        """What the latest call or cursor lost."""
+        """What the latest call or cursor lost, and what the capture and its files lack."""
         losses: list[Loss] = []
         loss = _native.Loss()
         while library.ct_trace_loss(self._open_handle(), len(losses), loss):
             cause = decode(library.ct_gap_cause_name(loss.cause)) if loss.kind == LossKind.GAPS else None
-            losses.append(Loss(LossKind(loss.kind), loss.count, cause, decode(loss.binary)))
+            losses.append(Loss(LossKind(loss.kind), loss.count, cause, decode(loss.binary),
+                               decode(loss.notice)))
         return losses
 
     def notices(self) -> list[str]:

@@ -4,10 +4,10 @@ import enum
 import itertools
 import os
 from dataclasses import dataclass, field
-from typing import Callable, Iterator, NamedTuple, Optional
+from typing import Callable, Iterator, NamedTuple, Optional, Sequence
 
 from . import _native
-from ._native import decode, encode, library
+from ._native import Text, decode, encode, encode_all, library
 
 
 class Flags(enum.IntEnum):
@@ -27,7 +27,7 @@ class Flags(enum.IntEnum):
 
 SampleKind = enum.IntEnum("SampleKind", "RECORDED INSTRUCTION BRANCH", start=0)
 Weight = enum.IntEnum("Weight", "INSTRUCTIONS CYCLES TIME CALLS", start=0)
-LossKind = enum.IntEnum("LossKind", "GAPS UNDECODED_BYTES MISSING_BINARY", start=0)
+LossKind = enum.IntEnum("LossKind", "GAPS UNDECODED_BYTES MISSING_BINARY DEBUG_INFO CAPTURE", start=0)
 
 
 @dataclass(frozen=True)
@@ -49,11 +49,30 @@ class Filter:
 
 
 @dataclass(frozen=True)
+class Raw:
+    """A bare buffer, as in ct_raw_options: Raw(core="cortex-m4", images=["firmware.elf"])."""
+    core: Optional[str] = None
+    images: Sequence[Text] = ()
+    protocol: Optional[str] = None
+    framing: Optional[str] = None
+    profile: Optional[str] = None
+    encoder: Optional[str] = None
+    registers: Optional[str] = None
+    register_file: Optional[Text] = None
+
+    def _options(self) -> _native.RawOptions:
+        images, count = encode_all("images", self.images)
+        texts = {name: encode(text) for name, text in vars(self).items() if name != "images"}
+        return _native.RawOptions(images=images, image_count=count, **texts)
+
+
+@dataclass(frozen=True)
 class Loss:
     kind: LossKind
     count: int
     cause: Optional[str]  # of gaps, as `coretrail stat` names it
-    binary: Optional[str]  # that is missing
+    binary: Optional[str]  # that it is about
+    notice: Optional[str] = None  # of what the totals do not count
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,14 @@ bool ct_trace_totals(struct ct_trace *trace, struct ct_totals *totals, struct ct
     return done && ct_trace_accept_losses(trace, error);
 }
 
+static bool is_counted(const struct ct_trace *trace, const struct ct_loss *loss)
+{
+    CT_EACH (binary, trace->missing)
+        if ((*binary)->path == loss->binary)
+            return true;
+    return false;
+}
+
 bool ct_trace_loss(const struct ct_trace *trace, size_t index, struct ct_loss *loss)
 {
     const struct ct_totals *totals = &trace->totals;
@@ -26,10 +34,17 @@ bool ct_trace_loss(const struct ct_trace *trace, size_t index, struct ct_loss *l
     *loss = (struct ct_loss){CT_LOSS_UNDECODED_BYTES, .count = totals->undecoded_bytes};
     if (loss->count && !trace->capture->has_aux_samples && !index--)
         return true;
-    if (index >= trace->missing.count)
-        return false;
-    *loss = (struct ct_loss){CT_LOSS_MISSING_BINARY, .count = 1, .binary = trace->missing.items[index]->path};
-    return true;
+    CT_EACH (binary, trace->missing) {
+        *loss = (struct ct_loss){CT_LOSS_MISSING_BINARY, .count = 1, .binary = (*binary)->path};
+        if (!index--)
+            return true;
+    }
+    CT_EACH (noticed, trace->notices.losses) {
+        *loss = *noticed;
+        if (!is_counted(trace, loss) && !index--)
+            return true;
+    }
+    return false;
 }
 
 struct range_list {

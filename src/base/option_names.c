@@ -34,6 +34,7 @@ static const struct {
     {"`no_itrace`", "--no-itrace"},
     {"`order`", "--order"},
     {"`output`", "-o"},
+    {"`parent`", "--parent"},
     {"`path`", "-i"},
     {"`pids`", "--pid"},
     {"`raw.core`", "--core"},
@@ -55,6 +56,7 @@ static const struct {
     {"`time`", "--time"},
     {"`vmlinux`", "--vmlinux"},
     {"`weight`", "--weight"},
+    {"`within`", "--within"},
 };
 
 void ct_spell_with_flags(const char *message, char *text, size_t size)

@@ -70,7 +70,9 @@ static bool name_binary(struct ct_losses *losses, struct ct_trace *trace, struct
     if (losses->named.items[binary->number])
         return true;
     losses->named.items[binary->number] = true;
-    ct_binary_report_missing(binary, &trace->notices);
+    char text[1024];
+    ct_binary_explain_missing(binary, text, sizeof text);
+    ct_notice(&trace->notices, CT_NOTICE_COUNTED_LOSS, "%s", text);
     if (ct_binary_status(binary) == CT_BINARY_FOUND)
         return true;
     trace->totals.missing_binaries++;
@@ -91,11 +93,11 @@ bool ct_losses_add(struct ct_losses *losses, struct ct_trace *trace, const struc
     if (cause == CT_GAP_MISMATCH)
         return !mapping || ct_suspects_add(&losses->suspects, mapping->binary);
     if (!mapping && gap->place.cpumode == CT_PERF_MISC_GUEST_KERNEL)
-        ct_notice(&trace->notices, CT_NOTICE_LOSS,
+        ct_notice(&trace->notices, CT_NOTICE_COUNTED_LOSS,
                   "a guest's kernel was traced; give its code with `guest_vmlinux`");
     else if (!mapping && gap->place.cpumode == CT_PERF_MISC_USER && gap->place.pid < 0 &&
              gap->place.tid > 0 && trace->capture->container <= CT_CONTAINER_SIMPLEPERF)
-        ct_notice(&trace->notices, CT_NOTICE_LOSS,
+        ct_notice(&trace->notices, CT_NOTICE_COUNTED_LOSS,
                   "the trace runs in a thread that the recording does not describe; if records were lost, "
                   "give perf "
                   "record a larger -m, and run it outside any PID namespace");
@@ -115,11 +117,11 @@ static void report_gaps(const struct ct_losses *losses, struct ct_trace *trace)
     for (size_t cause = 0; cause < CT_GAP_CAUSES; cause++) {
         uint64_t count = totals->gaps_by_cause[cause];
         if (count)
-            ct_notice(&trace->notices, CT_NOTICE_LOSS, "%" PRIu64 " gap%s where %s; %s", count, plural(count),
-                      causes_for(trace)[cause].reason, remedy(trace, cause));
+            ct_notice(&trace->notices, CT_NOTICE_COUNTED_LOSS, "%" PRIu64 " gap%s where %s; %s", count,
+                      plural(count), causes_for(trace)[cause].reason, remedy(trace, cause));
     }
     if (losses->unmapped_gaps)
-        ct_notice(&trace->notices, CT_NOTICE_LOSS,
+        ct_notice(&trace->notices, CT_NOTICE_COUNTED_LOSS,
                   "the trace runs where the capture has no code, first at %#" PRIx64 "; %s",
                   losses->first_unmapped_address,
                   trace->capture->container <= CT_CONTAINER_SIMPLEPERF
@@ -130,11 +132,11 @@ static void report_gaps(const struct ct_losses *losses, struct ct_trace *trace)
     const struct ct_capture *capture = trace->capture;
     bool is_ring = capture->layout.is_overwritten || ct_is_bare_metal(capture);
     if (losses->ownerless_bytes)
-        ct_notice(&trace->notices, CT_NOTICE_LOSS,
+        ct_notice(&trace->notices, CT_NOTICE_COUNTED_LOSS,
                   "%" PRIu64 " trace bytes were skipped, having the ID of no known trace unit",
                   losses->ownerless_bytes);
     if (totals->undecoded_bytes > losses->ownerless_bytes && !capture->has_aux_samples)
-        ct_notice(&trace->notices, is_ring ? CT_NOTICE_REMARK : CT_NOTICE_LOSS,
+        ct_notice(&trace->notices, is_ring ? CT_NOTICE_REMARK : CT_NOTICE_COUNTED_LOSS,
                   "%" PRIu64 " of %" PRIu64
                   " trace bytes were skipped, having no sync point before them; a larger "
                   "buffer, or more frequent syncs, loses less",

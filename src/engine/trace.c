@@ -51,7 +51,7 @@ void ct_trace_destroy(struct ct_trace *trace)
         ct_machine_destroy(trace->machine);
     if (trace->capture)
         ct_capture_close(trace->capture);
-    ct_names_clear(&trace->notices.lines);
+    ct_notices_clear(&trace->notices);
     ct_names_clear(&trace->row_texts);
     ct_table_clear(&trace->row_spaces);
     free(trace->missing.items);

@@ -97,5 +97,5 @@ void ct_binary_report_missing(struct ct_binary *binary, struct ct_notices *notic
 {
     char text[1024];
     ct_binary_explain_missing(binary, text, sizeof text);
-    ct_notice(notices, CT_NOTICE_LOSS, "%s", text);
+    ct_notice_loss(notices, CT_LOSS_MISSING_BINARY, binary->path, text);
 }

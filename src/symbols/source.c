@@ -103,7 +103,7 @@ void ct_source_report_lack(struct ct_binary *binary, struct ct_notices *notices)
     const struct ct_binary_state *state = ct_state_of(binary);
     const char *lack = state->source_opened.done && state->source ? state->source->reader.lack : NULL;
     if (lack)
-        ct_notice(notices, CT_NOTICE_LOSS, "%s", lack);
+        ct_notice_loss(notices, CT_LOSS_DEBUG_INFO, binary->path, lack);
 }
 
 bool ct_source_check(const struct ct_source *source, struct ct_error *error)

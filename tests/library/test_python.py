@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy
 import pytest
+from tracegen import etm3
+from tracegen.code import link
 
 ROOT = Path(__file__).resolve().parents[2]
 NESTED = """
@@ -109,6 +111,39 @@ def test_a_missing_binary_is_a_loss(ct, assemble):
     gaps, missing = trace.losses()
     assert gaps.cause == "no_code" and missing.kind == ct.LossKind.MISSING_BINARY
     assert missing.binary in " ".join(trace.notices())
+
+
+def test_a_capture_that_is_cut_short_is_a_loss(ct, assemble):
+    capture = assemble((ROOT / "tests/traces/recordings/killed.trace").read_text())
+    trace = opened(ct, capture, symfs=capture.folder / "symfs")
+    assert trace.totals().instructions
+    [loss] = trace.losses()
+    assert loss.kind == ct.LossKind.CAPTURE and loss.notice in trace.notices()
+
+
+def test_a_missing_dwo_file_is_a_loss(ct, cross_compile, run_emulated, record):
+    program = cross_compile("tests/programs/nested.c", "-gsplit-dwarf")
+    trace = opened(ct, record(run_emulated(program)))
+    [dwo] = program.parent.glob("*.dwo")
+    dwo.unlink()
+    assert trace.call_tree()
+    [loss] = trace.losses()
+    assert (loss.kind, Path(loss.binary).name) == (ct.LossKind.DEBUG_INFO, program.name)
+    assert dwo.name in loss.notice
+
+
+def test_a_bare_buffer(ct, tmp_path):
+    source = '.file 1 "/build/a.c"\nfunction main\n.loc 1 7\nnop\nbl leaf\nnop\nfunction leaf\nbx lr'
+    elf = link(tmp_path / "firmware.elf", source, "t32", 0x8000, {})
+    (tmp_path / "trace.bin").write_bytes(etm3.ASYNC + etm3.isync("etmv3", 0x8001) + etm3.p_headers("EEE"))
+    trace = ct.open(tmp_path / "trace.bin", raw=ct.Raw(core="cortex-m4", images=[elf.path]),
+                    source_maps=["/build=/here"])
+    gc.collect()
+    assert [(node.name, node.total) for node in trace.call_tree()[0].walk()] == [
+        ("cpu0", 3), ("main", 3), ("leaf", 1)]
+    assert trace.counts()[0].source(0x8000)[0][1:3] == ("/here/a.c", 7)
+    with pytest.raises(ct.Error, match="`raw.core` knows"):
+        ct.open(tmp_path / "trace.bin", raw=ct.Raw(core="z80"))
 
 
 def test_samples_and_their_stacks(ct, captured, coretrail):

@@ -19,7 +19,7 @@ static bool note_code(struct ct_tape *tape, const struct ct_step *step, struct c
         return true;
     if (code.region->mode.isa != CT_ISA_A64)
         return ct_fail(error, CT_ERROR_UNSUPPORTED,
-                       "only AArch64 code can be replayed; `coretrail script --insn-trace` prints any");
+                       "only AArch64 code can be replayed; a script of instruction samples prints any");
     if (is_program(binary)) {
         if (tape->program && tape->program != binary) {
             tape->takes.count = tape->steps.count = tape->instructions = 0;
@@ -39,9 +39,10 @@ static bool add_take(struct ct_tape *tape, const struct ct_slice *slice, struct 
         if ((!i || steps[i].bias != steps[i - 1].bias) && !note_code(tape, &steps[i], error))
             return false;
     if (tape->steps.count + count > MOST_STEPS)
-        return ct_fail(error, CT_ERROR_UNSUPPORTED,
-                       "the trace is too long to replay in 3 GiB of memory; choose a part with --time, --tid "
-                       "or --within");
+        return ct_fail(
+            error, CT_ERROR_UNSUPPORTED,
+            "the trace is too long to replay in 3 GiB of memory; choose a part with `time`, `tids` "
+            "or `within`");
     /* To a debugger, IDs below 1 mean any thread or all. */
     struct ct_take take = {tape->follower.lane->thread->stack,
                            tape->steps.count,
@@ -91,7 +92,7 @@ bool ct_tape_fill(struct ct_tape *tape, struct ct_trace *trace, const struct ct_
         .any_clock = true, .only_order = !filter->time, .in_small_slices = true};
     if (filter->dsos || filter->symbols)
         return ct_fail(error, CT_ERROR_USAGE,
-                       "a replay cannot leave out binaries or symbols; --within chooses calls");
+                       "a replay cannot leave out binaries or symbols; `within` chooses calls");
     if (!ct_filter_open(trace, filter, &tape->filter, error) ||
         !ct_filter_suits_trace(tape->filter, trace, error) ||
         !(tape->session = ct_session_open(trace, &options, error)) ||
@@ -103,7 +104,7 @@ bool ct_tape_fill(struct ct_tape *tape, struct ct_trace *trace, const struct ct_
     if (!ct_session_run(tape->session, take_slice, tape, error))
         return false;
     if (tape->has_others)
-        ct_notice(&trace->notices, CT_NOTICE_REMARK, "the replay is of process %d; --pid chooses another",
+        ct_notice(&trace->notices, CT_NOTICE_REMARK, "the replay is of process %d; `pids` chooses another",
                   tape->pid);
     return tape->instructions ||
            ct_fail(error, CT_ERROR_EMPTY, "there is no user code to replay%s",

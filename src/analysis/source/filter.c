@@ -166,7 +166,7 @@ static bool read_parent(struct ct_filter *filter, const char *text, struct ct_er
         return !code || ct_fail_memory(error);
     char reason[128];
     regerror(code, &filter->parent, reason, sizeof reason);
-    return ct_fail(error, CT_ERROR_USAGE, "--parent takes a regular expression, not '%s': %s", text, reason);
+    return ct_fail(error, CT_ERROR_USAGE, "`parent` takes a regular expression, not '%s': %s", text, reason);
 }
 
 static bool place_addresses(void *context, const struct ct_space *space)

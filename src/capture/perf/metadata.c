@@ -66,7 +66,7 @@ static bool take_unit(struct ct_container_state *self, struct ct_cursor *body, s
 static const char *name_of_kind(const struct ct_capture *capture, uint32_t kind)
 {
     if (capture->machine == EM_RISCV)
-        return "RISC-V gtrace (decoded only as a bare buffer, with --raw-protocol)";
+        return "RISC-V gtrace (decoded only as a bare buffer, with `raw.protocol`)";
     static const char *const names[] = {[1] = "Intel PT",    [2] = "Intel BTS",     [4] = "Arm SPE",
                                         [5] = "s390 CPUMSF", [6] = "HiSilicon PTT", [7] = "POWER DTL"};
     return kind < CT_LENGTH(names) && names[kind] ? names[kind] : "an unknown kind of";

@@ -307,7 +307,7 @@ bool ct_counts_decode(struct ct_counts *counts, const uint8_t *bytes, size_t siz
 {
     if (!starts_with_magic(bytes, size))
         return ct_fail(error, CT_ERROR_FORMAT,
-                       "%s is not a counts file; make one with 'coretrail profile --format=counts'", name);
+                       "%s is not a counts file; make one as a profile with `format`=counts", name);
     if (size < sizeof magic + 8)
         return fail_damaged(name, error);
     struct ct_cursor cursor = ct_cursor_over(bytes + sizeof magic, size - sizeof magic - 4);

@@ -182,7 +182,7 @@ static void finish(struct ct_profile_job *job)
 {
     for (size_t i = 0; job->options->notice && i < job->notices.lines.table.count; i++)
         job->options->notice(job->options->notice_context, ct_names_at(&job->notices.lines, i));
-    ct_names_clear(&job->notices.lines);
+    ct_notices_clear(&job->notices);
     ct_counts_clear(&job->counts);
     CT_EACH (trace, job->traces)
         ct_trace_destroy(*trace);

@@ -14,8 +14,8 @@ static bool match_contexts(const struct ct_profile_job *job, struct ct_counts *p
 {
     if (job->is_merge && !is_first && part->has_contexts != job->counts.has_contexts)
         return ct_fail(error, CT_ERROR_FORMAT,
-                       "%s was counted %s `contexts`, unlike the files before it; 'coretrail profile "
-                       "--format=counts' adds them up without contexts",
+                       "%s was counted %s `contexts`, unlike the files before it; a profile with "
+                       "`format`=counts adds them up without contexts",
                        path, part->has_contexts ? "with" : "without");
     if (job->options->contexts && !part->has_contexts)
         return ct_fail(error, CT_ERROR_UNSUPPORTED,

@@ -27,9 +27,10 @@ static bool parse_call_graph(const char *text, struct ct_report_plan *plan, stru
             plan->graph_limit = number;
         else if (!is_word(text, length, "graph") && !is_word(text, length, "function") &&
                  !is_word(text, length, "percent"))
-            return ct_fail(error, CT_ERROR_USAGE,
-                           "-g does not know '%.*s'; use none, graph, caller, callee or a least percentage",
-                           (int)CT_MIN(length, 64), text);
+            return ct_fail(
+                error, CT_ERROR_USAGE,
+                "`call_graph` does not know '%.*s'; use none, graph, caller, callee or a least percentage",
+                (int)CT_MIN(length, 64), text);
         text += length;
     }
     return true;

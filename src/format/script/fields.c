@@ -68,7 +68,7 @@ static bool parse_list(const char *list, struct ct_field_choice *choice, struct 
             return ct_fail(error, CT_ERROR_USAGE, "'%.*s' in `fields` is not hw, sw, trace, raw or break",
                            (int)(colon - list), list);
     } else if (!*list) {
-        return ct_fail(error, CT_ERROR_USAGE, "-F needs at least one field");
+        return ct_fail(error, CT_ERROR_USAGE, "`fields` needs at least one field");
     }
     struct change change = {0};
     for (size_t length; *(at += strspn(at, ",")); at += length)
@@ -172,7 +172,7 @@ bool ct_fields_check(const struct ct_field_choice *choice, const struct ct_perf_
         return ct_fail(
             error, CT_ERROR_UNSUPPORTED,
             "Samples for '%s' event do not have %s attribute set. Cannot print '%s' field. Leave it "
-            "out of -F%s",
+            "out of `fields`%s",
             event->name, need->type_name, field_names[__builtin_ctz(missing & need->fields)],
             need->fields == CT_FIELD_TIME ? ", or record with timestamps" : "");
     }
