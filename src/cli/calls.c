@@ -23,6 +23,19 @@ static void add_argument(FILE *line, const char *flag, const char *value)
     fputs(quote, line);
 }
 
+static void add_raw_arguments(FILE *line, const struct ct_raw_options *raw)
+{
+    add_argument(line, "--core", raw->core);
+    add_argument(line, "--raw-protocol", raw->protocol);
+    add_argument(line, "--raw-framing", raw->framing);
+    add_argument(line, "--raw-profile", raw->profile);
+    add_argument(line, "--raw-encoder", raw->encoder);
+    add_argument(line, "--raw-registers", raw->registers);
+    add_argument(line, "--raw-register-file", raw->register_file);
+    for (size_t i = 0; i < raw->image_count; i++)
+        add_argument(line, "--raw-image", raw->images[i]);
+}
+
 /* NULL when memory runs out. */
 static char *input_arguments(void)
 {
@@ -38,6 +51,8 @@ static char *input_arguments(void)
     add_argument(line, "--kallsyms", cli.open.kallsyms);
     for (size_t i = 0; i < cli.open.binary_count; i++)
         add_argument(line, "--with-binary", cli.open.binaries[i]);
+    if (cli.open.raw)
+        add_raw_arguments(line, cli.open.raw);
     fclose(line);
     return text;
 }
