@@ -14,7 +14,7 @@ struct batcher {
     void *context;
     const struct ct_perf_event *branch_event;
     struct ct_thread_view thread; /* of the latest sample */
-    int32_t pid, tid;
+    int32_t pid, tid, cpu;
     bool thread_passes;
     CT_VEC(struct ct_stack_entry) branches;
     CT_VEC(uint64_t) callchain;
@@ -41,11 +41,13 @@ static bool end_round(void *context, struct ct_error *error)
 /* False if its thread or CPU is filtered out. */
 static bool describe(struct batcher *self, const struct ct_sample *sample, struct ct_trace_sample *result)
 {
-    if (sample->pid != self->pid || sample->tid != self->tid || sample->moment < self->thread.since ||
-        sample->moment >= self->thread.until) {
+    if (sample->pid != self->pid || sample->tid != self->tid || sample->cpu != self->cpu ||
+        sample->moment < self->thread.since || sample->moment >= self->thread.until) {
         self->pid = sample->pid;
         self->tid = sample->tid;
-        self->thread = ct_machine_thread(self->trace->machine, sample->pid, sample->tid, sample->moment);
+        self->cpu = sample->cpu;
+        self->thread =
+            ct_machine_thread_on(self->trace->machine, sample->cpu, sample->pid, sample->tid, sample->moment);
         self->thread_passes = ct_filter_thread(self->filter, &self->thread);
     }
     *result = (struct ct_trace_sample){

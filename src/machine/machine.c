@@ -473,6 +473,16 @@ struct ct_thread_view ct_machine_thread(const struct ct_machine *machine, int32_
     return view;
 }
 
+struct ct_thread_view ct_machine_thread_on(const struct ct_machine *machine, int32_t cpu, int32_t pid,
+                                           int32_t tid, uint64_t moment)
+{
+    struct ct_thread_view view = ct_machine_thread(machine, pid, tid, moment);
+    for (size_t i = 0; tid < 0 && i < machine->unit_count; i++)
+        if (machine->binaries->capture->layout.units.items[i].cpu == cpu)
+            view.comm = machine->names_by_unit.items[i];
+    return view;
+}
+
 struct ct_cpu_view ct_machine_running(const struct ct_machine *machine, int32_t cpu, uint64_t moment)
 {
     return ct_tasks_running(&machine->tasks, cpu, moment);

@@ -25,6 +25,10 @@ bool ct_machine_check_binaries(const struct ct_machine *machine, struct ct_error
 struct ct_thread_view ct_machine_thread(const struct ct_machine *machine, int32_t pid, int32_t tid,
                                         uint64_t moment);
 
+/* The same for one that ran on CPU. Firmware that names no threads has its core's name. */
+struct ct_thread_view ct_machine_thread_on(const struct ct_machine *machine, int32_t cpu, int32_t pid,
+                                           int32_t tid, uint64_t moment);
+
 /* Visits every space of every process, until VISIT returns false. */
 bool ct_machine_each_space(const struct ct_machine *machine,
                            bool (*visit)(void *context, const struct ct_space *space), void *context);

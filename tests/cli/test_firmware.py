@@ -1,6 +1,7 @@
 """Bare-metal trace: tasks, halts, what a buffer holds, images, coverage and source paths."""
 import json
 import re
+import shlex
 
 import pytest
 from tracegen import frames
@@ -212,6 +213,28 @@ def test_an_elf_file_of_another_build_is_not_used(rtos, coretrail):
     result = coretrail("export", "--format=folded", "-i", snapshot(rtos, rtos.code[:-2] + bytes(2)),
                        "--with-binary", rtos.elf.path)
     assert "task_a" not in result.stdout and "differs from the memory" in result.stderr
+
+
+@pytest.mark.parametrize("command", [
+    "script", "script --itrace=i1i --comms=cpu0", "report", "report --itrace=i1i",
+    "export --format=folded --itrace=i1ig", "export --format=chrome", "export --format=perfetto"])
+def test_the_thread_has_the_cores_name(rtos, command):
+    output = rtos.run(rtos.trace("task_a", "EE", b"\x02\x02"), *command.split()).stdout
+    assert "cpu0" in output and ":-1" not in output and "unknown thread" not in output
+
+
+def test_the_ends_of_the_trace_are_not_in_code_at_0(rtos, tmp_path):
+    output = rtos.run(rtos.trace("task_a", "E", b"\x02\x02"), "script", "--itrace=b", "-F", "ip,addr,sym",
+                      "--raw-image", f"{rtos.elf.path}@{(1 << 64) - BASE:#x}").stdout
+    assert [line.split() for line in output.splitlines()] == [
+        ["0", "[unknown]", "=>", "8000", "task_a"], ["8000", "task_a", "=>", "0", "[unknown]"]]
+
+
+def test_the_command_for_a_slow_call_describes_the_buffer(rtos, coretrail, tmp_path):
+    trace = frames.frame([(2, rtos.trace("tick", "E")), (3, rtos.trace("work_a", "EEEE", "after_a", "E"))])
+    output = rtos.run(trace, "calls", "-S", "yield", "--raw-registers=ETMTRACEIDR=3").stdout
+    coretrail(*shlex.split(output.splitlines()[-1])[1:], cwd=tmp_path)
+    assert '"name":"yield"' in (tmp_path / "call.json").read_text()
 
 
 def test_no_advice_is_about_linux(rtos):

@@ -22,8 +22,8 @@ static uint32_t root_of(struct builder *builder, const struct ct_sample *sample)
         sample->moment < thread->since || sample->moment >= thread->until) {
         builder->event = sample->event;
         builder->cpu = sample->cpu;
-        builder->thread =
-            ct_machine_thread(builder->trace->machine, sample->pid, sample->tid, sample->moment);
+        builder->thread = ct_machine_thread_on(builder->trace->machine, sample->cpu, sample->pid, sample->tid,
+                                               sample->moment);
         builder->root = ct_call_tree_root(builder->tree, sample->event, thread, sample->cpu);
     }
     return builder->root;

@@ -270,8 +270,9 @@ static bool take(void *local, const struct ct_walk *walk, const struct ct_visit 
         return !builder->failed || ct_fail_memory(error);
     }
     struct ct_timeline_track *track = &timeline->tracks.items[walk->thread];
-    *track = (struct ct_timeline_track){place->pid, place->tid, place->cpu,
-                                        ct_frames_comm(timeline->frames, &view)};
+    *track = (struct ct_timeline_track){
+        place->pid, place->tid, place->is_bare_metal ? -1 : place->cpu,
+        place->tid < 0 && !place->is_bare_metal ? "unknown thread" : ct_frames_comm(timeline->frames, &view)};
     if (walk->slice.kind == CT_SLICE_STEPS) {
         catch_up(builder, thread, walk);
         uint64_t start = thread->now.time;

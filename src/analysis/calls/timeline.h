@@ -32,7 +32,7 @@ struct ct_timeline_mark {
 
 struct ct_timeline_track {
     int32_t pid, tid, cpu; /* the CPU tells apart the tracks of threads that are unknown or idle */
-    const char *comm;      /* its last, interned; NULL if the filter took nothing of it */
+    const char *comm;      /* its last; NULL if the filter took nothing of it */
 };
 
 typedef CT_VEC(struct ct_timeline_call) ct_timeline_calls; /* by track and start, callers first */

@@ -54,7 +54,7 @@ static void write_track_name(struct output *output, uint32_t track, bool of_proc
     output->writer->at = start_event(output, "M", track, 0);
     ct_writef(output->writer, ",\"cat\":\"__metadata\",\"name\":\"%s_name\",\"args\":{\"name\":\"",
               of_process ? "process" : "thread");
-    ct_write_json_text(output->writer, owner->tid < 0 ? "unknown thread" : owner->comm);
+    ct_write_json_text(output->writer, owner->comm);
     if (!of_process && owner->tid <= 0 && owner->cpu >= 0)
         ct_writef(output->writer, " on CPU %d", owner->cpu);
     if (output->is_on_interrupts)

@@ -114,7 +114,7 @@ static void write_owner(struct perfetto *self, uint32_t track, bool is_process)
     char name[256], suffix[32] = "";
     if (!is_process && owner->tid <= 0 && owner->cpu >= 0)
         snprintf(suffix, sizeof suffix, " on CPU %d", owner->cpu);
-    snprintf(name, sizeof name, "%s%s", owner->tid < 0 ? "unknown thread" : owner->comm,
+    snprintf(name, sizeof name, "%s%s", owner->comm,
              is_process && !self->timeline->is_timed ? " (1 ns is 1 instruction)" : suffix);
     struct packet packet = begin_packet(self, PACKET_TRACK);
     char *content = begin(put_number(packet.content, TRACK_ID,
@@ -259,7 +259,7 @@ static void write_turn(struct perfetto *self, const struct ct_timeline_turn *tur
     uint64_t track = side_track(self, OF_CPU, (uint32_t)turn->cpu);
     char name[256];
     snprintf(name, sizeof name, "%s %d", owner->comm, owner->tid);
-    write_event(self, BEGIN, track, turn->start, owner->tid < 0 ? "unknown thread" : name);
+    write_event(self, BEGIN, track, turn->start, owner->tid < 0 ? owner->comm : name);
     write_event(self, END, track, turn->end, NULL);
 }
 

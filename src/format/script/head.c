@@ -102,7 +102,7 @@ static char *put_event(const struct ct_script *script, char *out, uint32_t field
 static void start_head(struct ct_script *script, struct ct_head *head, const struct ct_sample *sample)
 {
     struct ct_thread_view thread =
-        ct_machine_thread(script->trace->machine, sample->pid, sample->tid, sample->moment);
+        ct_machine_thread_on(script->trace->machine, sample->cpu, sample->pid, sample->tid, sample->moment);
     bool shown = ct_filter_cpu(script->filter, sample->cpu) && ct_filter_thread(script->filter, &thread);
     head->event = sample->event;
     head->pid = sample->pid;

@@ -60,6 +60,9 @@ format(struct ct_script *script, struct ct_piece_key key, const struct ct_space 
         return ct_piece_keep(&script->pieces, key);
     uint32_t flags = key.details & FLAGS_MASK;
     struct ct_spot ip = ct_spot_at(space, what->ip), addr = ct_spot_at(space, what->addr);
+    /* Firmware may have code at 0, which here stands for no address. */
+    ip.mapping = flags & CT_FLAG_TRACE_BEGIN && !ip.address ? NULL : ip.mapping;
+    addr.mapping = flags & CT_FLAG_TRACE_END && !addr.address ? NULL : addr.mapping;
     bool is_branch = fields & CT_STYLE_BRANCH;
     if (fields & CT_FIELD_FLAGS)
         ct_script_add_flags(script, flags);
@@ -94,7 +97,9 @@ static inline struct ct_piece_key key_for(const struct ct_script *script, const 
                                           uint32_t fields, const struct ct_branch_sample *what,
                                           bool by_position)
 {
-    uint32_t details = (fields & (CT_FIELD_FLAGS | CT_FIELD_CALLINDENT) ? what->flags : 0) |
+    uint32_t details = (fields & (CT_FIELD_FLAGS | CT_FIELD_CALLINDENT)
+                            ? what->flags
+                            : what->flags & (CT_FLAG_TRACE_BEGIN | CT_FLAG_TRACE_END)) |
                        (uint32_t)what->isa << ISA_SHIFT | (uint32_t)what->instruction_size << SIZE_SHIFT;
     struct ct_piece_key key = {what->from, what->to, 0, ct_piece_details(CT_PIECE_SAMPLE, fields, details)};
     if (!by_position)

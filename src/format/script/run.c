@@ -13,7 +13,7 @@ static bool write_gap(void *context, const struct ct_slice *gap, struct ct_error
     struct ct_script *script = context;
     const struct ct_place *place = &gap->place;
     struct ct_thread_view thread =
-        ct_machine_thread(script->trace->machine, place->pid, place->tid, gap->moment);
+        ct_machine_thread_on(script->trace->machine, place->cpu, place->pid, place->tid, gap->moment);
     if (!ct_filter_cpu(script->filter, place->cpu) || !ct_filter_time(script->filter, gap->time) ||
         !ct_filter_thread(script->filter, &thread))
         return true;
