@@ -206,14 +206,17 @@ static bool keep_batch(const struct pass *pass, struct writing *writing)
 }
 
 /* Unless they are the last, some bytes are left for later, so that no packet is cut. */
-static size_t safe_end(const struct ct_decoder *decoder)
+static size_t safe_end(const struct writing *writing)
 {
-    return decoder->size - CT_MIN(decoder->size, CT_DECODER_LOOKAHEAD);
+    _Static_assert((int)CT_TRIAL_LOOKAHEAD <= (int)CT_SOURCE_MARGIN, "they fit before the next");
+    size_t size = writing->decoder.size;
+    return size -
+           CT_MIN(size, writing->methods->holds_trials ? CT_TRIAL_LOOKAHEAD : (size_t)CT_DECODER_LOOKAHEAD);
 }
 
 static void leave_over(struct ct_source_state *source, const struct ct_decoder *decoder, size_t at)
 {
-    source->left_over_size = (uint8_t)CT_MIN(decoder->size - at, sizeof source->left_over);
+    source->left_over_size = (uint16_t)CT_MIN(decoder->size - at, sizeof source->left_over);
     memmove(source->left_over, decoder->bytes + at, source->left_over_size);
 }
 
@@ -250,7 +253,7 @@ static bool decode_guess(const struct pass *pass, unsigned id, struct ct_guess *
     if (!open_source(pass, id, &guess->before) || !open_source(pass, id, &guess->after) ||
         !begin_batch(pass, &guess->after, &writing) || !writing.methods->find_sync)
         return false;
-    size_t stop = safe_end(&writing.decoder);
+    size_t stop = safe_end(&writing);
     guess->after.core.started = guess->after.core.has_run = true;
     guess->start = writing.methods->find_sync(&writing.decoder, stop);
     guess->before.core = guess->after.core;
@@ -301,7 +304,7 @@ static bool continue_source(const struct pass *pass, struct ct_source_state *sou
     size_t at = guess ? writing.methods->decode(decoder, 0, seam) : 0;
     if (!guess || at != seam || !ct_core_states_agree(&source->core, &guess->before.core) ||
         !writing.methods->states_agree(source->own, guess->before.own)) {
-        leave_over(source, decoder, writing.methods->decode(decoder, at, safe_end(decoder)));
+        leave_over(source, decoder, writing.methods->decode(decoder, at, safe_end(&writing)));
         return keep_batch(pass, &writing);
     }
     struct ct_source_state spent = *source;

@@ -58,7 +58,8 @@ struct ct_source_state {
     const struct ct_unit_decoder *decoder;
     void *own; /* the protocol's */
     struct ct_core_state core;
-    uint8_t id, left_over_size, left_over[CT_DECODER_LOOKAHEAD];
+    uint16_t left_over_size;
+    uint8_t id, left_over[CT_TRIAL_LOOKAHEAD];
 };
 
 /* All that crosses from one chunk of a buffer to the next. A zeroed one is empty. */

@@ -7,7 +7,7 @@ bool ct_core_states_agree(const struct ct_core_state *a, const struct ct_core_st
            a->has_timestamp == b->has_timestamp && a->was_paused == b->was_paused &&
            a->earliest == b->earliest && a->chosen == b->chosen && a->thread_lasts == b->thread_lasts &&
            a->is_pinned == b->is_pinned && a->has_run == b->has_run && a->started == b->started &&
-           a->starts_anew == b->starts_anew;
+           a->starts_anew == b->starts_anew && a->verdict == b->verdict;
 }
 
 static void push_event(struct ct_recorder *recorder, struct ct_event event)
@@ -487,8 +487,7 @@ bool ct_recorder_doubts_only_code(struct ct_recorder *recorder, uint64_t address
            !ct_whereabouts_holding(candidates, address).same_code;
 }
 
-/* Whether the trace fits the walker's one candidate. It leaves no mark. */
-static bool try_out(struct ct_recorder *recorder, void (*follow)(void *context), void *context)
+bool ct_recorder_try(struct ct_recorder *recorder, void (*follow)(void *context), void *context)
 {
     struct ct_log *log = recorder->log;
     const struct ct_recorder saved = *recorder;
@@ -521,7 +520,7 @@ void ct_recorder_decide(struct ct_recorder *recorder, const uint64_t *timestamp,
     for (unsigned i = 0; all.count > 1 && !all.overflows && i < all.count; i++) {
         *candidates = all;
         ct_whereabouts_keep(candidates, 1ULL << i);
-        fitting |= (uint64_t)try_out(recorder, follow, context) << i;
+        fitting |= (uint64_t)ct_recorder_try(recorder, follow, context) << i;
     }
     *candidates = all;
     if (fitting)
@@ -537,6 +536,8 @@ void ct_note_gap(struct ct_recorder *recorder, enum ct_gap_cause cause, uint64_t
         (is_anonymous(recorder) ? !recorder->core->context.level : ct_recorder_doubts(recorder, address)))
         cause = CT_GAP_AMBIGUOUS;
     recorder->misfits |= cause == CT_GAP_MISMATCH;
+    if (cause == CT_GAP_MISMATCH && recorder->core->verdict == CT_FITS)
+        recorder->core->verdict = CT_UNTRIED;
     ct_note_event(recorder,
                   (struct ct_event){.kind = CT_EVENT_GAP, .detail = (uint8_t)cause, .value = address});
     if (cause == CT_GAP_OVERFLOW || cause == CT_GAP_LOST || cause == CT_GAP_BAD_PACKET)

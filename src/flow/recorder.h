@@ -33,6 +33,10 @@ struct ct_context {
 /* For how long the thread is the one that was running at the earliest moment. */
 enum ct_thread_lasts { CT_THREAD_IN_DOUBT, CT_THREAD_UNTIL_RESTART, CT_THREAD_UNTIL_EXCEPTION };
 
+/* On the code, by the latest trial; see protocol/trial.h. A mismatch after one that it passed calls for
+ * another. */
+enum ct_verdict { CT_UNTRIED, CT_FITS, CT_DOES_NOT_FIT };
+
 /* What lasts from one chunk of a buffer to the next, for every protocol. It starts zeroed. */
 struct ct_core_state {
     uint64_t time;      /* of the latest timestamp */
@@ -44,6 +48,7 @@ struct ct_core_state {
     uint8_t thread_lasts;
     bool is_pinned; /* the thread has had no chance to change its own mappings since the earliest moment */
     bool has_context, has_timestamp;
+    uint8_t verdict;
     bool was_paused;  /* since the latest timestamp */
     bool has_run;     /* some instruction of the buffer */
     bool started;     /* CT_EVENT_BUFFER_START has been made */
@@ -65,6 +70,7 @@ struct ct_recorder {
     const char *refusal; /* why the trace cannot be decoded at all, or NULL */
     bool located;
     bool has_doubt;            /* the place is only one of the walker's candidates */
+    size_t trial_end;          /* during one, how many steps the log has when enough have been tried */
     bool is_deciding, misfits; /* see ct_recorder_decide() */
     uint64_t trace_start;      /* one more than the moment at which the buffer's trace can have begun, or 0 */
     struct ct_place place;
@@ -113,6 +119,9 @@ const struct ct_space *ct_recorder_locate(struct ct_recorder *recorder);
  * unless later trace is used to decide. The second is only for a thread that is known. */
 bool ct_recorder_doubts(struct ct_recorder *recorder, uint64_t address);
 bool ct_recorder_doubts_only_code(struct ct_recorder *recorder, uint64_t address);
+
+/* Whether FOLLOW goes through some trace with no mismatch. It leaves no mark. */
+bool ct_recorder_try(struct ct_recorder *recorder, void (*follow)(void *context), void *context);
 
 /* FOLLOW goes through some trace that ran in one thread and space, from the same start each time. It is
  * tried in each candidate, and then followed in those that fit. TIMESTAMP is NULL, or comes after that trace;

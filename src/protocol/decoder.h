@@ -8,6 +8,9 @@
 /* No packet is longer, and this many bytes after a decoder's last can be read. */
 enum { CT_DECODER_LOOKAHEAD = 48 };
 
+/* Unless the buffer ends first, a decoder that holds trials has this many bytes after where it is to stop. */
+enum { CT_TRIAL_LOOKAHEAD = 352 };
+
 struct ct_decoder {
     const void *config;
     void *state;   /* everything that crosses from one chunk to the next, beside the recorder's `core` */
@@ -20,6 +23,7 @@ struct ct_decoder {
 struct ct_decoder_methods {
     size_t config_size, state_size; /* both start zeroed */
     size_t scratch_size;
+    bool holds_trials; /* see trial.h */
 
     /* Fails if the unit was set to trace what this decoder cannot follow. */
     bool (*configure)(void *config, const struct ct_trace_unit *unit, struct ct_error *error);

@@ -173,3 +173,15 @@ bool ct_flow_states_agree(const struct ct_flow_state *a, const struct ct_flow_st
             return false;
     return true;
 }
+
+size_t ct_flow_find_sync(const struct ct_flow *flow, size_t stop,
+                         bool (*take)(const void *decoder, size_t *at, size_t stop), const void *decoder)
+{
+    const struct ct_recorder *recorder = flow->recorder;
+    const struct ct_core_state *core = recorder->core;
+    for (size_t at = 0; at < stop && !ct_recorder_failed(recorder);)
+        if (take(decoder, &at, stop) && flow->state->position == CT_POSITION_KNOWN && core->has_context &&
+            (core->has_timestamp || !recorder->settings->has_clock) && at <= stop)
+            return at;
+    return SIZE_MAX;
+}

@@ -97,6 +97,11 @@ void ct_flow_release_timestamp(const struct ct_flow *flow);
 /* Forgets where execution is, and with FORGET_CONTEXT who is running. */
 void ct_flow_lose(const struct ct_flow *flow, bool forget_context);
 
+/* A decoder's `find_sync`. TAKE decodes some packets from *AT, and returns false while it keeps elements
+ * back. */
+size_t ct_flow_find_sync(const struct ct_flow *flow, size_t stop,
+                         bool (*take)(const void *decoder, size_t *at, size_t stop), const void *decoder);
+
 /* Whether the two will follow any trace alike. */
 bool ct_flow_states_agree(const struct ct_flow_state *a, const struct ct_flow_state *b);
 

@@ -1,5 +1,6 @@
 """ETMv3 and PTM, from packets written out here and from Arm's recordings."""
 import json
+import random
 
 import pytest
 from tracegen.capture import plain_lines
@@ -110,6 +111,24 @@ def test_etmv3_that_the_code_cannot_have_made_is_a_gap(decode, fault, instructio
 def test_what_ran_before_an_impossible_atom_counts(decode):
     trace = ASYNC + isync("etmv3", 0x8000) + p_headers("EENEE")
     assert decode("etmv3", trace, "dump", "--ranges", code="nops 5") == ["8000 8004 1 E", "8004 8008 1 E"]
+
+
+@pytest.mark.parametrize("protocol", ["etmv3", "ptm"])
+def test_wrong_code_counts_nothing(decode, protocol):
+    def stretch():
+        """Some calls of `callee`, after each of which `bne` goes either way."""
+        packets = ASYNC + isync(protocol, 0x8000, PERIODIC)
+        for _ in range(40):
+            onward = choose(["E", "NE"])
+            packets += (p_headers("EEE") + branch(0x8004) + p_headers(onward) if protocol == "etmv3" else
+                        ptm_atoms("E") + branch(0x8004) + ptm_atoms(onward))
+        return packets
+    choose = random.Random(1).choice
+    trace = b"".join(stretch() for _ in range(5))
+    totals = decode(protocol, trace, "stat", "--json")
+    assert totals["instructions"] > 800 and totals["gaps"] == 0
+    totals = decode(protocol, trace, "stat", "--json", code=A32.replace("bx lr", "b main"), status=1)
+    assert totals["instructions"] == 0 and totals["gaps_by_cause"]["mismatch"]
 
 
 def test_only_what_an_it_covers_may_fail_its_condition(decode):

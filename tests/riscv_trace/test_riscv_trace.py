@@ -19,7 +19,8 @@ BUILDS = {
     "rv32": ["-static", "-march=rv32imac", "-mabi=ilp32", "-Wl,-Ttext=0x40800000"],
     "unrelaxed": ["-static", "-mno-relax", "-Wl,--no-relax"],
     "library": ["-DWITH_LIBRARY", f"{SYSROOT}/lib/libc.so.6"],
-    "other": ["-static", "-O0"],
+    "O0": ["-static", "-O0"],
+    "Os": ["-static", "-Os"],
 }
 BOTH = ["ntrace-history", "etrace"]
 
@@ -194,14 +195,14 @@ def test_missing_code_loses_only_itself(coretrail, encode, truth, program, encod
             [address for address in truth("library") if 0 <= address - start < size])
 
 
-@pytest.mark.parametrize("encoder", BOTH)
-def test_wrong_code_gives_gaps(coretrail, encode, program, encoder):
-    buffer = encode("rv64", encoder, sync_bytes=200)
+@pytest.mark.parametrize("encoder", [*BOTH, "ntrace-branches", "ntrace-returns"])
+@pytest.mark.parametrize("ran, given", [("rv64", "O0"), ("rv64", "Os"), ("Os", "rv64")])
+def test_wrong_code_counts_nothing(coretrail, encode, program, encoder, ran, given):
+    buffer = encode(ran, encoder, sync_bytes=200)
     result = coretrail("stat", "--json", "-i", buffer.path, *buffer.options[:3], "--raw-image",
-                       program("other"), status=None)
-    syncs = len(re.findall(r"Sync :|Start :|Trap :", coretrail(*buffer.command("dump")).stdout))
+                       program(given), status=1)
     assert "the trace and the code disagree" in result.stderr
-    assert result.returncode == 1 or json.loads(result.stdout)["gaps"] > syncs / 3
+    assert json.loads(result.stdout)["instructions"] == 0
 
 
 @pytest.mark.parametrize("encoder, options, message", [
@@ -297,6 +298,14 @@ def test_the_thread_changes_where_the_context_is_written(coretrail, tmp_path, be
 def test_a_history_cannot_end_in_an_endless_loop(coretrail, tmp_path):
     result = coretrail("stat", *by_hand(tmp_path, "ntrace", "j _start", SYNC + "6cc7"), status=1)
     assert "the trace and the code disagree" in result.stderr
+
+
+def test_too_many_repeats_are_refused(coretrail, tmp_path):
+    taken = "6cc9 fcfcfc"  # a ResourceFull message that repeats a taken branch
+    arguments = by_hand(tmp_path, "ntrace", "beqz a0, _start", SYNC + taken + "0f")
+    assert json.loads(coretrail("stat", "--json", *arguments).stdout)["instructions"] == 2**20 - 1
+    arguments = by_hand(tmp_path, "ntrace", "beqz a0, _start", SYNC + (taken + "ff") * 1000)
+    assert "16 million steps" in coretrail("stat", *arguments, status=1).stderr
 
 
 def test_etrace_cannot_count_a_loop_with_no_branch(coretrail, tmp_path):

@@ -4,6 +4,7 @@
 #include "protocol/async.h"
 #include "protocol/etm3/bulk.h"
 #include "protocol/frames/frames.h"
+#include "protocol/trial.h"
 
 /* Where Linux keeps routines that run as user code, above the kernel. */
 #define USER_HELPERS 0xffff0f00U
@@ -23,6 +24,7 @@ struct state {
 
 /* A ct_decoder with its types. */
 struct etm3 {
+    const struct ct_decoder *untyped;
     const struct ct_etm3_format *format;
     struct state *state;
     struct ct_etm3_bulk *bulk;
@@ -48,14 +50,10 @@ static struct etm3 typed(const struct ct_decoder *decoder)
 {
     const struct config *config = decoder->config;
     struct state *state = decoder->state;
-    return (struct etm3){&config->format,
-                         state,
-                         decoder->scratch,
-                         decoder->recorder,
-                         {&config->rules, &state->flow, decoder->recorder, NULL},
-                         decoder->bytes,
-                         decoder->size,
-                         kernel_start(decoder->recorder->settings)};
+    return (struct etm3){
+        decoder,          &config->format,   state,
+        decoder->scratch, decoder->recorder, {&config->rules, &state->flow, decoder->recorder, NULL},
+        decoder->bytes,   decoder->size,     kernel_start(decoder->recorder->settings)};
 }
 
 static bool configure(void *memory, const struct ct_trace_unit *unit, struct ct_error *error)
@@ -254,6 +252,18 @@ static size_t seek_async(const struct etm3 *decoder, size_t at, size_t stop)
     return found;
 }
 
+static size_t decode(const struct ct_decoder *untyped, size_t at, size_t stop);
+
+/* Any address ends a mismatch here, so wrong code has many. */
+static void try_sync(const struct etm3 *decoder, size_t end)
+{
+    struct state copy = *decoder->state;
+    if (ct_passes_trial(decoder->untyped, (struct ct_trial){decode, &copy, end, .last_mismatches = 2}))
+        return;
+    ct_flow_gap(&decoder->flow, CT_GAP_MISMATCH);
+    decoder->state->sync = SEEKING_ISYNC;
+}
+
 static size_t decode_packet(const struct etm3 *decoder, size_t at)
 {
     struct state *state = decoder->state;
@@ -271,6 +281,8 @@ static size_t decode_packet(const struct etm3 *decoder, size_t at)
         take_isync(decoder, &packet);
     else if (state->sync == IN_SYNC)
         take_packet(decoder, &packet);
+    if (packet.kind == CT_ETM3_ISYNC && ct_needs_trial(decoder->recorder))
+        try_sync(decoder, at + packet.size);
     return at + packet.size;
 }
 
@@ -318,17 +330,17 @@ static size_t decode(const struct ct_decoder *untyped, size_t at, size_t stop)
     return at;
 }
 
+static bool take_towards_sync(const void *context, size_t *at, size_t stop)
+{
+    const struct etm3 *decoder = context;
+    *at = decode_some(decoder, *at, stop);
+    return true;
+}
+
 static size_t find_sync(const struct ct_decoder *untyped, size_t stop)
 {
     struct etm3 decoder = typed(untyped);
-    bool needs_time = decoder.recorder->settings->has_clock;
-    for (size_t at = 0; at < stop && !ct_recorder_failed(decoder.recorder);) {
-        at = decode_some(&decoder, at, stop);
-        if (decoder.state->flow.position == CT_POSITION_KNOWN &&
-            (decoder.recorder->core->has_timestamp || !needs_time) && at <= stop)
-            return at;
-    }
-    return SIZE_MAX;
+    return ct_flow_find_sync(&decoder.flow, stop, take_towards_sync, &decoder);
 }
 
 static void flush(const struct ct_decoder *untyped)
@@ -341,6 +353,7 @@ const struct ct_decoder_methods ct_etm3_decoder = {
     .config_size = sizeof(struct config),
     .state_size = sizeof(struct state),
     .scratch_size = sizeof(struct ct_etm3_bulk),
+    .holds_trials = true,
     .configure = configure,
     .find_sync = find_sync,
     .states_agree = states_agree,

@@ -325,20 +325,19 @@ static size_t decode(const struct ct_decoder *untyped, size_t at, size_t stop)
     return at;
 }
 
+static bool take_towards_sync(const void *context, size_t *at, size_t stop)
+{
+    const struct etm4 *decoder = context;
+    *at =
+        decoder->state->sync == SEEKING_ASYNC ? seek_async(decoder, *at, stop) : decode_packet(decoder, *at);
+    follow_committed(decoder);
+    return !ct_flow_needs_care(&decoder->flow);
+}
+
 static size_t find_sync(const struct ct_decoder *untyped, size_t stop)
 {
     struct etm4 decoder = typed(untyped);
-    const struct ct_core_state *core = decoder.recorder->core;
-    bool needs_time = decoder.recorder->settings->has_clock;
-    for (size_t at = 0; at < stop && !ct_recorder_failed(decoder.recorder);) {
-        at = decoder.state->sync == SEEKING_ASYNC ? seek_async(&decoder, at, stop)
-                                                  : decode_packet(&decoder, at);
-        follow_committed(&decoder);
-        if (decoder.state->flow.position == CT_POSITION_KNOWN && core->has_context &&
-            (core->has_timestamp || !needs_time) && at <= stop && !ct_flow_needs_care(&decoder.flow))
-            return at;
-    }
-    return SIZE_MAX;
+    return ct_flow_find_sync(&decoder.flow, stop, take_towards_sync, &decoder);
 }
 
 static void flush(const struct ct_decoder *untyped)

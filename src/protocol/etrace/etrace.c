@@ -5,6 +5,7 @@
 
 #include "protocol/etrace/te_packet.h"
 #include "protocol/riscv/hart.h"
+#include "protocol/trial.h"
 
 _Static_assert((int)CT_TE_MAX_SIZE <= (int)CT_DECODER_LOOKAHEAD, "no packet is cut");
 
@@ -462,11 +463,20 @@ static __attribute__((noinline)) size_t follow_bulk(struct etrace *self, const u
     return at;
 }
 
+static size_t decode(const struct ct_decoder *decoder, size_t at, size_t stop);
+
+static void try_sync(struct etrace *self, const struct ct_decoder *decoder, size_t end)
+{
+    struct state copy = *self->state;
+    if (is_followed(self) && !ct_passes_trial(decoder, (struct ct_trial){decode, &copy, end, 0}))
+        lose(self, CT_GAP_MISMATCH);
+}
+
 static size_t decode(const struct ct_decoder *decoder, size_t at, size_t stop)
 {
     struct etrace self = typed(decoder);
     size_t bulk_stop = CT_MIN(stop, decoder->size - CT_MIN(decoder->size, CT_TE_MAX_SIZE));
-    while (at < stop && !ct_hart_has_failed(&self.hart)) {
+    while (at < stop && !ct_hart_must_stop(&self.hart)) {
         struct ct_te_packet common, packet;
         if (self.state->holds && !self.state->holds_time && ct_hart_can_stride(&self.hart) &&
             (at = follow_bulk(&self, decoder->bytes, at, bulk_stop)) >= stop)
@@ -478,12 +488,15 @@ static size_t decode(const struct ct_decoder *decoder, size_t at, size_t stop)
             continue;
         }
         ct_te_read(self.encoder, decoder->bytes + at, decoder->size - at, &packet);
-        if (packet.kind < CT_TE_PADDING && packet.source == self.encoder->source)
+        if (packet.kind < CT_TE_PADDING && packet.source == self.encoder->source) {
             take_packet(&self, &packet);
-        else if (packet.kind == CT_TE_BAD)
+            if (packet.kind <= CT_TE_TRAP && ct_needs_trial(decoder->recorder))
+                try_sync(&self, decoder, at + packet.size);
+        } else if (packet.kind == CT_TE_BAD) {
             reject(&self, 1, self.encoder->is_first_source);
-        else if (packet.kind == CT_TE_INCOMPLETE && self.encoder->is_first_source)
+        } else if (packet.kind == CT_TE_INCOMPLETE && self.encoder->is_first_source) {
             decoder->recorder->undecoded_bytes += packet.size;
+        }
         at += packet.size;
     }
     return at;
@@ -517,6 +530,7 @@ static void flush(const struct ct_decoder *decoder)
 const struct ct_decoder_methods ct_etrace_decoder = {
     .config_size = sizeof(struct ct_encoder),
     .state_size = sizeof(struct state),
+    .holds_trials = true,
     .configure = ct_hart_configure,
     .find_sync = find_sync,
     .states_agree = states_agree,

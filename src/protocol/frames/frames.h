@@ -8,7 +8,7 @@ enum { CT_FIRST_RESERVED_SOURCE = 0x70, CT_UNKNOWN_SOURCE = 0x7f };
 
 /* Room before and after a source's bytes, for what is left of the bytes before them, and for reading ahead.
  */
-enum { CT_SOURCE_MARGIN = 64 };
+enum { CT_SOURCE_MARGIN = 384 };
 
 struct ct_source_bytes {
     uint8_t *bytes;

@@ -6,6 +6,7 @@
 #include "protocol/ntrace/bulk.h"
 #include "protocol/ntrace/message.h"
 #include "protocol/ntrace/returns.h"
+#include "protocol/trial.h"
 
 _Static_assert((int)CT_MESSAGE_MAX_SIZE <= (int)CT_DECODER_LOOKAHEAD, "no message is cut");
 
@@ -204,7 +205,7 @@ static void repeat_history(struct ntrace *self, uint64_t outcomes, uint64_t time
     enum { AT_ONCE = 4 * PATH_OUTCOMES };
     unsigned count = ct_atom_count(outcomes);
     self->progress->uses_history = true;
-    while (times && count && is_followed(self) && !ct_hart_has_failed(&self->hart)) {
+    while (times && count && is_followed(self) && !ct_hart_must_stop(&self->hart)) {
         uint64_t many = outcomes;
         for (unsigned length = count; --times && length + count <= AT_ONCE; length += count)
             many = many << count | (outcomes ^ 1ULL << count);
@@ -390,7 +391,7 @@ static bool take_repeat(struct ntrace *self, uint64_t times)
 {
     if (!self->progress->latest.code || times > MOST_IN_FIELD)
         return false;
-    for (; times && !ct_hart_has_failed(&self->hart); times--) {
+    for (; times && !ct_hart_must_stop(&self->hart); times--) {
         uint64_t instructions = self->hart.recorder->log->instructions;
         follow_leg(self, self->progress->latest);
         if (instructions == self->hart.recorder->log->instructions && self->progress->latest.size)
@@ -480,12 +481,21 @@ static inline __attribute__((always_inline)) void take_message(struct ntrace *se
         take_timestamp(self, message);
 }
 
+static size_t decode(const struct ct_decoder *decoder, size_t at, size_t stop);
+
+static void try_sync(struct ntrace *self, const struct ct_decoder *decoder, size_t end)
+{
+    struct state copy = {*self->progress, *self->returns};
+    if (is_followed(self) && !ct_passes_trial(decoder, (struct ct_trial){decode, &copy, end, 0}))
+        ct_hart_lose(&self->hart, CT_GAP_MISMATCH);
+}
+
 static size_t decode(const struct ct_decoder *decoder, size_t at, size_t stop)
 {
     struct ntrace self = typed(decoder);
     struct ct_message message = {0};
     size_t bulk_stop = CT_MIN(stop, decoder->size - CT_MIN(decoder->size, CT_MESSAGE_MAX_SIZE));
-    for (; at < stop && !ct_hart_has_failed(&self.hart); at += message.size) {
+    for (; at < stop && !ct_hart_must_stop(&self.hart); at += message.size) {
         if (ct_ntrace_may_be_bulk(self.encoder, self.progress, decoder->bytes[at]) && at < bulk_stop)
             at += ct_ntrace_follow_bulk(&self.hart, self.encoder, self.progress, decoder->bytes + at,
                                         bulk_stop - at, self.most_outcomes);
@@ -499,8 +509,11 @@ static size_t decode(const struct ct_decoder *decoder, size_t at, size_t stop)
         else
             ct_read_whole_message(bytes, self.encoder->source_bits, &message);
         if (__builtin_expect(message.code < CT_MESSAGE_IDLE, true)) {
-            if (message.source == self.encoder->source)
-                take_message(&self, &message);
+            if (message.source != self.encoder->source)
+                continue;
+            take_message(&self, &message);
+            if (is_sync(message.code) && ct_needs_trial(decoder->recorder))
+                try_sync(&self, decoder, at + message.size);
         } else if (message.code == CT_MESSAGE_BAD) {
             reject(&self, 1);
             self.progress->is_inside = !ct_ends_message(*bytes);
@@ -546,6 +559,7 @@ static void flush(const struct ct_decoder *decoder)
 const struct ct_decoder_methods ct_ntrace_decoder = {
     .config_size = sizeof(struct ct_encoder),
     .state_size = sizeof(struct state),
+    .holds_trials = true,
     .configure = ct_hart_configure,
     .find_sync = find_sync,
     .states_agree = states_agree,

@@ -1,6 +1,6 @@
 #include "protocol/riscv/hart.h"
 
-enum { MOST_STEPS = 1 << 24, ECALL_SIZE = 4 };
+enum { ECALL_SIZE = 4 };
 
 bool ct_hart_find_window(struct ct_hart *hart)
 {
@@ -12,15 +12,21 @@ bool ct_hart_find_window(struct ct_hart *hart)
     return window;
 }
 
+void ct_hart_refuse_repeats(struct ct_hart *hart)
+{
+    ct_refuse(hart->recorder,
+              "a short stretch of the trace repeats a loop so often that it passes the limit of 16 million "
+              "steps or 4 million traps; stop tracing while the program spins");
+}
+
 bool ct_hart_make_room(struct ct_hart *hart)
 {
     struct ct_recorder *recorder = hart->recorder;
-    if (recorder->log->steps.count >= MOST_STEPS)
-        ct_refuse(recorder, "a short stretch of the trace repeats a loop so often that it passes the limit "
-                            "of 16 million steps; stop tracing while the program spins");
+    if (recorder->log->steps.count >= CT_HART_MOST_STEPS)
+        ct_hart_refuse_repeats(hart);
     else if (!CT_RESERVE(recorder->log->steps, 1))
         recorder->walker->failed = true;
-    return !ct_hart_has_failed(hart);
+    return !recorder->refusal && !ct_recorder_failed(recorder);
 }
 
 void ct_hart_take_back(struct ct_hart *hart)

@@ -4,7 +4,7 @@
 #define CT_PROTOCOL_RISCV_HART_H
 
 #include "flow/exception.h"
-#include "protocol/decoder.h"
+#include "protocol/trial.h"
 
 enum ct_hart_phase {
     CT_HART_FRESH,
@@ -195,13 +195,18 @@ void ct_hart_trap(struct ct_hart *hart, enum ct_trap trap, uint16_t number, bool
 
 void ct_hart_note_context(struct ct_hart *hart, struct ct_context context);
 
-/* Whether decoding must stop. A few bytes can stand for more than a log can hold, which is refused. */
-static inline bool ct_hart_has_failed(struct ct_hart *hart)
+/* A few bytes can stand for more than a log can hold. */
+enum { CT_HART_MOST_STEPS = 1 << 24, CT_HART_MOST_EVENTS = 1 << 22 };
+void ct_hart_refuse_repeats(struct ct_hart *hart);
+
+/* Whether decoding must stop. */
+static inline bool ct_hart_must_stop(struct ct_hart *hart)
 {
-    enum { MOST_EVENTS = 1 << 22 };
-    if (__builtin_expect(hart->recorder->log->events.count > MOST_EVENTS, false))
-        ct_refuse(hart->recorder, "the trace repeats more traps than can be held; trace a shorter time");
-    return ct_recorder_failed(hart->recorder) || hart->recorder->refusal;
+    const struct ct_log *log = hart->recorder->log;
+    if (__builtin_expect(log->steps.count >= CT_HART_MOST_STEPS || log->events.count > CT_HART_MOST_EVENTS,
+                         false))
+        ct_hart_refuse_repeats(hart);
+    return ct_recorder_failed(hart->recorder) || hart->recorder->refusal || ct_trial_is_over(hart->recorder);
 }
 
 /* The methods that both decoders have. Their config is a ct_encoder, and their state points to nothing. */
