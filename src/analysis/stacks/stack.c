@@ -77,9 +77,12 @@ static bool may_switch_tasks(const struct ct_branch *branch)
 static bool starts_task(struct ct_stack *stack, const struct ct_branch *branch, struct ct_landing landing)
 {
     enum { THUNK_RETURN = 6 };
-    struct ct_branch back = {.target_region = branch->source_region, .target_offset = branch->source_offset};
-    return !landing.into && landing.has_symbol && may_switch_tasks(branch) &&
-           landing_of(stack->landings, &back).into > THUNK_RETURN;
+    struct ct_branch back = {
+        .target_region = branch->source_region, .target_offset = branch->source_offset, .isa = branch->isa};
+    if (landing.into || !landing.has_symbol || !may_switch_tasks(branch))
+        return false;
+    uint32_t into = landing_of(stack->landings, &back).into;
+    return into > THUNK_RETURN;
 }
 
 static size_t abandon(struct ct_stack *stack)

@@ -224,8 +224,10 @@ static bool refuse_magic(const struct ct_container_state *self, struct ct_span f
         (magic & 0xffffff) == 0x685a42)
         return ct_fail(error, CT_ERROR_FORMAT,
                        "%s is compressed as a whole (gzip, zstd, xz or bzip2); unpack it first", path);
-    return ct_fail(error, CT_ERROR_FORMAT,
-                   "%s is not a perf.data or an archive; for a bare trace buffer, give `raw.protocol`", path);
+    return ct_fail(
+        error, CT_ERROR_FORMAT,
+        "%s is not a perf.data or an archive; for a bare trace buffer, give `raw.core` or `raw.protocol`",
+        path);
 }
 
 bool ct_read_perf(struct ct_container_state *self, struct ct_span file, enum ct_pacing pacing,
