@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import platform
+import shlex
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -120,6 +121,30 @@ class Benchmark:
                 table.row(f"`{race.ours}`" + (f" against `{race.perfs}`" if race.perfs else ""), input_name,
                           duration(ours), duration(theirs), f"{theirs / ours:.1f}x",
                           goal=f"{floor}x" if floor else "", met=theirs / ours >= floor)
+        if name == "questions":
+            table.missed += self._replay().missed
+        return table
+
+    def _replay(self) -> Table:
+        """gdb times its own commands, so that its start is left out."""
+        table = Table("gdb's `reverse-continue` over all of a replay, against `stat`", "Input",
+                      "Instructions",
+                      "`stat`", "Decoding, once", "`reverse-continue`", "Ratio", "Ceiling")
+        for name, capture in self._each("default"):
+            stat = self.watch.seconds(self._ours(capture, "stat"))
+            connect = "target remote | " + shlex.join(map(str, self._ours(capture, "replay")))
+            script = ["set remotetimeout 600", "python import time", connect, "stepi 100", "break *$pc",
+                      "disable", "continue", "enable", "python start = time.perf_counter()",
+                      "reverse-continue",
+                      "python print('seconds', time.perf_counter() - start)"]
+            gdb = ["gdb-multiarch", "-nx", "-batch", *(f"-ex={line}" for line in script)]
+            outputs = [self.watch.execute(gdb, keep_output=True) for _ in range(self.watch.runs)]
+            if not all("Breakpoint 1," in output for output in outputs):
+                raise Failure("gdb did not get back to its breakpoint")
+            back = min(float(output.split("seconds ")[1].split()[0]) for output in outputs)
+            decoding = self.watch.seconds(self._ours(capture, "replay"))
+            table.row(name, f"{self._totals(capture)['instructions'] / 1e6:.0f} M", duration(stat),
+                      duration(decoding), duration(back), f"{back / stat:.2f}x", goal="1x", met=back <= stat)
         return table
 
     def stat(self) -> Table:

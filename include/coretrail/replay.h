@@ -9,8 +9,9 @@
 extern "C" {
 #endif
 
-/* Speaks gdb's remote protocol on standard input and output, until the input ends. It is of the first process
- * that FILTER leaves, which may be NULL. READY, which may be too, is called once the trace has been decoded.
+/* Speaks gdb's remote protocol on standard input and output, until the input ends. It is of firmware, or of
+ * the first process that FILTER leaves, which may be NULL. READY, which may be too, is called once the trace
+ * has been decoded.
  */
 CT_API bool ct_replay(struct ct_trace *trace, const struct ct_filter_options *filter,
                       void (*ready)(const struct ct_trace *trace), struct ct_error *error);

@@ -29,10 +29,10 @@ static int run(void)
 static struct cli_command replay_command = {
     .name = "replay",
     .summary = "Let gdb step through the trace, forwards and backwards",
-    .description = "Speaks gdb's remote protocol on standard input and output. Start gdb-multiarch on the "
-                   "traced program, and type: target remote | coretrail replay\n"
+    .description = "Speaks gdb's remote protocol on standard input and output. Start gdb-multiarch with no "
+                   "program, and type: target remote | coretrail replay\n"
                    "Breakpoints, threads, bt, next, finish and their reverse forms work. Trace holds no "
-                   "data, so variables have no values.",
+                   "data, so registers and variables are unavailable.",
     .options = (const struct cli_option[]){{0}},
     .examples =
         (const struct cli_example[]){{"replay --comms app", "Serve the first process that is called app"},

@@ -89,7 +89,10 @@ COMMANDS = READ_AND_WRITE + [
     "calls -j1 {perf} -S local --json",
     "last -j1 {perf}",
     "diff -j1 {places} perf.data perf.data --within main -o out",
+    "replay -j1 {demo}",
 ]
+REQUESTS = f"""? vCont? vCont;c vFile:open:{b'/coretrail-replay'.hex()},0 vFile:open:{b'/bin/huffman'.hex()},0
+    vFile:pread:0,fff,0 vFile:pread:1,fff,0 qXfer:libraries:read::0,fff Z0,1,4 c bs g bc""".split()
 ERRORS = {"openat": errno.EMFILE, "memfd_create": errno.EMFILE, "mmap": errno.ENOMEM, "mremap": errno.ENOMEM,
           "mprotect": errno.ENOMEM, "clone": errno.EAGAIN, "clone3": errno.EAGAIN,
           "write": errno.ENOSPC}
@@ -127,13 +130,14 @@ class Trial:
     def __init__(self, coretrail, inputs, command):
         self.folder, options = inputs
         self.command = [coretrail.path.resolve(), *command.format(**options).split()]
+        self.requests = "".join(f"${text}#00" for text in REQUESTS if "replay" in command).encode()
         self.environment, self.faults, self.refusals = coretrail.environment, {}, 0
         self.status, self.answer = self.run()
         assert self.status == 0 and any(self.answer[:2]), self.answer
 
     def run(self, *prefix, **environment):
         result = subprocess.run([*prefix, *self.command], cwd=self.folder, capture_output=True, timeout=120,
-                                env={**self.environment, **environment}, stdin=subprocess.DEVNULL)
+                                env={**self.environment, **environment}, input=self.requests)
         file = self.folder / "out"
         written = file.read_bytes() if file.exists() else None
         file.unlink(missing_ok=True)

@@ -1,4 +1,5 @@
 /* Any bytes as a binary with DWARF. What follows a marker is its .dwo file, and its package. */
+#include "format/replay/symbol_file.h"
 #include "support.h"
 #include "symbols/source.h"
 
@@ -49,6 +50,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         require(
             ct_source_visit(source, &(struct ct_source_visitor){source, check_function, check_lines, NULL}));
         explained(ct_source_check(source, &error), &error);
+    }
+    if (binary && ct_file_for_gdb(binary)) {
+        struct ct_symbol_file file = {.rest = ct_writer_open_memory()};
+        require(file.rest && ct_symbol_file_make(&file, binary));
+        ct_writer_free_memory(file.rest);
     }
     ct_binaries_destroy(binaries);
     return 0;

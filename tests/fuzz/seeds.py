@@ -47,6 +47,11 @@ A32_CODE = bytes.fromhex("010000eb fdffff1a fcffffea 00f020e3 1eff2fe1")
 LEGACY = {2: ((1 << 29, 0x411cf312, 0x34c01ac2), "0000000000 80 08 0080000021 88 8c 0d"),
           3: ((0, 0x410cf250, 0x344008f2), "0000000000 80 08 2100800000 84 88 03 c0")}
 
+REQUESTS = """qSupported qAttached qXfer:features:read:target.xml:0,fff qXfer:threads:read::0,fff
+    qXfer:libraries:read::0,fff qXfer:exec-file:read::0,fff vFile:pread:0,fff,0 vFile:pread:1,fff,40
+    vFile:close:1 c g mdeadfffffffe9,8 m10120,40 vCont;s:1;c vCont;r10120,10200:2 Hg2 Hc1 T1
+    bs bc z0,0,4 QStartNoAckMode D""".split()
+
 # Block address maps of versions 2 and 5, the second with every feature; a group of probes; a probed function.
 COMPILER_SECTIONS = ["02 00 0010000000000000 02 00000408 01000801",
                      "05 ef00 01 0010000000000000 01 00 00 0104 04 08 1122334455667788 09 0102 01 000304",
@@ -196,6 +201,12 @@ def riscv_seeds(build, folder):
         encoder = riscv.ENCODERS[name].but(sync_bytes=60, interrupt_period=200, **changes)
         trace = riscv.write_buffer(build, folder / "made/trace.bin", run, encoder).path.read_bytes()
         yield from (("riscv", bytes([number]) + part) for part in (trace[:300], trace[-300:]))
+    harts = riscv.write_buffer(build, folder / "harts.bin", run, riscv.Encoder(interrupt_period=200, **two))
+    opening = [f"vFile:open:{path.hex()},0,0" for path in (b"/coretrail-replay", b"riscv.elf")]
+    moves = [f"Z0,{harts.handler:x},4", "Z0,deadffffffff8,4", *REQUESTS]
+    for number, start in itertools.product((0, 1), (["?", "vCont?", "vCont;c"], ["vCont?", "qOffsets"])):
+        packets = "".join(f"${text}#00" for text in start + opening + moves)
+        yield "requests", bytes([number]) + packets.encode()
 
 
 def write_seeds(coretrail, build, folder):

@@ -1,20 +1,40 @@
 #include "format/replay/remote.h"
 
-#include "format/replay/unwinding.h"
+#include "format/replay/player.h"
+#include "format/replay/symbol_file.h"
+#include "format/replay/target.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 
-enum { MOST_REQUEST = 4096, MOST_READ = 1024 };
+enum { MOST_REQUEST = 4096, MOST_REPLY = 1 << 16 };
+
+/* With this prefix gdb asks for a file, whatever its sysroot is. */
+#define REMOTE "target:"
+#define UNWINDER "/coretrail-replay"
+
+/* The rules of gdb's program come before all others, so that must be the unwinder. A gdb that has no program
+ * asks for one. Otherwise an exec replaces the user's, but only for a gdb that asks about vCont as late as 13
+ * does: 18 does not survive one while it connects. It offers to replace the program if the build IDs differ.
+ */
+enum phase { WILL_EXECUTE, EXECUTING, EXECUTED, OFFERED, LOADED, DECLINED };
+
+struct served_file {
+    struct ct_binary *binary; /* NULL for the unwinder */
+    const char *path;
+    uint64_t address; /* of its first segment */
+    struct ct_symbol_file contents;
+};
 
 struct server {
-    struct ct_tape *tape;
+    struct ct_player player;
+    const struct ct_gdb_target *target;
     struct ct_writer *reply, *document;
-    uint64_t point;
-    int32_t viewed, stepped; /* the threads that gdb has chosen; the second is 0 for any */
-    CT_VEC(uint64_t) breakpoints;
-    struct ct_unwinding unwinding;
-    uint64_t unwound; /* the point that this is for */
+    struct ct_table files;    /* their indexes are their descriptors */
+    struct ct_table ids;      /* gdb's, in the order of the tape's threads */
+    uint32_t viewed, stepped; /* the threads that gdb has chosen; the second may be CT_ANY_THREAD */
+    uint32_t unwound;         /* the thread that the player has the frames of, or CT_ANY_THREAD */
+    enum phase phase;
     bool is_acknowledging;
     bool failed; /* memory ran out */
 };
@@ -42,170 +62,182 @@ static void write_hex(struct ct_writer *writer, const void *bytes, size_t size)
         ct_writef(writer, "%02x", ((const uint8_t *)bytes)[i]);
 }
 
+static void write_binary(struct ct_writer *writer, const void *bytes, size_t size)
+{
+    char *at = ct_writer_reserve(writer, 2 * size);
+    for (const char *next = bytes; !writer->failed && size--; next++) {
+        bool is_special = *next == '#' || *next == '$' || *next == '*' || *next == '}';
+        *at = '}';
+        at += is_special;
+        *at++ = (char)(*next ^ is_special << 5);
+    }
+    writer->at = at;
+}
+
+static unsigned id_of(const struct server *server, uint32_t thread)
+{
+    return *(const uint32_t *)ct_table_at(&server->ids, thread);
+}
+
+/* CT_ANY_THREAD if TEXT names none. */
+static uint32_t take_thread(const struct server *server, const char **text)
+{
+    const void *id = ct_table_find(&server->ids, &(uint32_t){(uint32_t)take_hex(text)});
+    return id ? (uint32_t)ct_table_index(&server->ids, id) : CT_ANY_THREAD;
+}
+
 static void write_stop(struct server *server, const char *reason)
 {
-    server->viewed = ct_tape_take(server->tape, server->point)->tid;
-    ct_writef(server->reply, "T05thread:%x;%s", (unsigned)server->viewed, reason);
+    server->viewed = server->player.thread;
+    server->unwound = CT_ANY_THREAD;
+    ct_writef(server->reply, "T05thread:%x;%s", id_of(server, server->viewed), reason);
 }
 
-static void resume(struct server *server, bool backwards, bool one_step)
+static void write_exec(struct server *server)
 {
-    const struct ct_tape *tape = server->tape;
-    int32_t tid = server->stepped ? server->stepped : server->viewed;
-    uint64_t found = !one_step ? ct_tape_find(tape, server->point, backwards, server->breakpoints.items,
-                                              server->breakpoints.count)
-                               : (backwards ? ct_tape_previous : ct_tape_next)(tape, tid, server->point);
-    if (one_step && !backwards && found != CT_NO_POINT) {
-        server->point = found;
-        found = ct_tape_next(tape, tid, found + 1);
-    }
-    if (found != CT_NO_POINT)
-        server->point = found;
-    else if (!one_step)
-        server->point = backwards ? 0 : tape->instructions - 1;
-    write_stop(server, found != CT_NO_POINT ? (one_step ? "" : "swbreak:;")
-                       : backwards          ? "replaylog:begin;"
-                                            : "replaylog:end;");
+    write_stop(server, "exec:");
+    write_hex(server->reply, REMOTE UNWINDER, strlen(REMOTE UNWINDER));
+    ct_write_text(server->reply, ";");
+    server->phase = EXECUTING;
 }
 
-/* A thread is at its next instruction, or else at its last. */
-static const struct ct_unwinding *view(struct server *server)
+/* TEXT is an action of vCont.  */
+static void resume(struct server *server, bool backwards, const char *text)
 {
-    uint64_t point = ct_tape_next(server->tape, server->viewed, server->point);
-    if (point == CT_NO_POINT)
-        point = ct_tape_previous(server->tape, server->viewed, server->point);
-    if (point != server->unwound)
-        server->failed |= !ct_unwinding_set(&server->unwinding, server->tape, point);
-    server->unwound = point;
-    return &server->unwinding;
+    struct ct_player *player = &server->player;
+
+    const char *named = text + strcspn(text, ":;");
+    uint32_t thread = skip(&named, ":") ? take_thread(server, &named) : server->stepped;
+    thread = thread == CT_ANY_THREAD ? server->viewed : thread;
+    bool runs = tolower((unsigned char)*text) == 'c', has_range = skip(&text, "r");
+    uint64_t start = has_range ? take_hex(&text) : 0, end = has_range ? take_hex(&text) : 0;
+    bool moved = runs        ? ct_player_run(player, backwards)
+                 : backwards ? ct_player_step_back(player, thread)
+                             : ct_player_step(player, thread, start, end - start);
+    write_stop(server, moved ? (runs ? "swbreak:;" : "") : backwards ? "replaylog:begin;" : "replaylog:end;");
 }
 
+/* How many frames the thread has that gdb is looking at. */
+static size_t view(struct server *server)
+{
+    if (server->unwound != server->viewed)
+        server->failed |= !ct_player_view(&server->player, server->viewed);
+    server->unwound = server->viewed;
+    return server->failed ? 0 : server->player.frames.count;
+}
+
+/* An interrupted frame is reached through that of its interruption. */
+static void write_address(struct server *server, const struct ct_played_frame *frame,
+                          bool is_from_interruption)
+{
+    write_hex(server->reply,
+              frame->is_interrupted && !is_from_interruption ? &server->player.interruption : &frame->address,
+              server->target->word);
+}
+
+/* gdb takes those that are left off for unavailable. */
 static void write_registers(struct server *server)
 {
-    const struct ct_unwinding *state = view(server);
-    const uint64_t values[] = {[29] = state->frame_pointer, state->link, state->sp, state->pc};
-    for (size_t i = 0; i < CT_LENGTH(values); i++) {
-        if (values[i])
-            write_hex(server->reply, &values[i], sizeof *values);
-        else
-            ct_write_text(server->reply, "xxxxxxxxxxxxxxxx");
-    }
-    ct_write_text(server->reply, "xxxxxxxx");
+    size_t count = view(server);
+    if (!count)
+        return;
+    uint64_t label = ct_outermost_label(server->target) - (count - 1) * CT_LABEL_STEP;
+    write_address(server, server->player.frames.items, false);
+    write_hex(server->reply, &label, server->target->word);
+    if (server->target->has_thumb_bit)
+        ct_write_text(server->reply, server->player.is_thumb ? "20000000" : "00000000");
 }
 
-/* A saved link is given only to a read of exactly that word, so that no variable takes its value from it. */
+/* On Arm, gdb follows no unwind rules for a frame unless it can read four bytes at its address. */
 static void write_memory(struct server *server, const char *text)
 {
     uint64_t address = take_hex(&text), size = take_hex(&text);
-    struct ct_mapping mapping;
-    size_t available = 0;
-    const void *bytes = ct_tape_mapping(server->tape, address, &mapping)
-                            ? ct_mapping_code(&mapping, address, &available)
-                            : NULL;
-    const struct ct_unwinding *state = view(server);
-    CT_EACH (word, state->words) {
-        if (word->address == address && size == sizeof word->value) {
-            bytes = &word->value;
-            available = sizeof word->value;
-        }
+    uint64_t below = ct_outermost_label(server->target) - address, depth = (below - 1) / CT_LABEL_STEP;
+    size_t count = view(server);
+    const struct ct_played_frame *frames = server->player.frames.items;
+    if (below % (CT_LABEL_STEP / 2) == 0 && depth < count && size == server->target->word) {
+        write_address(server, &frames[count - 1 - depth], below % CT_LABEL_STEP);
+        return;
     }
-    if (bytes && size)
-        write_hex(server->reply, bytes, (size_t)CT_MIN(CT_MIN(size, MOST_READ), available));
-    else
+    struct ct_cursor bytes = ct_player_memory(&server->player, address);
+    size_t available = (size_t)CT_MIN(CT_MIN(size, MOST_REQUEST), ct_cursor_left(&bytes));
+    write_hex(server->reply, bytes.at, available);
+    for (size_t i = 0; size == 4 && available < size && i < count; i++)
+        for (; (frames[i].address == address || address == server->player.interruption) && available < size;
+             available++)
+            ct_write_text(server->reply, "00");
+    if (server->reply->at == server->reply->memory)
         ct_write_text(server->reply, "E01");
 }
 
 static void change_breakpoint(struct server *server, uint64_t address, bool adds)
 {
     size_t kept = 0;
-    CT_EACH (breakpoint, server->breakpoints)
+    CT_EACH (breakpoint, server->player.breakpoints)
         if (*breakpoint != address)
-            server->breakpoints.items[kept++] = *breakpoint;
-    server->breakpoints.count = kept;
-    server->failed |= adds && !CT_PUSH(server->breakpoints, address);
+            server->player.breakpoints.items[kept++] = *breakpoint;
+    server->player.breakpoints.count = kept;
+    server->failed |= adds && !CT_PUSH(server->player.breakpoints, address);
     ct_write_text(server->reply, "OK");
 }
 
-static void choose_thread(struct server *server, const char *text, int32_t *choice)
+static void choose_thread(struct server *server, const char *text, uint32_t *choice)
 {
-    int32_t tid = (int32_t)take_hex(&text);
-    bool is_known = ct_table_find(&server->tape->threads, &tid);
-    if (choice == &server->stepped || (choice && is_known))
-        *choice = is_known ? tid : 0;
-    ct_write_text(server->reply, is_known || tid <= 0 ? "OK" : "E01");
+    bool is_any = *text == '-' || *text == '0';
+    uint32_t thread = take_thread(server, &text);
+    if (choice == &server->stepped || (choice && thread != CT_ANY_THREAD))
+        *choice = thread;
+    ct_write_text(server->reply, is_any || thread != CT_ANY_THREAD ? "OK" : "E01");
 }
 
-/* Safe in XML, in a packet and on a terminal. */
+/* Safe in XML and on a terminal. */
+static char shown(char character)
+{
+    return iscntrl((unsigned char)character) ? '?' : character;
+}
+
 static void write_escaped(struct ct_writer *writer, const char *text)
 {
-    for (; *text; text++) {
-        if (strchr("<>&\"'#$*}", *text))
-            ct_writef(writer, "&\x03%d;", *text); /* see write_part() */
-        else
-            ct_write(writer, iscntrl((unsigned char)*text) ? "?" : text, 1);
-    }
+    for (; *text; text++)
+        ct_writef(writer, strchr("<>&\"'", *text) ? "&#%d;" : "%c", shown(*text));
 }
 
-/* With no OS, gdb takes the list of libraries as it is, and does not look for the dynamic linker's data. */
 static void describe_target(struct server *server)
 {
-    ct_write_text(server->document, "<target><architecture>aarch64</architecture><osabi>none</osabi><feature "
-                                    "name=\"org.gnu.gdb.aarch64.core\">");
-    for (int i = 0; i <= 30; i++)
-        ct_writef(server->document, "<reg name=\"x%d\" bitsize=\"64\"/>", i);
-    ct_write_text(server->document,
-                  "<reg name=\"sp\" bitsize=\"64\" type=\"data_ptr\"/><reg name=\"pc\" bitsize=\"64\" "
-                  "type=\"code_ptr\"/><reg name=\"cpsr\" bitsize=\"32\"/></feature></target>");
+    ct_describe_target(server->document, server->target);
 }
 
+/* An exec ends all threads but one, and gdb would then number them anew. */
 static void describe_threads(struct server *server)
 {
     ct_write_text(server->document, "<threads>");
-    for (size_t i = 0; i < server->tape->threads.count; i++) {
-        const struct ct_tape_thread *thread = ct_table_at(&server->tape->threads, i);
-        ct_writef(server->document, "<thread id=\"%x\" name=\"", (unsigned)thread->tid);
-        write_escaped(server->document, thread->comm ? thread->comm : "unknown");
-        ct_write_text(server->document, "\"/>");
+    for (uint32_t i = 0; i < (server->phase > EXECUTING ? server->ids.count : 1); i++) {
+        const struct ct_tape_thread *thread = ct_table_at(&server->player.tape->threads, i);
+        ct_writef(server->document, "<thread id=\"%x\"", id_of(server, i));
+        if (thread->comm) {
+            ct_write_text(server->document, " name=\"");
+            write_escaped(server->document, thread->comm);
+            ct_write_text(server->document, "\"");
+        }
+        ct_write_text(server->document, "/>");
     }
     ct_write_text(server->document, "</threads>");
-}
-
-static uint64_t load_bias(const struct ct_loaded_code *code)
-{
-    return code->bias - ct_mapping_address(&code->region->mapping, code->region->mapping.start);
 }
 
 static void describe_libraries(struct server *server)
 {
     ct_write_text(server->document, "<library-list>");
-    for (size_t i = 0; i < server->tape->code.count; i++) {
-        const struct ct_loaded_code *code = ct_table_at(&server->tape->code, i);
-        struct ct_binary *binary = code->region->mapping.binary;
-        size_t count;
-        const struct ct_segment *segments = ct_binary_segments(binary, &count);
-        if (binary == server->tape->program || !count || !ct_binary_elf(binary) ||
-            !ct_binary_local_path(binary))
-            continue;
-        ct_write_text(server->document, "<library name=\"");
-        write_escaped(server->document, ct_binary_local_path(binary));
-        ct_writef(server->document, "\"><segment address=\"0x%" PRIx64 "\"/></library>",
-                  load_bias(code) + segments->address);
+    for (size_t i = server->phase != DECLINED; server->phase != WILL_EXECUTE && i < server->files.count;
+         i++) {
+        const struct served_file *file = ct_table_at(&server->files, i);
+        ct_write_text(server->document, "<library name=\"" REMOTE);
+        write_escaped(server->document, file->path);
+        ct_writef(server->document, "\"><segment address=\"0x%" PRIx64 "\"/></library>", file->address);
     }
     ct_write_text(server->document, "</library-list>");
 }
 
-static void write_offsets(struct server *server)
-{
-    uint64_t bias = 0;
-    for (size_t i = 0; i < server->tape->code.count; i++) {
-        const struct ct_loaded_code *code = ct_table_at(&server->tape->code, i);
-        bias = code->region->mapping.binary == server->tape->program ? load_bias(code) : bias;
-    }
-    ct_writef(server->reply, "Text=%" PRIx64 ";Data=%" PRIx64 ";Bss=%" PRIx64, bias, bias, bias);
-}
-
-/* TEXT has an offset and a size. A packet cannot hold '#', for which the document has what follows its
- * escape. */
+/* TEXT has an offset and a size. */
 static void write_part(struct server *server, void (*describe)(struct server *server), const char *text)
 {
     ct_writer_empty(server->document);
@@ -213,40 +245,124 @@ static void write_part(struct server *server, void (*describe)(struct server *se
     uint64_t size = (uint64_t)(server->document->at - server->document->memory);
     uint64_t offset = take_hex(&text), wanted = take_hex(&text);
     offset = CT_MIN(offset, size);
-    uint64_t end = offset + CT_MIN(wanted, size - offset);
-    ct_write_text(server->reply, end < size ? "m" : "l");
-    for (const char *at = server->document->memory + offset; at < server->document->memory + end; at++) {
-        if (*at == ('#' ^ 0x20))
-            ct_write_text(server->reply, "}");
-        ct_write(server->reply, at, 1);
-    }
+    wanted = CT_MIN(CT_MIN(wanted, MOST_REPLY), size - offset);
+    ct_write_text(server->reply, offset + wanted < size ? "m" : "l");
+    write_binary(server->reply, server->document->memory + offset, wanted);
 }
 
-static void answer_query(struct server *server, const char *text)
+/* Whether TEXT starts with PATH as gdb was shown it, in hexadecimal. */
+static bool names(const char *text, const char *path)
 {
-    if (skip(&text, "Supported"))
+    for (char digits[3]; *path; path++) {
+        snprintf(digits, sizeof digits, "%02x", (uint8_t)shown(*path));
+        if (!skip(&text, digits))
+            return false;
+    }
+    return *text == ',';
+}
+
+/* Only what was listed can be opened. To compare build IDs, gdb leaves the prefix on. */
+static void open_file(struct server *server, const char *text)
+{
+    if (server->phase == OFFERED && names(text, UNWINDER))
+        server->phase = LOADED;
+    size_t index = 0;
+    while (!names(text, REMOTE UNWINDER) && index < server->files.count &&
+           !names(text, ((struct served_file *)ct_table_at(&server->files, index))->path))
+        index++;
+    if (index == server->files.count) {
+        ct_write_text(server->reply, "F-1,2");
+        return;
+    }
+    struct served_file *file = ct_table_at(&server->files, index);
+    if (!file->contents.rest && (file->contents.rest = ct_writer_open_memory())) {
+        if (file->binary)
+            server->failed |= !ct_symbol_file_make(&file->contents, file->binary);
+        else
+            ct_write_unwinder(file->contents.rest, server->target, server->phase > EXECUTING);
+    }
+    server->failed |= !file->contents.rest || file->contents.rest->failed;
+    ct_writef(server->reply, "F%zx", index);
+}
+
+static void read_file(struct server *server, const char *text)
+{
+    uint64_t index = take_hex(&text), wanted = take_hex(&text), offset = take_hex(&text);
+    const struct served_file *file = index < server->files.count ? ct_table_at(&server->files, index) : NULL;
+    if (!file || !file->contents.rest) {
+        ct_write_text(server->reply, "F-1,9");
+        return;
+    }
+    struct ct_cursor bytes = ct_symbol_file_at(&file->contents, offset);
+    size_t size = (size_t)CT_MIN(CT_MIN(wanted, MOST_REPLY), ct_cursor_left(&bytes));
+    ct_writef(server->reply, "F%zx;", size);
+    write_binary(server->reply, bytes.at, size);
+}
+
+static void describe_program(struct server *server)
+{
+    ct_write_text(server->document, REMOTE UNWINDER);
+}
+
+/* A program that stays is moved out of the way. With one for Linux, gdb would take no list of libraries. */
+static void write_offsets(struct server *server)
+{
+    if (server->phase != OFFERED)
+        return;
+    server->phase = DECLINED;
+    ct_write_text(server->reply,
+                  ct_is_bare_metal(server->player.tape->trace->capture)
+                      ? "Text=dead000000000;Data=dead000000000;Bss=dead000000000"
+                      : "E.gdb has kept its own program, with which it cannot replay. Start it with none");
+}
+
+static void write_actions(struct server *server)
+{
+    server->phase = server->phase == WILL_EXECUTE ? OFFERED : server->phase;
+    ct_write_text(server->reply, "vCont;c;C;s;S;r");
+}
+
+static void answer_word(struct server *server, const char *text)
+{
+    if (skip(&text, "qSupported"))
         ct_writef(server->reply,
-                  "PacketSize=%x;QStartNoAckMode+;ReverseStep+;ReverseContinue+;swbreak+;qXfer:features:read+"
-                  ";qXfer:threads:read+;qXfer:libraries:read+",
+                  "PacketSize=%x;QStartNoAckMode+;ReverseStep+;ReverseContinue+;swbreak+;exec-events+;"
+                  "qXfer:features:read+;qXfer:threads:read+;qXfer:libraries:read+;qXfer:exec-file:read+",
                   MOST_REQUEST - 1);
-    else if (skip(&text, "Xfer:features:read:target.xml:"))
-        write_part(server, describe_target, text);
-    else if (skip(&text, "Xfer:threads:read::"))
-        write_part(server, describe_threads, text);
-    else if (skip(&text, "Xfer:libraries:read::"))
-        write_part(server, describe_libraries, text);
-    else if (skip(&text, "Offsets"))
+    else if (skip(&text, "qOffsets"))
         write_offsets(server);
-    else if (skip(&text, "Attached"))
+    else if (skip(&text, "qXfer:exec-file:read::"))
+        write_part(server, describe_program, text);
+    else if (skip(&text, "qXfer:features:read:target.xml:"))
+        write_part(server, describe_target, text);
+    else if (skip(&text, "qXfer:threads:read::"))
+        write_part(server, describe_threads, text);
+    else if (skip(&text, "qXfer:libraries:read::"))
+        write_part(server, describe_libraries, text);
+    else if (skip(&text, "qAttached"))
         ct_write_text(server->reply, "1");
+    else if (skip(&text, "vCont?"))
+        write_actions(server);
+    else if (skip(&text, "vCont;"))
+        resume(server, false, text);
+    else if (skip(&text, "vFile:open:"))
+        open_file(server, text);
+    else if (skip(&text, "vFile:pread:"))
+        read_file(server, text);
+    else if (skip(&text, "vFile:close:"))
+        ct_write_text(server->reply, "F0");
+    else if (skip(&text, "vKill"))
+        ct_write_text(server->reply, "OK");
 }
 
 /* An empty reply says that a request is not known. */
 static void answer(struct server *server, const char *text)
 {
     char letter = *text;
-    if (skip(&text, "q")) {
-        answer_query(server, text);
+    if (letter == 'q' || letter == 'v') {
+        answer_word(server, text);
+    } else if (letter == '?' && server->phase == WILL_EXECUTE) {
+        write_exec(server);
     } else if (letter == '?') {
         write_stop(server, "");
     } else if (letter == 'g') {
@@ -261,11 +377,11 @@ static void answer(struct server *server, const char *text)
         choose_thread(server, text, &server->stepped);
     } else if (skip(&text, "T")) {
         choose_thread(server, text, NULL);
-    } else if (letter == 's' || letter == 'c' || letter == 'b') {
-        resume(server, letter == 'b', text[letter == 'b'] == 's');
+    } else if (letter == 's' || letter == 'c' || skip(&text, "b")) {
+        resume(server, letter == 'b', text);
     } else if (letter && strchr("GMPX", letter)) {
         ct_write_text(server->reply, "E01");
-    } else if (letter == 'D' || skip(&text, "vKill") || skip(&text, "QStartNoAckMode")) {
+    } else if (letter == 'D' || skip(&text, "QStartNoAckMode")) {
         server->is_acknowledging &= letter != 'Q';
         ct_write_text(server->reply, "OK");
     }
@@ -286,36 +402,115 @@ static bool read_request(FILE *input, char request[MOST_REQUEST])
     return next != EOF && fread((char[2]){0}, 1, 2, input) == 2;
 }
 
-static bool exchange(struct server *server, const char *request, FILE *output, struct ct_error *error)
+static void send_reply(struct ct_writer *reply, FILE *output)
 {
-    struct ct_writer *reply = server->reply;
-    fputs(server->is_acknowledging ? "+$" : "$", output);
-    ct_writer_empty(reply);
-    answer(server, request);
-    if (server->failed || reply->failed || server->document->failed)
-        return ct_fail_memory(error);
     uint8_t sum = 0;
     for (const char *at = reply->memory; at < reply->at; at++)
         sum += (uint8_t)*at;
-    fprintf(output, "%.*s#%02x", (int)(reply->at - reply->memory), reply->memory, sum);
-    return fflush(output) == 0 || ct_fail_errno(error, "cannot answer the debugger");
+    fprintf(output, "$");
+    fwrite(reply->memory, 1, (size_t)(reply->at - reply->memory), output);
+    fprintf(output, "#%02x", sum);
+    ct_writer_empty(reply);
+}
+
+/* After an exec gdb asks about vCont and goes on, and complains until there is a stop. So that comes early.
+ */
+static bool exchange(struct server *server, const char *request, FILE *output, struct ct_error *error)
+{
+    fputs(server->is_acknowledging ? "+" : "", output);
+    if (server->phase == EXECUTED && skip(&request, "vCont;")) {
+        server->phase = LOADED;
+    } else {
+        answer(server, request);
+        if (server->failed || server->reply->failed || server->document->failed)
+            return ct_fail_memory(error);
+        if (!ct_machine_check_binaries(server->player.tape->trace->machine, error))
+            return false;
+        send_reply(server->reply, output);
+    }
+    if (server->phase == EXECUTING && skip(&request, "vCont?")) {
+        server->phase = EXECUTED;
+        write_stop(server, "");
+        send_reply(server->reply, output);
+    }
+    return (fflush(output) == 0 && !ferror(output)) || ct_fail_errno(error, "cannot answer the debugger");
+}
+
+/* To gdb, IDs below 1 mean any thread or all. Threads that have no others get the lowest that are free. */
+static bool list_threads(struct server *server)
+{
+    const struct ct_table *threads = &server->player.tape->threads;
+    struct ct_table taken = CT_TABLE(uint32_t, uint32_t);
+    bool done = true;
+    for (size_t i = 0; done && i < threads->count; i++)
+        done = ct_table_add(&taken, &((const struct ct_tape_thread *)ct_table_at(threads, i))->tid, NULL);
+    for (uint32_t i = 0, spare = 0; done && i < threads->count; i++) {
+        int32_t tid = ((const struct ct_tape_thread *)ct_table_at(threads, i))->tid;
+        bool is_good = tid > 0 && !ct_table_find(&server->ids, &tid);
+        while (!is_good && (spare++, ct_table_find(&taken, &spare)))
+            continue;
+        done = ct_table_add(&server->ids, &(uint32_t){is_good ? (uint32_t)tid : spare}, NULL);
+    }
+    ct_table_clear(&taken);
+    return done;
+}
+
+static uint64_t first_segment(const struct ct_file *file)
+{
+    GElf_Phdr header;
+    for (int i = 0; gelf_getphdr(file->elf, i, &header); i++)
+        if (header.p_type == PT_LOAD)
+            return header.p_vaddr;
+    return 0;
+}
+
+static bool list_files(struct server *server)
+{
+    const struct ct_table *loaded = &server->player.tape->code;
+    struct served_file *file = ct_table_add(&server->files, &(struct ct_binary *){NULL}, NULL);
+    if (file)
+        *file = (struct served_file){NULL, UNWINDER, .address = ct_unwinder_address(server->target)};
+    for (size_t i = 0; file && i < loaded->count; i++) {
+        const struct ct_loaded_code *code = ct_table_at(loaded, i);
+        const struct ct_mapping *mapping = &code->region->mapping;
+        const struct ct_file *original = ct_file_for_gdb(mapping->binary);
+        if (!original || !(file = ct_table_add(&server->files, &mapping->binary, NULL)))
+            continue;
+        /* Two builds may have been recorded under one path. */
+        file->path = mapping->binary->path;
+        for (const struct served_file *other = server->files.entries; other < file; other++)
+            file->path = strcmp(other->path, mapping->binary->path) == 0 ? original->path : file->path;
+
+        file->address = ct_load_bias(code) + first_segment(original);
+    }
+    return file;
 }
 
 bool ct_serve_debugger(struct ct_tape *tape, FILE *input, FILE *output, struct ct_error *error)
 {
-    struct server server = {tape,
+    const struct ct_gdb_target *target = ct_gdb_target_of(tape);
+    struct server server = {{tape, .interruption = ct_interruption_address(target)},
+                            target,
                             ct_writer_open_memory(),
                             ct_writer_open_memory(),
-                            .viewed = tape->takes.items->tid,
-                            .unwound = CT_NO_POINT,
+                            CT_TABLE(struct ct_binary *, struct served_file),
+                            CT_TABLE(uint32_t, uint32_t),
+                            .stepped = CT_ANY_THREAD,
+                            .unwound = CT_ANY_THREAD,
                             .is_acknowledging = true};
-    bool ok = (server.reply && server.document) || ct_fail_memory(error);
-    char request[MOST_REQUEST];
-    while (ok && read_request(input, request))
+    bool ok = (server.reply && server.document && list_threads(&server) && list_files(&server)) ||
+              ct_fail_memory(error);
+    char request[MOST_REQUEST] = "";
+ while (ok && read_request(input, request))
         ok = exchange(&server, request, output, error);
+    ok = ok && (!ferror(input) || ct_fail_errno(error, "cannot read the debugger's requests"));
+    for (size_t i = 0; i < server.files.count; i++)
+        ct_writer_free_memory(((struct served_file *)ct_table_at(&server.files, i))->contents.rest);
     ct_writer_free_memory(server.reply);
     ct_writer_free_memory(server.document);
-    ct_unwinding_clear(&server.unwinding);
-    free(server.breakpoints.items);
+    ct_table_clear(&server.files);
+    ct_table_clear(&server.ids);
+    free(server.player.breakpoints.items);
+    free(server.player.frames.items);
     return ok;
 }

@@ -128,6 +128,7 @@ static uint8_t attribute_of(uint64_t name)
         [DW_AT_specification] = CT_AT_ORIGIN,
         [DW_AT_object_pointer] = CT_AT_OBJECT_POINTER,
         [DW_AT_type] = CT_AT_TYPE,
+        [DW_AT_frame_base] = CT_AT_FRAME_BASE,
         [DW_AT_sibling] = CT_AT_SIBLING,
         [DW_AT_producer] = CT_AT_PRODUCER,
         [DW_AT_comp_dir] = CT_AT_COMP_DIR,

@@ -47,6 +47,7 @@ enum ct_dwarf_attribute {
     CT_AT_ORIGIN, /* an abstract origin or a specification */
     CT_AT_OBJECT_POINTER,
     CT_AT_TYPE,
+    CT_AT_FRAME_BASE,
     CT_AT_SIBLING,
     CT_AT_PRODUCER,
     CT_AT_COMP_DIR,
