@@ -5,7 +5,7 @@
 
 #include "flow/recorder.h"
 
-/* No packet is longer, and this many bytes after a decoder's last can be read. */
+/* No packet is longer. CT_SOURCE_MARGIN bytes after a decoder's last can be read. */
 enum { CT_DECODER_LOOKAHEAD = 48 };
 
 /* Unless the buffer ends first, a decoder that holds trials has this many bytes after where it is to stop. */

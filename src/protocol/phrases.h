@@ -12,8 +12,8 @@ enum {
 
 /* A point in a window. */
 struct ct_hop {
-    uint16_t offset; /* in bytes */
     uint16_t atoms;  /* before any aside or address there */
+    uint16_t offset; /* in bytes */
 };
 
 enum ct_reading_kind { CT_READING_TIMESTAMP, CT_READING_MARKER, CT_READING_CYCLES };

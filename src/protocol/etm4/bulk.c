@@ -18,13 +18,15 @@ static inline uint64_t timestamp_at(const uint8_t *packet, uint64_t before)
 static uint64_t last_timestamp(const struct ct_phrase_parser *parser, uint64_t before)
 {
     const uint8_t *last = NULL;
-    for (size_t i = parser->aside_count; i-- > 0;) {
-        const uint8_t *packet = ct_aside_bytes(parser, &parser->asides[i]);
-        if (!is_timestamp(packet))
-            continue;
-        last = last ? last : packet;
-        if (packet[1] & 0x80)
-            return timestamp_at(last, timestamp_at(packet, before));
+    for (size_t i = parser->strip_count; i-- > 0;) {
+        for (uint64_t asides = parser->strips[i].asides; asides; asides ^= 1ULL << ct_atom_count(asides)) {
+            const uint8_t *packet = parser->bytes + parser->start + i * CT_STRIP + ct_atom_count(asides);
+            if (!is_timestamp(packet))
+                continue;
+            last = last ? last : packet;
+            if (packet[1] & 0x80)
+                return timestamp_at(last, timestamp_at(packet, before));
+        }
     }
     return last ? timestamp_at(last, before) : before;
 }
@@ -36,23 +38,26 @@ static bool may_log(const struct ct_flow *flow, uint64_t first, uint64_t last)
             ct_timestamps_are_plain(flow->recorder, first, last));
 }
 
-/* The first timestamp among the asides that does more than move the time, or NULL. */
-static const struct ct_hop *first_needing_care(const struct ct_flow *flow,
-                                               const struct ct_phrase_parser *parser, uint64_t timestamp)
+/* The offset of the first timestamp among the asides that does more than move the time, or SIZE_MAX. */
+static size_t first_needing_care(const struct ct_flow *flow, const struct ct_phrase_parser *parser,
+                                 uint64_t timestamp)
 {
     uint64_t changing = (1U << CT_ASIDE_TIME_BITS) - 1;
     bool agrees = !flow->recorder->settings->has_clock || timestamp == flow->recorder->core->timestamp;
-    if (!parser->aside_count || (agrees && may_log(flow, timestamp & ~changing, timestamp | changing)))
-        return NULL;
-    for (const struct ct_hop *aside = parser->asides; aside < parser->asides + parser->aside_count; aside++) {
-        const uint8_t *packet = ct_aside_bytes(parser, aside);
-        if (!is_timestamp(packet))
-            continue;
-        timestamp = timestamp_at(packet, timestamp);
-        if (!agrees || !may_log(flow, timestamp, timestamp))
-            return aside;
+    if (agrees && may_log(flow, timestamp & ~changing, timestamp | changing))
+        return SIZE_MAX;
+    for (size_t i = 0; i < parser->strip_count; i++) {
+        for (uint64_t asides = parser->strips[i].asides; asides; asides &= asides - 1) {
+            size_t offset = i * CT_STRIP + (size_t)__builtin_ctzll(asides);
+            const uint8_t *packet = parser->bytes + parser->start + offset;
+            if (!is_timestamp(packet))
+                continue;
+            timestamp = timestamp_at(packet, timestamp);
+            if (!agrees || !may_log(flow, timestamp, timestamp))
+                return offset;
+        }
     }
-    return NULL;
+    return SIZE_MAX;
 }
 
 static inline enum ct_reading_kind reading_kind(const struct ct_packet *packet)
@@ -73,7 +78,7 @@ static void list_readings(struct ct_phrases *phrases, const struct ct_flow *flow
     struct ct_reading *reading = bulk->readings;
     for (const struct ct_hop *aside = parser->asides, *end = aside + parser->aside_count; aside < end;
          aside++) {
-        const uint8_t *bytes = ct_aside_bytes(parser, aside);
+        const uint8_t *bytes = ct_hop_packet(parser, aside);
         if (__builtin_expect(is_timestamp(bytes), true)) {
             uint64_t before = timestamp;
             timestamp = timestamp_at(bytes, before);
@@ -103,23 +108,24 @@ size_t ct_follow_window(const struct ct_flow *flow, struct ct_bulk *bulk, struct
     struct ct_recorder *recorder = flow->recorder;
     if (ct_flow_needs_care(flow))
         return at;
-    size_t end = ct_phrases_read(parser, at);
-    const struct ct_hop *aside = first_needing_care(flow, parser, history->timestamp);
-    if (aside) {
+    size_t end = parser->reader->find(parser, at),
+           aside = first_needing_care(flow, parser, history->timestamp);
+    if (aside != SIZE_MAX) {
         /* Where all timestamps need care, a window must not be read again for each. */
         enum { SOON = 16, RESPITE = 512 };
-        size_t past = (size_t)(ct_aside_bytes(parser, aside) - parser->bytes) + 1;
+        size_t past = at + aside + 1;
         *careful = past + (*careful && past < *careful + SOON ? RESPITE : 0);
         end = ct_phrases_stop_at(parser, aside);
     }
     if (end == at)
         return at;
     bool has_readings = recorder->settings->logs_every_timestamp || parser->format->has_cycle_counts;
+    const uint64_t *targets = parser->reader->read(parser, history, has_readings);
     struct ct_phrases phrases = {
-        .bits = parser->bits,
+        .bits = ct_phrases_bits(parser),
         .end_atom = parser->atom_count,
         .ends = parser->phrases,
-        .targets = ct_phrases_targets(parser, history),
+        .targets = targets,
         .target_count = parser->target_count,
         .readings = bulk->readings,
         .has_only_timestamps = true,

@@ -280,21 +280,22 @@ static size_t add_window(const struct etm4 *decoder, size_t at)
 {
     struct ct_phrase_parser *parser = &decoder->bulk->parser;
     struct state *state = decoder->state;
-    size_t end = ct_phrases_read(parser, at), phrase = 0, aside = 0;
-    const uint64_t *targets = ct_phrases_targets(parser, &state->history);
+    size_t end = parser->reader->find(parser, at), phrase = 0, aside = 0;
+    const uint64_t *targets = parser->reader->read(parser, &state->history, true);
     uint32_t added = 0, limit = decoder->config->format.max_speculation;
     parser->phrases[parser->target_count] = parser->asides[parser->aside_count] =
-        (struct ct_hop){UINT16_MAX, (uint16_t)parser->atom_count};
+        (struct ct_hop){(uint16_t)parser->atom_count, UINT16_MAX};
     for (bool goes_on = true; goes_on;) {
         bool is_phrase = parser->phrases[phrase].offset < parser->asides[aside].offset;
         const struct ct_hop *hop = is_phrase ? &parser->phrases[phrase] : &parser->asides[aside++];
-        decoder->recorder->walker->failed |= !ct_backlog_add_atoms(
-            &state->backlog, parser->bits, added, hop->atoms, is_phrase ? &targets[phrase++] : NULL, limit);
+        decoder->recorder->walker->failed |=
+            !ct_backlog_add_atoms(&state->backlog, ct_phrases_bits(parser), added, hop->atoms,
+                                  is_phrase ? &targets[phrase++] : NULL, limit);
         added = hop->atoms;
         goes_on = hop->offset != UINT16_MAX;
         if (is_phrase || !goes_on)
             continue;
-        size_t next = decode_packet(decoder, (size_t)(ct_aside_bytes(parser, hop) - decoder->bytes));
+        size_t next = decode_packet(decoder, (size_t)(ct_hop_packet(parser, hop) - decoder->bytes));
         if (state->sync != IN_SYNC)
             return next;
     }

@@ -1,25 +1,23 @@
 #include "protocol/etm4/packet.h"
 
 /* Format 6: three to twenty-three E atoms, then LAST. */
-#define RUN(n, last)                                                                                         \
-    {                                                                                                        \
-        ((1U << ((n) + 3)) - 1) | (last) << ((n) + 3), (n) + 4                                               \
-    }
+#define A(bits, count) ((uint64_t)(bits) << (63 - (count)) | (count))
+#define RUN(n, last) A(((1U << ((n) + 3)) - 1) | (last) << ((n) + 3), (n) + 4)
 #define RUNS_7(n, last)                                                                                      \
     RUN(n, last), RUN((n) + 1, last), RUN((n) + 2, last), RUN((n) + 3, last), RUN((n) + 4, last),            \
         RUN((n) + 5, last), RUN((n) + 6, last)
 #define RUNS(last) RUNS_7(0, last), RUNS_7(7, last), RUNS_7(14, last)
 
 /* clang-format off */
-const struct ct_atom_bits ct_header_atoms[256] = {
+const uint64_t ct_header_atoms[256] = {
     [CT_FIRST_ATOM_HEADER] = RUNS(1),
-    {0x00, 5}, {0x0a, 5}, {0x15, 5},                                /* format 5 */
-    {0, 2}, {1, 2}, {2, 2}, {3, 2},                                 /* format 2 */
-    {0xe, 4}, {0x0, 4}, {0xa, 4}, {0x5, 4},                         /* format 4 */
+    A(0x00, 5), A(0x0a, 5), A(0x15, 5),                                     /* format 5 */
+    A(0, 2), A(1, 2), A(2, 2), A(3, 2),                                     /* format 2 */
+    A(0xe, 4), A(0x0, 4), A(0xa, 4), A(0x5, 4),                             /* format 4 */
     RUNS(0),
-    {0x1e, 5},                                                      /* format 5 */
-    {0, 1}, {1, 1},                                                 /* format 1 */
-    {0, 3}, {1, 3}, {2, 3}, {3, 3}, {4, 3}, {5, 3}, {6, 3}, {7, 3}, /* format 3 */
+    A(0x1e, 5),                                                             /* format 5 */
+    A(0, 1), A(1, 1),                                                       /* format 1 */
+    A(0, 3), A(1, 3), A(2, 3), A(3, 3), A(4, 3), A(5, 3), A(6, 3), A(7, 3), /* format 3 */
 };
 
 #define EXACT(index) {.kept = ~0ULL, .recalled = -(index)}
@@ -27,12 +25,16 @@ const struct ct_atom_bits ct_header_atoms[256] = {
 #define SHORT(set, bits) FORM(set, ~0ULL << ((bits) + 2 - (set)), 0, (bits) > 7 ? 0xff00 : 0)
 #define LONG(set, kept) FORM(set, kept, ~(kept) & ~0xffffULL, (set) ? 0xff00 : 0x7f00)
 
-const struct ct_address_form ct_address_forms[10][4] = {
-    [1] = {EXACT(0), EXACT(1), EXACT(2)},
-    [2] = {[1] = SHORT(0, 7), SHORT(1, 7)},
-    [3] = {[1] = SHORT(0, 15), SHORT(1, 15)},
-    [5] = {[2] = LONG(0, ~0ULL << 32), LONG(1, ~0ULL << 32)},
-    [9] = {[1] = LONG(0, 0ULL), LONG(1, 0ULL)},
+const struct ct_address_form ct_address_forms[16][2] = {
+    {EXACT(0), EXACT(0)},
+    {EXACT(1), EXACT(1)},
+    {EXACT(2), EXACT(2)},
+    [5] = {SHORT(0, 7), SHORT(0, 15)},
+    {SHORT(1, 7), SHORT(1, 15)},
+    [10] = {LONG(0, ~0ULL << 32), LONG(0, ~0ULL << 32)},
+    {LONG(1, ~0ULL << 32), LONG(1, ~0ULL << 32)},
+    [13] = {LONG(0, 0ULL), LONG(0, 0ULL)},
+    {LONG(1, 0ULL), LONG(1, 0ULL)},
 };
 
 /* By the low four bits of the header. A short one has a third byte if its second says so. */
@@ -124,7 +126,7 @@ static void read_address(struct ct_packet_history *history, const uint8_t *bytes
                          struct ct_packet *packet)
 {
     packet->size = (uint8_t)(address_sizes[low_bits] + (address_sizes[low_bits] == 2 && bytes[1] >> 7));
-    const struct ct_address_form *form = &ct_address_forms[packet->size][low_bits & 3];
+    const struct ct_address_form *form = ct_address_form((uint8_t)low_bits, bytes[1]);
     packet->value = ct_address_unpack(form, ct_load(bytes + 1, 8), history->addresses[-form->recalled]);
     packet->has_address = true;
     remember_address(history, packet->value);

@@ -42,14 +42,13 @@ enum { CT_PACKET_MAX_SIZE = 32, CT_ASYNC_SIZE = 12, CT_COMMIT_HEADER = 0x2d, CT_
 /* The most elements that may wait to be committed. Real cores have a few dozen. */
 enum { CT_MAX_WAITING = 1 << 16 };
 
-/* By header. 0 stands for no packet. */
-extern const struct ct_atom_bits {
-    uint32_t bits, count;
-} ct_header_atoms[256];
+/* By header. The atoms end at bit 62, oldest lowest, and the low half has their count; 0 for other packets.
+ */
+extern const uint64_t ct_header_atoms[256];
 
 static inline uint32_t ct_packet_atoms(uint8_t header)
 {
-    return ct_header_atoms[header].bits | 1U << ct_header_atoms[header].count;
+    return (uint32_t)((ct_header_atoms[header] | 1ULL << 63) >> (63 - (uint32_t)ct_header_atoms[header]));
 }
 
 /* In an address, bit 0 is set for instruction set 1, which is T32. */
@@ -95,8 +94,13 @@ struct ct_address_form {
     uint32_t set, factor;
 };
 
-/* By a target address packet's size and the low two bits of its header. Those of size 0 give address 0. */
-extern const struct ct_address_form ct_address_forms[10][4];
+/* By the low four bits of a target address packet's header, and whether a short one has a third byte. */
+extern const struct ct_address_form ct_address_forms[16][2];
+
+static inline const struct ct_address_form *ct_address_form(uint8_t header, uint64_t payload)
+{
+    return &ct_address_forms[header & 15][payload >> 7 & 1];
+}
 
 /* The first byte has seven bits, and so moves one place further than the second. */
 static inline uint64_t ct_address_unpack(const struct ct_address_form *form, uint64_t payload,

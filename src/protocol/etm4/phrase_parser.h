@@ -1,6 +1,5 @@
 /* Nearly all trace is phrases: some atoms, and the address of the indirect branch that they end in. Among
- * them come asides, such as timestamps, which do not end a phrase. This reads a window of them at a time,
- * without a jump that depends on the trace and so cannot be predicted. */
+ * them come asides, such as timestamps, which do not end a phrase. This reads a window of them at a time. */
 #ifndef CT_PROTOCOL_ETM4_PHRASE_PARSER_H
 #define CT_PROTOCOL_ETM4_PHRASE_PARSER_H
 
@@ -8,48 +7,74 @@
 #include "protocol/phrases.h"
 
 enum {
-    CT_LONGEST_HOP = 16,
     CT_ASIDE_TIME_BITS = 14, /* the most that a timestamp among asides can change */
+    CT_BITS_MARGIN = 6,      /* bytes that are written before the first atom */
+    CT_STRIP = 64,           /* bytes */
 };
 
-/* It goes by hops: an atom packet, an aside and an address, of which any two may be missing. Finding the size
- * of a hop at every byte with vectors is faster than having each packet wait for the one before. */
+/* A bit for each byte at which such a packet starts. */
+struct ct_strip {
+    uint64_t atoms, addresses, asides;
+};
+
 struct ct_phrase_parser {
+    const struct ct_phrase_reader *reader;
     const struct ct_packet_format *format;
     const uint8_t *bytes;
-    size_t stop;       /* no hop goes past it */
-    size_t start, end; /* the window */
-    uint8_t sizes[CT_PHRASE_WINDOW + 4 * CT_LONGEST_HOP], shapes[CT_PHRASE_WINDOW + 4 * CT_LONGEST_HOP];
+    size_t stop;  /* no packet that is found goes past it, but a strip and 3 bytes more are read */
+    size_t start; /* of the window */
 
     /* What was read last. */
-    uint32_t atom_count, target_count, aside_count;
-    uint8_t bits[CT_WINDOW_ATOMS / 8 + 16];
+    uint32_t strip_count, atom_count, target_count, aside_count;
+    struct ct_strip strips[CT_PHRASE_WINDOW / CT_STRIP];
+    uint8_t bit_room[CT_BITS_MARGIN + CT_WINDOW_ATOMS / 8 + 16];
     struct ct_hop phrases[CT_PHRASE_WINDOW + 1], asides[CT_PHRASE_WINDOW + 1];
     uint64_t addresses[3 + CT_PHRASE_WINDOW]; /* the history, oldest first, and then the targets */
 };
 
+struct ct_phrase_reader {
+    /* Finds the packets from AT on, and returns where they end: AT itself if the packet there needs care. */
+    size_t (*find)(struct ct_phrase_parser *parser, size_t at);
+    /* Reads their atoms, and returns the targets of the phrases. It brings HISTORY's addresses up to date. */
+    const uint64_t *(*read)(struct ct_phrase_parser *parser, struct ct_packet_history *history,
+                            bool lists_asides);
+};
+
+/* The same code, compiled twice. */
+extern const struct ct_phrase_reader ct_portable_phrase_reader, ct_avx2_phrase_reader;
+
 static inline void ct_phrases_start(struct ct_phrase_parser *parser, const struct ct_packet_format *format,
                                     const uint8_t *bytes, size_t stop)
 {
+    parser->reader = &ct_portable_phrase_reader;
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
+        parser->reader = &ct_avx2_phrase_reader;
+#endif
     parser->format = format;
     parser->bytes = bytes;
     parser->stop = stop;
-    parser->start = parser->end = 0;
 }
 
-/* Reads the hops from AT, and returns where it stopped: AT itself if the packet there needs care. */
-size_t ct_phrases_read(struct ct_phrase_parser *parser, size_t at);
-
-/* Keeps only what lies before an aside's hop, and returns where that is. */
-size_t ct_phrases_stop_at(struct ct_phrase_parser *parser, const struct ct_hop *aside);
-
-/* Works out the targets, and brings HISTORY's addresses up to date. */
-const uint64_t *ct_phrases_targets(struct ct_phrase_parser *parser, struct ct_packet_history *history);
-
-static inline const uint8_t *ct_aside_bytes(const struct ct_phrase_parser *parser, const struct ct_hop *aside)
+/* Keeps only the packets that were found before an OFFSET in the window, and returns where that is. */
+static inline size_t ct_phrases_stop_at(struct ct_phrase_parser *parser, size_t offset)
 {
-    const uint8_t *hop = parser->bytes + parser->start + aside->offset;
-    return hop + (*hop >= CT_FIRST_ATOM_HEADER);
+    struct ct_strip *last = &parser->strips[offset / CT_STRIP];
+    uint64_t kept = (1ULL << offset % CT_STRIP) - 1;
+    *last = (struct ct_strip){last->atoms & kept, last->addresses & kept, last->asides & kept};
+    parser->strip_count = (uint32_t)(offset / CT_STRIP + 1);
+    return parser->start + offset;
+}
+
+static inline const uint8_t *ct_phrases_bits(const struct ct_phrase_parser *parser)
+{
+    return parser->bit_room + CT_BITS_MARGIN;
+}
+
+static inline const uint8_t *ct_hop_packet(const struct ct_phrase_parser *parser, const struct ct_hop *hop)
+{
+    const uint8_t *bytes = parser->bytes + parser->start + hop->offset;
+    return bytes + (*bytes >= CT_FIRST_ATOM_HEADER);
 }
 
 #endif
