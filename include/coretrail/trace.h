@@ -22,8 +22,8 @@ struct ct_raw_options {
     const char *profile;       /* "a" (the default), "r" or "m" */
     const char *const *images; /* ELF files as "PATH" or "PATH@LOAD_BIAS", and others as "PATH@ADDRESS" */
     size_t image_count;
-    const char
-        *encoder; /* for RISC-V: "standard" (the default), "sifive", "reference", "qemu" or "esp32c6" */
+    const char *encoder; /* for RISC-V: "standard" (the default), "sifive", "reference", "qemu", or a chip:
+                            "esp32p4" */
     /* Such as "cortex-r5". It gives the protocol, profile and registers, and framing is then found. */
     const char *core;
     const char *register_file; /* lines of NAME=VALUE; it overrides the core, and `registers` overrides it */

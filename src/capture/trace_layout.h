@@ -33,7 +33,7 @@ enum ct_encapsulation { CT_ENCAPSULATION_STANDARD, CT_ENCAPSULATION_REFERENCE, C
 
 /* A RISC-V trace encoder's parameters. */
 struct ct_encoder {
-    uint8_t encapsulation; /* of E-Trace; the ESP32's has the packets of version 1.0 */
+    uint8_t encapsulation; /* of E-Trace */
     uint8_t source_bits, address_bits;
     bool has_timestamps;
     uint16_t source;      /* the one that the unit stands for */
@@ -45,7 +45,8 @@ struct ct_encoder {
     uint8_t dropped_bits, privilege_bits, cause_bits, context_bits, time_bits;
     uint8_t timestamp_bits; /* in the encapsulation */
     bool has_full_addresses;
-    bool is_plain; /* the payload follows a header of `usual_header` plus its length */
+    bool has_old_packets; /* those of version 1.0, on the first ESP32 chips with trace */
+    bool is_plain;        /* the payload follows a header of `usual_header` plus its length */
     uint8_t usual_header;
 };
 

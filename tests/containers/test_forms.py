@@ -204,12 +204,18 @@ def test_an_old_kernel_mapping_gets_no_user_address(coretrail, tmp_path, machine
     assert plain_lines(output) == [f"{user:x} ([unknown])", f"{text + 8:x} ([kernel.kallsyms])"]
 
 
-def test_riscv_trace_is_named(coretrail, small, tmp_path):
+@pytest.mark.parametrize("pmu, kind, name", [(b"gtrace", 8, "RISC-V gtrace"), (b"rvtrace", 7, "RISC-V gtrace"),
+                                             (b"another", 8, "unknown kind")])
+@pytest.mark.parametrize("pipe", [False, True])
+def test_riscv_trace_is_known_by_its_pmu(coretrail, small, tmp_path, pmu, kind, name, pipe):
     file = PerfFile.read(small("thread-ete").data)
-    data = file.with_records([with_word(record, 8, 8) if kind_of(record) == perfdata.AUXTRACE_INFO
+    pmu_type = file.of_kind(perfdata.AUXTRACE_INFO)[0][28:32]
+    data = file.with_records([with_word(record, 8, kind) if kind_of(record) == perfdata.AUXTRACE_INFO
                               else record for record in file.records])
-    data.with_feature(perfdata.FEATURE_ARCH, b"\10\0\0\0riscv64\0").save(tmp_path / "data")
-    assert "RISC-V gtrace" in coretrail("stat", "-i", tmp_path / "data", status=1).stderr
+    data = data.with_feature(perfdata.FEATURE_ARCH, b"\10\0\0\0riscv64\0")
+    data = data.with_feature(16, b"\1\0\0\0" + pmu_type + b"\10\0\0\0" + pmu.ljust(8, b"\0"))
+    (tmp_path / "data").write_bytes(data.as_pipe() if pipe else bytes(data))
+    assert name in coretrail("stat", "-i", tmp_path / "data", status=1).stderr
 
 
 @pytest.mark.parametrize("kind, name", [(1, "Intel PT"), (4, "Arm SPE"), (99, "unknown kind")])

@@ -179,3 +179,47 @@ def test_ptm_from_a_board(coretrail, corpus):
     result = coretrail("--buildid-dir", corpus / "hardware/debug", "stat", "--json", "-i",
                        corpus / "hardware/tc2-ptm/perf.data")
     assert json.loads(result.stdout)["instructions"] == 192073
+
+
+IN_DOUBT = {
+    "thread": """
+record per-cpu protocol={protocol}
+code app at=0x8000 isa=a32
+    function in_app
+    b in_app
+thread 101 pid=100
+thread 200 other
+code other at=0x20000 isa=a32
+    function in_other
+    b in_other
+begin tid=100
+begin tid=200
+begin tid=101
+""",
+    "mapping": """
+record protocol={protocol}
+begin
+code app at=0x20000 isa=a32
+    function in_app
+    b in_app
+code liba at=0x8000 isa=a32
+    function in_liba
+    b in_liba
+code libb at=0x8000 isa=a32
+    function in_libb
+    b in_libb
+    nop
+"""}
+
+
+@pytest.mark.parametrize("protocol", ["etmv3", "ptm"])
+@pytest.mark.parametrize("doubt", IN_DOUBT)
+def test_code_whose_thread_or_mapping_is_in_doubt_is_a_gap(assemble, coretrail, protocol, doubt):
+    """Only the code at 0x20000 has one owner."""
+    atoms = p_headers if protocol == "etmv3" else ptm_atoms
+    trace = ASYNC + isync(protocol, 0x8000) + atoms("EEE") + isync(protocol, 0x20000) + atoms("EE")
+    capture = assemble(IN_DOUBT[doubt].format(protocol=protocol) + f"trace\n    bytes {trace.hex()}\n")
+    ran = coretrail(*capture.command("script", "--itrace=i1i", "-F", "tid,ip")).stdout
+    assert plain_lines(ran) == [f"{200 if doubt == 'thread' else 100} 20000"] * 2
+    totals = json.loads(coretrail(*capture.command("stat", "--json")).stdout)
+    assert totals["gaps"] == totals["gaps_by_cause"]["ambiguous"] == 1

@@ -142,7 +142,8 @@ def test_the_context_is_the_thread(coretrail, encode, encoder):
     assert threads == ["77"] * buffer.instructions
 
 
-@pytest.mark.parametrize("encoder", ["ntrace-sifive", "ntrace-branches", "etrace", "etrace-esp32c6"])
+@pytest.mark.parametrize("encoder", ["ntrace-sifive", "ntrace-branches", "etrace", "etrace-esp32c6",
+                                     "etrace-esp32p4"])
 def test_threads_change_nothing(coretrail, encode, encoder):
     buffer = encode("rv32", encoder, total_bytes=100_000, sync_bytes=300, interrupt_period=500,
                     timestamps="esp32" not in encoder)
@@ -158,7 +159,8 @@ def test_threads_change_nothing(coretrail, encode, encoder):
         assert "gaps where" in one.stderr
 
 
-@pytest.mark.parametrize("encoder", [*BOTH, "ntrace-returns", "etrace-reference", "etrace-esp32c6"])
+@pytest.mark.parametrize("encoder", [*BOTH, "ntrace-returns", "etrace-reference", "etrace-esp32c6",
+                                     "etrace-esp32p4"])
 def test_a_wrapped_buffer_resumes_at_a_sync(coretrail, encode, truth, encoder):
     buffer = encode("rv32", encoder, sync_bytes=200)
     whole = buffer.path.read_bytes()
@@ -215,7 +217,7 @@ def test_wrong_code_counts_nothing(coretrail, encode, program, encoder, ran, giv
     ("etrace", "--raw-registers=trTeInstEnImplicitReturn=1", "implicit returns"),
     ("etrace", "--raw-registers=trTeInstEnJumpTargetCache=1", "jump target cache"),
     ("etrace", "--raw-registers=iaddress_width_p=65", "from 8 to 64"),
-    ("etrace", "--raw-encoder=esp32p4", "P4"),
+    ("etrace", "--raw-encoder=esp32c3", "esp32p4"),
     ("ntrace-history", "--raw-registers=ETMCR=1", "trTeSrcBits"),
     ("ntrace-history", "--raw-image=/bin/sh", "not for RISC-V")])
 def test_wrong_parameters_are_named(coretrail, encode, encoder, options, message):
@@ -306,6 +308,19 @@ def test_too_many_repeats_are_refused(coretrail, tmp_path):
     assert json.loads(coretrail("stat", "--json", *arguments).stdout)["instructions"] == 2**20 - 1
     arguments = by_hand(tmp_path, "ntrace", "beqz a0, _start", SYNC + (taken + "ff") * 1000)
     assert "16 million steps" in coretrail("stat", *arguments, status=1).stderr
+
+
+@pytest.mark.parametrize("report, trap, ran", [
+    ("05 0100 02 03", "09 0200 f73101000010", [0, 2, 6]),  # an interrupt after a jump's target
+    ("05 0100 0a 03", "09 0200 f73101000010", [0, 2]),  # and with `updiscon`, before it
+    ("05 0100 02 01", "0d 0200 b7200100001000000000", [0]),  # the instruction that is reported faults
+    ("05 0100 02 00", "09 0200 f73101000010", [0]),  # the first instruction is reported again
+])
+def test_the_traps_of_an_esp32(coretrail, tmp_path, report, trap, ran):
+    start = "08 0000 3300000010"
+    arguments = by_hand(tmp_path, "etrace", "nop; jr a0; nop; nop; handler: nop", start + report + trap,
+                        "--raw-encoder=esp32p4")
+    assert addresses(coretrail, ["script", "--strict", *arguments]) == [0x80000000 + at for at in [*ran, 8]]
 
 
 def test_etrace_cannot_count_a_loop_with_no_branch(coretrail, tmp_path):

@@ -6,7 +6,7 @@
 
 /* The fields of tracegen.riscv.Encoder, and what belongs to one run. */
 struct settings {
-    uint64_t etrace, reference, esp32, sifive;
+    uint64_t etrace, reference, esp32, sifive, old_packets;
     uint64_t history, repeats, return_stack, loaded_jumps, count_limit, ownership;
     uint64_t address_bits, dropped_bits, privilege_bits, context_bits, cause_bits, full_addresses;
     uint64_t source_bits, sources, timestamps, sync_bytes, interrupt_period, total_bytes;

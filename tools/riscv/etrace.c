@@ -58,9 +58,10 @@ static void put_address(uint64_t address)
 static void send_support(bool is_enabled, unsigned status)
 {
     put(3 | SUPPORT << 2, 4);
-    put(is_enabled, settings.esp32 ? 1 : 2);
+    put(is_enabled, settings.old_packets ? 1 : 2);
     put(status, 2);
-    put(settings.reference && settings.full_addresses ? 4 : 0, settings.esp32 ? 0 : 6);
+    put((settings.reference || settings.esp32) && settings.full_addresses ? 4 : 0,
+        settings.old_packets ? 0 : 6);
     send();
 }
 
@@ -73,14 +74,36 @@ static void send_sync(uint64_t address, unsigned privilege)
     if (state.trap) {
         put(state.trap == SYSTEM_CALL ? USER_CALL : TIMER, settings.cause_bits);
         put(state.trap == INTERRUPT, 1);
-        put(1, !settings.esp32);
+        put(1, !settings.old_packets);
     }
     put_address(address);
-    put(0, state.trap == SYSTEM_CALL || (state.trap && settings.esp32) ? settings.address_bits : 0);
+    put(0, state.trap == SYSTEM_CALL || (state.trap && settings.old_packets) ? settings.address_bits : 0);
     send();
     state.map = state.branches = 0;
     state.address = address;
     state.synced_at = emitted;
+}
+
+static void put_address_and_flags(uint64_t address, bool updiscon)
+{
+    put_address(address);
+    bool top = payload.bits[payload.count - 1];
+    put(top, 1);
+    put(top != updiscon ? 3 : 0, settings.esp32 ? 1 : 2);
+}
+
+/* A difference has a sign, and a full address has none. */
+static void put_flags_and_address(uint64_t address, bool updiscon)
+{
+    int64_t field = (int64_t)address / 2;
+    unsigned width = 8;
+    while (width < 32 && (settings.full_addresses ? field >> width : (field + (1LL << (width - 1))) >> width))
+        width += 8;
+    bool top = field >> (width - 1) & 1;
+    put(top, 1);
+    put(top != updiscon, 1);
+    put(0, -payload.count % 8);
+    put((uint64_t)field, width);
 }
 
 static void send_address(uint64_t address, bool updiscon)
@@ -90,10 +113,8 @@ static void send_address(uint64_t address, bool updiscon)
         width = 2 * width + 1;
     put(state.branches ? 1 : 2, 2);
     put(state.branches | state.map << 5, state.branches ? 5 + width : 0);
-    put_address(settings.full_addresses ? address : address - state.address);
-    bool top = payload.bits[payload.count - 1];
-    put(top, 1);
-    put(top != updiscon ? 3 : 0, settings.esp32 ? 1 : 2);
+    (settings.esp32 && !settings.old_packets ? put_flags_and_address : put_address_and_flags)(
+        settings.full_addresses ? address : address - state.address, updiscon);
     send();
     state.map = state.branches = 0;
     state.address = address;
@@ -130,6 +151,10 @@ void encode_etrace(const struct visit *visit)
     state.time = visit->time - 1;
     bool syncs = block->flags & BLOCK_EXCEPTION_RETURN || emitted - state.synced_at >= settings.sync_bytes;
     bool was_after_jump = state.after_jump && !state.needs_sync;
+    /* To an ESP32, the flag before an interrupt says that a jump's target has not run. So that is reported
+     * twice. */
+    if (settings.esp32 && visit->trap && block->instructions == 1)
+        retire(block->start, visit->privilege, false, false);
     retire(block_last(block), visit->privilege, syncs || visit->trap || !visit->next,
            visit->next && (syncs || visit->trap));
     state.after_jump = block->flags & BLOCK_INDIRECT;

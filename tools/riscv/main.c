@@ -35,7 +35,7 @@ static void set(const char *text)
         SETTING(count_limit),      SETTING(ownership),    SETTING(address_bits), SETTING(dropped_bits),
         SETTING(privilege_bits),   SETTING(context_bits), SETTING(cause_bits),   SETTING(full_addresses),
         SETTING(source_bits),      SETTING(sources),      SETTING(timestamps),   SETTING(sync_bytes),
-        SETTING(interrupt_period), SETTING(total_bytes),  SETTING(handler)};
+        SETTING(interrupt_period), SETTING(total_bytes),  SETTING(handler),      SETTING(old_packets)};
     for (size_t i = 0; i < sizeof all / sizeof *all; i++) {
         if (strncmp(text, all[i].prefix, strlen(all[i].prefix)) == 0) {
             *all[i].value = strtoull(text + strlen(all[i].prefix), NULL, 0);
@@ -70,10 +70,8 @@ static void visit(const struct block *block, uint64_t next)
 {
     static uint64_t interrupted;
     enum trap trap = next && block->flags & BLOCK_SYSCALL ? SYSTEM_CALL : NO_TRAP;
-    /* An ESP32 has its own way with an interrupt at a jump's target, which is not modelled. */
     if (next && !trap && settings.interrupt_period &&
-        instructions - interrupted >= settings.interrupt_period &&
-        !(settings.esp32 && block->instructions == 1)) {
+        instructions - interrupted >= settings.interrupt_period) {
         trap = INTERRUPT;
         interrupted = instructions;
     }

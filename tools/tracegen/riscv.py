@@ -37,6 +37,7 @@ class Encoder:
     context_bits: int = 0
     cause_bits: int = 5
     full_addresses: bool = False
+    old_packets: bool = False  # those of version 1.0
 
     def but(self, **changes: Any) -> "Encoder":
         return dataclasses.replace(self, **changes)
@@ -62,7 +63,10 @@ ENCODERS = {
     "etrace": Encoder(etrace=True),
     "etrace-reference": Encoder(True, "reference", address_bits=40, dropped_bits=0, context_bits=32),
     "etrace-qemu": Encoder(True, "qemu", dropped_bits=0, privilege_bits=3, cause_bits=6, full_addresses=True),
-    "etrace-esp32c6": Encoder(True, "esp32c6", address_bits=32, privilege_bits=1, full_addresses=True),
+    "etrace-esp32c6": Encoder(True, "esp32c6", address_bits=32, privilege_bits=1, full_addresses=True,
+                              old_packets=True),
+    "etrace-esp32p4": Encoder(True, "esp32p4", address_bits=32, privilege_bits=1, cause_bits=6),
+    "etrace-esp32s31": Encoder(True, "esp32s31", address_bits=32, cause_bits=6, full_addresses=True),
 }
 
 

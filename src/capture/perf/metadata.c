@@ -62,14 +62,31 @@ static bool take_unit(struct ct_container_state *self, struct ct_cursor *body, s
     return CT_PUSH(self->capture.layout.units, unit) || ct_fail_memory(error);
 }
 
-/* RISC-V's kind has no number yet, but it has no other. */
-static const char *name_of_kind(const struct ct_capture *capture, uint32_t kind)
+static const char *name_of_kind(uint32_t kind)
 {
-    if (capture->machine == EM_RISCV)
-        return "RISC-V gtrace (decoded only as a bare buffer, with `raw.protocol`)";
     static const char *const names[] = {[1] = "Intel PT",    [2] = "Intel BTS",     [4] = "Arm SPE",
                                         [5] = "s390 CPUMSF", [6] = "HiSilicon PTT", [7] = "POWER DTL"};
     return kind < CT_LENGTH(names) && names[kind] ? names[kind] : "an unknown kind of";
+}
+
+/* RISC-V's kind has no number yet, so it is known by the PMU of an event. */
+static bool name_other_trace(struct ct_capture *capture, uint32_t kind, struct ct_error *error)
+{
+    struct ct_feature pmus;
+    if (!ct_perf_feature(capture, CT_PERF_FEATURE_PMU_MAPPINGS, &pmus, error))
+        return false;
+    capture->other_trace = name_of_kind(kind);
+    for (uint32_t count = ct_take_u32(&pmus.cursor); count && !pmus.cursor.overrun; count--) {
+        uint32_t type = ct_take_u32(&pmus.cursor);
+        const char *name = ct_take_string(&pmus.cursor);
+        if (strcmp(name, "gtrace") != 0 && strcmp(name, "rvtrace") != 0)
+            continue;
+        CT_EACH (event, capture->events)
+            if (event->attr.type == type)
+                capture->other_trace = "RISC-V gtrace (decoded only as a bare buffer, with --raw-protocol)";
+    }
+    free(pmus.bytes);
+    return true;
 }
 
 bool ct_note_auxtrace_info(struct ct_container_state *self, const struct ct_record *record,
@@ -78,8 +95,8 @@ bool ct_note_auxtrace_info(struct ct_container_state *self, const struct ct_reco
     struct ct_cursor body = ct_record_body(record);
     uint32_t kind = (uint32_t)ct_take_u64(&body);
     if (kind != KIND_CORESIGHT)
-        self->capture.other_trace = name_of_kind(&self->capture, kind);
-    if (kind != KIND_CORESIGHT || self->capture.layout.units.count > 0)
+        return name_other_trace(&self->capture, kind, error);
+    if (self->capture.layout.units.count > 0)
         return true;
 
     self->perf.metadata_version = ct_take_u64(&body);

@@ -7,6 +7,16 @@ enum { NTRACE = 1 << CT_PROTOCOL_NTRACE, ETRACE = 1 << CT_PROTOCOL_ETRACE, BOTH 
 /* Each source is a pass over the buffer. */
 enum { MOST_SOURCE_BITS = 4 };
 
+#define ESP32 CT_ENCAPSULATION_ESP32, .address_bits = 32, .dropped_bits = 1
+#define OLDER_ESP32                                                                                          \
+    {                                                                                                        \
+        ESP32, .privilege_bits = 1, .cause_bits = 5, .has_full_addresses = true, .has_old_packets = true     \
+    }
+#define NEWER_ESP32(privilege)                                                                               \
+    {                                                                                                        \
+        ESP32, .privilege_bits = (privilege), .cause_bits = 6                                                \
+    }
+
 /* The first of each protocol is its default. */
 static const struct preset {
     char name[12];
@@ -23,10 +33,14 @@ static const struct preset {
     {"qemu",
      CT_PROTOCOL_ETRACE,
      {.address_bits = 64, .privilege_bits = 3, .cause_bits = 6, .has_full_addresses = true}},
-    {"esp32c6",
-     CT_PROTOCOL_ETRACE,
-     {CT_ENCAPSULATION_ESP32, .address_bits = 32, .dropped_bits = 1, .privilege_bits = 1, .cause_bits = 5,
-      .has_full_addresses = true}},
+    {"esp32c6", CT_PROTOCOL_ETRACE, OLDER_ESP32},
+    {"esp32h2", CT_PROTOCOL_ETRACE, OLDER_ESP32},
+    {"esp32h21", CT_PROTOCOL_ETRACE, OLDER_ESP32},
+    {"esp32c5", CT_PROTOCOL_ETRACE, NEWER_ESP32(1)},
+    {"esp32c61", CT_PROTOCOL_ETRACE, NEWER_ESP32(1)},
+    {"esp32h4", CT_PROTOCOL_ETRACE, NEWER_ESP32(1)},
+    {"esp32p4", CT_PROTOCOL_ETRACE, NEWER_ESP32(1)},
+    {"esp32s31", CT_PROTOCOL_ETRACE, NEWER_ESP32(2)},
 };
 
 #define FIELD(name) offsetof(struct ct_encoder, name)
@@ -65,21 +79,18 @@ bool ct_riscv_protocol(const char *name, enum ct_protocol *protocol)
 
 static bool choose_preset(struct ct_trace_unit *unit, const char *name, struct ct_error *error)
 {
+    char names[CT_LENGTH(presets) * (sizeof presets->name + 2)] = "", *end = names;
     for (const struct preset *preset = presets; preset < presets + CT_LENGTH(presets); preset++) {
-        if (preset->protocol == unit->protocol && (!name || strcasecmp(name, preset->name) == 0)) {
+        if (preset->protocol != unit->protocol)
+            continue;
+        if (!name || strcasecmp(name, preset->name) == 0) {
             unit->encoder = preset->encoder;
             return true;
         }
+        end = stpcpy(stpcpy(end, preset->name), ", ");
     }
-    if (unit->protocol == CT_PROTOCOL_ETRACE && strncasecmp(name, "esp32", 5) == 0)
-        return ct_fail(
-            error, CT_ERROR_UNSUPPORTED,
-            "of the ESP32 chips only the C6, H2 and H21 can be decoded, all with `raw.encoder` esp32c6; "
-            "the C5, C61, H4, P4 and S31 lay out their packets differently");
-    return ct_fail(
-        error, CT_ERROR_USAGE, "`raw.encoder` for %s is %s, not '%s'", ct_protocol_name(unit->protocol),
-        unit->protocol == CT_PROTOCOL_NTRACE ? "standard or sifive" : "standard, reference, qemu or esp32c6",
-        name);
+    return ct_fail(error, CT_ERROR_USAGE, "`raw.encoder` for %s is one of %sbut not '%s'",
+                   ct_protocol_name(unit->protocol), names, name);
 }
 
 static bool is_named(struct ct_register_setting setting, const char *name)
@@ -128,10 +139,10 @@ static bool check(const struct ct_encoder_builder *builder, struct ct_error *err
 {
     const struct ct_encoder *encoder = &builder->unit.encoder;
     if (!encoder->address_bits)
-        return ct_fail(
-            error, CT_ERROR_USAGE,
-            "E-Trace does not say how wide its fields are; give `raw.encoder` reference, qemu or esp32c6, "
-            "or iaddress_width_p and the encoder's other parameters in `raw.registers`");
+        return ct_fail(error, CT_ERROR_USAGE,
+                       "E-Trace does not say how wide its fields are; give `raw.encoder` reference, qemu or "
+                       "a chip such as esp32p4, "
+                       "or iaddress_width_p and the encoder's other parameters in `raw.registers`");
     if (encoder->encapsulation != CT_ENCAPSULATION_STANDARD &&
         (encoder->source_bits || encoder->timestamp_bits))
         return ct_fail(error, CT_ERROR_USAGE,

@@ -167,6 +167,16 @@ static void release(struct etrace *self, bool by_jump)
         arrive(self, by_jump);
 }
 
+/* The last instruction of a trace is reported again if it had a packet of its own. An ESP32 may do the same
+ * before any packet of format 3, and for a notification. */
+static void drop_second_report(struct etrace *self)
+{
+    struct state *state = self->state;
+    if (state->hart.base == state->hart.address &&
+        state->report == (state->outcomes == CT_NO_ATOMS ? PLAIN : BRANCH) && state->outcomes <= TAKEN)
+        state->holds = state->holds_time = false;
+}
+
 /* Logs the reported instruction, after which the way is not followed. */
 static void run_reported(struct etrace *self)
 {
@@ -221,8 +231,8 @@ static inline __attribute__((always_inline)) void take_address(struct etrace *se
                                                                const struct ct_te_packet *packet)
 {
     struct state *state = self->state;
-    uint64_t address =
-        ct_widened_address(self->encoder, packet->address + (state->hart.base & relative_mask(self)));
+    uint64_t address = ct_widened_address(
+        self->encoder, packet->address + ((state->hart.base + packet->extension) & relative_mask(self)));
     state->has_jumped = packet->follows_jump;
     if (__builtin_expect((address & 1) != 0, false)) {
         lose(self, CT_GAP_BAD_PACKET);
@@ -232,6 +242,8 @@ static inline __attribute__((always_inline)) void take_address(struct etrace *se
         state->outcomes = joined(state->outcomes, packet->outcomes);
         state->hart.base = address;
         state->holds = true;
+        if (packet->notifies && self->encoder->encapsulation == CT_ENCAPSULATION_ESP32)
+            drop_second_report(self);
         if (__builtin_expect(packet->follows_jump | packet->notifies, false))
             release(self, packet->follows_jump);
     }
@@ -343,10 +355,8 @@ static void take_trap(struct etrace *self, const struct ct_te_packet *packet)
 static void finish(struct etrace *self, bool by_jump)
 {
     struct state *state = self->state;
-    /* The last instruction is reported again if it had a packet of its own. */
-    if (!by_jump && state->hart.base == state->hart.address &&
-        state->report == (state->outcomes == CT_NO_ATOMS ? PLAIN : BRANCH) && state->outcomes <= TAKEN)
-        state->holds = state->holds_time = false;
+    if (!by_jump)
+        drop_second_report(self);
     release(self, by_jump);
     run_reported(self);
     ct_hart_jump(&self->hart, 0);
@@ -406,8 +416,10 @@ static void take_packet(struct etrace *self, const struct ct_te_packet *packet)
     if (packet->kind == CT_TE_OPTIONAL || (packet->kind <= CT_TE_TRAP && !is_credible(self, packet))) {
         reject(self, packet->size, true);
     } else if (packet->kind <= CT_TE_TRAP) {
-        if (offered && self->encoder->encapsulation == CT_ENCAPSULATION_REFERENCE)
+        if (offered)
             take_options(self, offered);
+        if (self->encoder->encapsulation == CT_ENCAPSULATION_ESP32)
+            drop_second_report(self);
         (packet->kind == CT_TE_START ? take_start : take_trap)(self, packet);
         state->has_jumped = false;
     } else if (packet->kind == CT_TE_SUPPORT) {

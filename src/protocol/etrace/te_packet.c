@@ -5,7 +5,7 @@
 /* A packet's bytes after its header, with the last bit repeated for as long as any fields can be. */
 struct fields {
     uint8_t bytes[2 * CT_TE_MAX_SIZE];
-    unsigned at;
+    unsigned at, end; /* in bits */
 };
 
 static uint64_t take(struct fields *fields, unsigned count)
@@ -28,13 +28,38 @@ static uint64_t take_address(const struct ct_encoder *encoder, struct fields *fi
     return take(fields, encoder->address_bits - encoder->dropped_bits) << encoder->dropped_bits;
 }
 
+static bool is_newer_esp32(const struct ct_encoder *encoder)
+{
+    return encoder->encapsulation == CT_ENCAPSULATION_ESP32 && !encoder->has_old_packets;
+}
+
+/* These chips put the flags first, and the address in the whole bytes that are left. */
+static void read_late_address(const struct ct_encoder *encoder, struct fields *fields,
+                              struct ct_te_packet *packet)
+{
+    bool notify = take(fields, 1), updiscon = take(fields, 1);
+    fields->at = (fields->at + 7) / 8 * 8;
+    unsigned bits = fields->end - fields->at;
+    if (bits - 1 >= 32) {
+        packet->kind = CT_TE_BAD;
+        return;
+    }
+    uint64_t field = take(fields, bits), top = field >> (bits - 1);
+    packet->address = field << encoder->dropped_bits;
+    packet->extension = -top << (bits + encoder->dropped_bits);
+    packet->notifies = notify != top;
+    packet->follows_jump = updiscon != notify;
+}
+
 static void read_support(const struct ct_encoder *encoder, struct fields *fields, struct ct_te_packet *packet)
 {
-    bool is_old = encoder->encapsulation == CT_ENCAPSULATION_ESP32;
     packet->is_enabled = take(fields, 1);
-    fields->at += !is_old;
+    fields->at += !encoder->has_old_packets;
     packet->status = (uint8_t)take(fields, 2);
-    packet->options = encoder->encapsulation == CT_ENCAPSULATION_REFERENCE ? (uint8_t)take(fields, 5) : 0;
+    if (encoder->encapsulation == CT_ENCAPSULATION_REFERENCE)
+        packet->options = (uint8_t)take(fields, 5);
+    else if (is_newer_esp32(encoder))
+        packet->options = take(fields, 6) & CT_TE_FULL_ADDRESSES;
 }
 
 static void read_format_3(const struct ct_encoder *encoder, struct fields *fields,
@@ -57,7 +82,7 @@ static void read_format_3(const struct ct_encoder *encoder, struct fields *field
     if (packet->kind == CT_TE_TRAP) {
         packet->cause = (uint16_t)take(fields, encoder->cause_bits);
         packet->is_interrupt = take(fields, 1);
-        packet->names_handler = encoder->encapsulation == CT_ENCAPSULATION_ESP32 || take(fields, 1);
+        packet->names_handler = encoder->has_old_packets || take(fields, 1);
     }
     if (packet->kind != CT_TE_CONTEXT)
         packet->address = take_address(encoder, fields);
@@ -76,6 +101,10 @@ static void read_payload(const struct ct_encoder *encoder, struct fields *fields
     } else {
         packet->kind = CT_TE_ADDRESS;
         packet->outcomes = ct_te_outcomes(take(fields, ct_te_map_bits(branches)), branches);
+        if (is_newer_esp32(encoder)) {
+            read_late_address(encoder, fields, packet);
+            return;
+        }
         packet->address = take_address(encoder, fields);
         packet->notifies = take_flag(fields);
         packet->follows_jump = take_flag(fields);
@@ -108,7 +137,7 @@ void ct_te_read(const struct ct_encoder *encoder, const uint8_t *bytes, size_t a
                                     .size = (uint8_t)CT_MIN(CT_MAX(size, 1), available)};
     if (size <= 1 || size > available)
         return;
-    struct fields fields = {.at = 0};
+    struct fields fields = {.end = 8 * (size - 1)};
     memset(fields.bytes, bytes[size - 1] >> 7 ? 0xff : 0, sizeof fields.bytes);
     memcpy(fields.bytes, bytes + 1, size - 1);
     packet->serial = (uint16_t)take(&fields, encoder->encapsulation == CT_ENCAPSULATION_ESP32 ? 16 : 0);
@@ -116,4 +145,8 @@ void ct_te_read(const struct ct_encoder *encoder, const uint8_t *bytes, size_t a
     packet->time_bits = bytes[0] >> 7 ? encoder->timestamp_bits : 0;
     packet->time = take(&fields, packet->time_bits);
     read_payload(encoder, &fields, packet);
+    /* An ESP32 cuts no field short. */
+    if (packet->kind == CT_TE_BAD ||
+        (encoder->encapsulation == CT_ENCAPSULATION_ESP32 && fields.at > fields.end))
+        *packet = (struct ct_te_packet){.kind = CT_TE_BAD, .size = 1};
 }

@@ -20,7 +20,7 @@ enum ct_te_kind {
 
 enum ct_te_status { CT_TE_GOES_ON, CT_TE_ENDED, CT_TE_LOST, CT_TE_ENDED_AFTER_JUMP };
 
-/* As the reference model has them in a support packet. */
+/* As the reference model has them in a support packet. The newer ESP32 chips have the third too. */
 enum {
     CT_TE_IMPLICIT_RETURNS = 1 << 0,
     CT_TE_IMPLICIT_EXCEPTIONS = 1 << 1,
@@ -32,8 +32,9 @@ enum {
 enum { CT_TE_MAX_SIZE = 48, CT_TE_FULL_MAP = 31 };
 
 struct ct_te_packet {
-    uint64_t address;  /* in bytes: full, or a difference */
-    uint64_t outcomes; /* as atoms, so 1 is taken; a start or trap has one even if it is not at a branch */
+    uint64_t address;   /* in bytes: full, or a difference */
+    uint64_t extension; /* the higher bits that it has only if it is a difference */
+    uint64_t outcomes;  /* as atoms, so 1 is taken; a start or trap has one even if it is not at a branch */
     uint64_t time;
     uint16_t source, serial;
     uint8_t kind, size;
@@ -85,7 +86,7 @@ static inline bool ct_te_read_short(const struct ct_encoder *encoder, const uint
     packet->size = (uint8_t)(length + 1);
     packet->outcomes = ct_te_outcomes((uint64_t)payload >> 7, is_full ? CT_TE_FULL_MAP : branches);
     packet->address = (uint64_t)(payload >> first) << encoder->dropped_bits;
-    packet->time_bits = 0;
+    packet->extension = packet->time_bits = 0;
     packet->notifies = packet->follows_jump = false;
     return true;
 }
