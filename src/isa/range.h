@@ -32,7 +32,7 @@ enum ct_instruction_flags {
     CT_IS_BRANCH = 1 << 0,
     CT_IS_INDIRECT = 1 << 1,
     CT_IS_CALL = 1 << 2,   /* it sets the link register */
-    CT_IS_RETURN = 1 << 3, /* RET, or an AArch32 idiom for it */
+    CT_IS_RETURN = 1 << 3, /* RET, or an AArch32 idiom for it. With CT_IS_CALL, a coroutine yields. */
     CT_IS_EXCEPTION_RETURN = 1 << 4,
     CT_IS_CONDITIONAL = 1 << 5,
     CT_IS_TAKEN = 1 << 6,   /* in a range: its last instruction is a branch, and was taken */

@@ -24,9 +24,10 @@ static inline bool ct_needs_trial(const struct ct_recorder *recorder)
            ct_is_bare_metal(recorder->settings->capture);
 }
 
+/* For a decoder that forgives no mismatch. */
 static inline bool ct_trial_is_over(const struct ct_recorder *recorder)
 {
-    return recorder->trial_end && recorder->log->steps.count >= recorder->trial_end;
+    return recorder->trial_end && (recorder->misfits || recorder->log->steps.count >= recorder->trial_end);
 }
 
 /* If not, the decoder must note a mismatch and wait for the next sync. */

@@ -204,8 +204,8 @@ def test_an_old_kernel_mapping_gets_no_user_address(coretrail, tmp_path, machine
     assert plain_lines(output) == [f"{user:x} ([unknown])", f"{text + 8:x} ([kernel.kallsyms])"]
 
 
-@pytest.mark.parametrize("pmu, kind, name", [(b"gtrace", 8, "RISC-V gtrace"), (b"rvtrace", 7, "RISC-V gtrace"),
-                                             (b"another", 8, "unknown kind")])
+@pytest.mark.parametrize("pmu, kind, name", [
+    (b"gtrace", 8, "RISC-V gtrace"), (b"rvtrace", 7, "RISC-V gtrace"), (b"another", 8, "unknown kind")])
 @pytest.mark.parametrize("pipe", [False, True])
 def test_riscv_trace_is_known_by_its_pmu(coretrail, small, tmp_path, pmu, kind, name, pipe):
     file = PerfFile.read(small("thread-ete").data)

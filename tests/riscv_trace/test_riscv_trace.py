@@ -4,14 +4,13 @@ import json
 import lzma
 import random
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 from tracegen.elf import Elf
 from tracegen.emulate import run_program
-from tracegen.riscv import COMPILE, ENCODERS, SYSROOT, write_buffer
+from tracegen.riscv import COMPILE, ENCODERS, SYSROOT, logged_addresses, write_buffer
 
 SOURCE = Path(__file__).parent.parent / "programs" / "riscv.c"
 BUILDS = {
@@ -37,16 +36,7 @@ def program(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def truth(program):
-    """Each address that ran, from a log that the generator has no part in."""
-    @functools.cache
-    def run_once(name):
-        path = program(name)
-        emulator = shutil.which("qemu-riscv64" if Elf(path).wide else "qemu-riscv32")
-        log = subprocess.run([emulator, "-L", SYSROOT, "-seed", "1", "-0", name, "-singlestep", "-d",
-                              "exec,nochain", path],
-                             env={"LC_ALL": "C"}, stderr=subprocess.PIPE, text=True, check=True).stderr
-        return [int(address, 16) for address in re.findall(r"\[\w+/(\w+)/", log)]
-    return run_once
+    return functools.cache(lambda name: logged_addresses(program(name)))
 
 
 @pytest.fixture(scope="module")

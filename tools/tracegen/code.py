@@ -47,8 +47,8 @@ def link(output: Path, source: str, isa: str, address: int, known: dict[str, int
     objects, script = output.with_name(output.name + ".o"), output.with_name(output.name + ".ld")
     subprocess.run([f"{prefix}-as", "-o", objects], input=f"{preamble}{_MACROS}{source}\nend_function\n",
                    text=True, check=True)
-    undefined = [name for name, value in Elf(objects).symbols().items() if name and name in known and
-                 not value]
+    undefined = [name for name, value in Elf(objects).symbols().items()
+                 if name and not name.startswith("$") and name in known and not value]
     script.write_text(_SCRIPT.format(address=address) +
                       "".join(f"PROVIDE({name} = {known[name]:#x});\n" for name in undefined))
     layout = ["-r"] if module else ["-T", str(script), "-e", hex(address), "-z", "max-page-size=4096"]

@@ -1,10 +1,13 @@
 """Turns runs of RISC-V programs into bare buffers of N-Trace or E-Trace."""
 import dataclasses
+import re
+import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .elf import Elf
 from .emulate import NEVER, Run
 
 SYSROOT = "/usr/riscv64-linux-gnu"
@@ -80,6 +83,15 @@ class Buffer:
 
     def command(self, name: str, *more: object) -> list[str]:
         return [name, "-i", str(self.path), *self.options, *map(str, more)]
+
+
+def logged_addresses(program: Path) -> list[int]:
+    """Each address that ran, from QEMU's own log, which the encoders have no part in."""
+    emulator = str(shutil.which("qemu-riscv64" if Elf(program).wide else "qemu-riscv32"))
+    log = subprocess.run([emulator, "-L", SYSROOT, "-seed", "1", "-0", program.name, "-singlestep", "-d",
+                          "exec,nochain", program],
+                         env={"LC_ALL": "C"}, stderr=subprocess.PIPE, text=True, check=True).stderr
+    return [int(address, 16) for address in re.findall(r"\[\w+/(\w+)/", log)]
 
 
 def write_buffer(build: Path, path: Path, run: Run, encoder: Encoder) -> Buffer:

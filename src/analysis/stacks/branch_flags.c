@@ -5,8 +5,8 @@
 /* As in perf, only a plain direct branch shows that it is conditional. */
 #define KIND(bits)                                                                                           \
     ((bits)&CT_IS_EXCEPTION_RETURN ? CT_FLAG_RETURN | CT_FLAG_INTERRUPT                                      \
-     : (bits)&CT_IS_CALL           ? CT_FLAG_CALL                                                            \
      : (bits)&CT_IS_RETURN         ? CT_FLAG_RETURN                                                          \
+     : (bits)&CT_IS_CALL           ? CT_FLAG_CALL                                                            \
      : (bits)&CT_IS_INDIRECT       ? CT_FLAG_RETURN | CT_FLAG_MAY_BE_JUMP                                    \
      : (bits)&CT_IS_CONDITIONAL    ? CT_FLAG_CONDITIONAL                                                     \
                                    : 0)
