@@ -1,5 +1,5 @@
 # With fuzzer-no-link among the sanitizers these are libFuzzer's. Otherwise they run the files that they are given.
-add_library(fuzz_support OBJECT support.c)
+add_library(fuzz_support OBJECT support.c bare.c)
 target_link_libraries(fuzz_support PUBLIC coretrail_static)
 target_include_directories(fuzz_support PUBLIC ${PROJECT_SOURCE_DIR}/src)
 if(CORETRAIL_SANITIZE MATCHES "fuzzer")

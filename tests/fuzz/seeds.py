@@ -103,7 +103,9 @@ def etm3_seeds():
                  etm3.branch(0x800f, 14, cancels=True) + etm3.EXCEPTION_EXIT + etm3.branch(0x8001) + loop)
         for control, profile in [(0, 0), (etm3.TIMESTAMPS, 2), (etm3.CYCLE_ACCURATE, 1),
                                  (etm3.RETURN_STACK, 0)]:
-            yield packets_seed(0x8000, [control, 0x411cf250, 0x344008f2], number, profile, code, trace * 4)
+            registers = [control, 0x411cf250, 0x344008f2]
+            yield "packets", packets_seed(0x8000, registers, number, profile, code, trace * 4)
+            yield "etm3", struct.pack("<3I2H", *registers, number, profile) + trace * 4
 
 
 def bare_buffer_seeds(trace):
@@ -173,7 +175,7 @@ def all_seeds(coretrail, folder):
     bare = made("bare", "record protocol=etmv4 timestamps context-ids core=Cortex-A53" +
                 CARRIER.split("sample")[0])
     yield from (("bare_buffer", seed) for seed in bare_buffer_seeds((bare.folder / "trace.bin").read_bytes()))
-    yield from (("packets", seed) for seed in etm3_seeds())
+    yield from etm3_seeds()
     yield "side_files", side_files.apk({"lib/a.so": b"one", "lib/b.so": b"two"}, 16)
     yield "side_files", b"".join([side_files.JITDUMP_HEADER, side_files.jit_load(64, "f", bytes(8)),
                                   side_files.jit_load(96, "g", bytes(8)), side_files.jit_move(64, 128, 8)])
@@ -196,11 +198,12 @@ def riscv_seeds(build, folder):
     two = {"source_bits": 1, "sources": 2, "timestamps": True}
     # The numbers are those of the target's encoders.
     for number, name, changes in [(0, "ntrace-branches", {"repeats": True}), (0, "ntrace-returns", {}),
-                                  (1, "ntrace-sifive", two), (2, "etrace", {}), (3, "etrace", two),
-                                  (4, "etrace-reference", {}), (5, "etrace-esp32c6", {})]:
+                                  (1, "ntrace-sifive", two), (2, "ntrace-history", {"source_bits": 2}),
+                                  (0, "etrace", {}), (1, "etrace", two), (2, "etrace-reference", {}),
+                                  (3, "etrace-esp32c6", {}), (4, "etrace-esp32p4", {})]:
         encoder = riscv.ENCODERS[name].but(sync_bytes=60, interrupt_period=200, **changes)
         trace = riscv.write_buffer(build, folder / "made/trace.bin", run, encoder).path.read_bytes()
-        yield from (("riscv", bytes([number]) + part) for part in (trace[:300], trace[-300:]))
+        yield from ((name.split("-")[0], bytes([number]) + part) for part in (trace[:800], trace[-300:]))
     harts = riscv.write_buffer(build, folder / "harts.bin", run, riscv.Encoder(interrupt_period=200, **two))
     opening = [f"vFile:open:{path.hex()},0,0" for path in (b"/coretrail-replay", b"riscv.elf")]
     moves = [f"Z0,{harts.handler:x},4", "Z0,deadffffffff8,4", *REQUESTS]
