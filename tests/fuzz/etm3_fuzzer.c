@@ -24,7 +24,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     memcpy(&settings, data, sizeof settings);
     if (!trace)
         write_code(0x8000, code, sizeof code - 1);
-    struct ct_raw_options raw = {"ptm", "raw", "ETMCR=0", "a", images, .image_count = 1};
+    struct ct_raw_options raw = {"ptm", "raw",  "ETMCR=0,ETMIDR=0x411cf312,ETMCCER=0",
+                                 "a",   images, .image_count = 1};
     struct ct_trace_unit *unit = lasting_unit(&trace, &raw);
     unit->protocol = settings.protocol % 2 ? CT_PROTOCOL_ETM3 : CT_PROTOCOL_PTM;
     unit->profile = settings.profile % CT_LENGTH(profiles);

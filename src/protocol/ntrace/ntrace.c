@@ -13,6 +13,8 @@ _Static_assert((int)CT_MESSAGE_MAX_SIZE <= (int)CT_DECODER_LOOKAHEAD, "no messag
 enum { TYPE_JUMP, TYPE_TRAP, TYPE_EXCEPTION, TYPE_INTERRUPT };
 enum { SYNC_RESET = 1, SYNC_DEBUG_EXIT = 3, SYNC_ENABLE = 5, SYNC_OVERRUN = 7, SYNC_POWER_UP = 9 };
 
+enum { SYNC_SAMPLE = 15 }; /* SiFive's, of the program counter, while instructions are not traced */
+
 /* The specification allows counts of 22 bits and repeats of 18, and the reference encoder goes further. */
 enum { MOST_IN_FIELD = 1 << 24 };
 
@@ -421,6 +423,8 @@ static bool take_other(struct ntrace *self, const struct ct_message *message)
     case CT_MESSAGE_DIRECT_SYNC:
     case CT_MESSAGE_INDIRECT_SYNC:
     case CT_MESSAGE_HISTORY_SYNC:
+        if (self->encoder->is_sifive && message->code == CT_MESSAGE_SYNC && message->reason == SYNC_SAMPLE)
+            return true;
         if (!read_leg(self, message, &leg))
             return false;
         leg = after_switch(self, leg);
