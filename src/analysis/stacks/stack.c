@@ -110,14 +110,13 @@ size_t ct_stack_leave(struct ct_stack *stack, const struct ct_branch *branch)
         return pops;
     if (stack->is_partial && (!may_be_jump || may_return || is_stray))
         return abandon(stack);
+    if (!is_stray || !landing.has_symbol)
+        return 0;
     /* The function may have been entered before the trace began. Within a binary, split functions look alike,
      * and what only the unwind table calls one function may have several entries. */
     const struct ct_binary *binary = branch->target_region->mapping.binary;
     bool is_within = branch->source_region && branch->source_region->mapping.binary == binary;
-    return is_stray && landing.has_symbol &&
-                   (!is_within || (may_switch_tasks(branch) && follows_call(branch)))
-               ? abandon(stack)
-               : 0;
+    return !is_within || (may_switch_tasks(branch) && follows_call(branch)) ? abandon(stack) : 0;
 }
 
 /* Passes TAKE at least the calls, returns and indirect jumps. */
