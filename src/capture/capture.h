@@ -122,15 +122,17 @@ bool ct_buffer_read(const struct ct_capture *capture, const struct ct_buffer *bu
 int32_t ct_capture_sample_stream(const struct ct_capture *capture, const struct ct_sample *sample,
                                  size_t *skip);
 
-/* A trace timestamp as perf time, by TIME_CONV; unchanged if the capture has none. Any thread may call it. */
-static inline uint64_t ct_capture_time(const struct ct_capture *capture, uint64_t timestamp)
+static inline uint64_t ct_convert_time(const struct ct_time_conversion *clock, uint64_t timestamp)
 {
-    const struct ct_time_conversion *clock = &capture->time_conversion;
-    if (!capture->has_time_conversion)
-        return timestamp;
     uint64_t cycles = clock->cycles + ((timestamp - clock->cycles) & clock->mask);
     uint64_t whole = cycles >> clock->shift, rest = cycles - (whole << clock->shift);
     return clock->zero + whole * clock->multiplier + (rest * clock->multiplier >> clock->shift);
+}
+
+/* A trace timestamp as perf time, by TIME_CONV; unchanged if the capture has none. Any thread may call it. */
+static inline uint64_t ct_capture_time(const struct ct_capture *capture, uint64_t timestamp)
+{
+    return capture->has_time_conversion ? ct_convert_time(&capture->time_conversion, timestamp) : timestamp;
 }
 
 struct ct_record {

@@ -41,7 +41,8 @@ static inline uint64_t ct_between_ticks(struct ct_tick from, struct ct_tick unti
 }
 
 /* Where ticks are dense, how many have passed cannot be predicted, so the first few are counted. */
-static inline uint64_t ct_dial_read(struct ct_dial *dial, uint64_t instructions)
+static inline __attribute__((always_inline)) uint64_t ct_dial_read(struct ct_dial *dial,
+                                                                   uint64_t instructions)
 {
     const struct ct_clock *clock = dial->clock;
     const struct ct_tick *ticks = clock->ticks;

@@ -356,10 +356,14 @@ void ct_log_timestamps(struct ct_recorder *recorder, size_t count)
     struct ct_log *log = recorder->log;
     struct ct_tick *tick = log->ticks[CT_METER_TIME].items + log->ticks[CT_METER_TIME].count;
     const struct ct_capture *capture = recorder->settings->capture;
+    struct ct_time_conversion clock = capture->time_conversion; /* a copy stays in registers */
+    bool converts = capture->has_time_conversion;
     uint64_t latest = recorder->latest_tick;
     recorder->core->timestamp = count ? tick[count - 1].value : recorder->core->timestamp;
-    for (const struct ct_tick *end = tick + count; tick < end; tick++)
-        tick->value = latest = CT_MAX(latest, ct_capture_time(capture, tick->value));
+    for (const struct ct_tick *end = tick + count; tick < end; tick++) {
+        uint64_t time = converts ? ct_convert_time(&clock, tick->value) : tick->value;
+        tick->value = latest = CT_MAX(latest, time);
+    }
     recorder->latest_tick = latest;
     log->ticks[CT_METER_TIME].count += count;
 }

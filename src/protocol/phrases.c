@@ -246,7 +246,9 @@ static __attribute__((noinline)) void log_readings(struct ct_recorder *recorder,
     _Static_assert(CT_MOST_ATOMS <= 32, "four vectors cover a step");
     for (uint16_t step = 0; first < progress->atom; first += steps[step++].path->atoms_used) {
         eight *atoms = (eight *)&room->step_of_atom[first];
-        atoms[0] = atoms[1] = atoms[2] = atoms[3] = (eight){0} + step;
+        atoms[0] = atoms[1] = (eight){0} + step;
+        if (__builtin_expect(steps[step].path->atoms_used > 16, false))
+            atoms[2] = atoms[3] = (eight){0} + step;
         room->first_atom_of_step[step] = (uint16_t)first;
     }
     const struct ct_reading *reading = phrases->readings + progress->reading,

@@ -4,17 +4,6 @@
 
 enum { PRECISION_BITS = 8 };
 
-struct bin_key {
-    struct ct_site *site;
-    uint32_t exception, number;
-};
-
-struct bin_entry {
-    struct bin_key key;
-    struct ct_duration_bin bin;
-    size_t routine; /* its index */
-};
-
 static uint32_t bin_number(uint64_t duration)
 {
     unsigned shift = 64 - PRECISION_BITS - (unsigned)__builtin_clzll(duration | 1U << (PRECISION_BITS - 1));
@@ -23,8 +12,8 @@ static uint32_t bin_number(uint64_t duration)
 
 void ct_durations_init(struct ct_durations *durations, size_t most_slowest)
 {
-    *durations = (struct ct_durations){most_slowest, CT_TABLE(struct ct_routine, struct ct_routine_durations),
-                                       CT_TABLE(struct bin_key, struct bin_entry)};
+    *durations = (struct ct_durations){most_slowest,
+                                       .routines = CT_TABLE(struct ct_routine, struct ct_routine_durations)};
 }
 
 static void free_example(struct ct_duration_bin *bin)
@@ -42,12 +31,11 @@ void ct_durations_clear(struct ct_durations *durations)
         CT_EACH (call, routine->slowest)
             ct_table_clear(&call->callees);
         free(routine->slowest.items);
+        for (size_t k = 0; k < routine->bins.capacity; k++)
+            free_example(&routine->bins.items[k]);
         free(routine->bins.items);
     }
-    for (size_t i = 0; i < durations->bins.count; i++)
-        free_example(&((struct bin_entry *)ct_table_at(&durations->bins, i))->bin);
     ct_table_clear(&durations->routines);
-    ct_table_clear(&durations->bins);
 }
 
 static int slowest_first(const void *left, const void *right)
@@ -66,7 +54,7 @@ static void keep_slowest(struct ct_routine_durations *routine, size_t most)
         ct_table_clear(&routine->slowest.items[--routine->slowest.count].callees);
 }
 
-static bool consider(struct ct_routine_durations *routine, size_t most, struct ct_timed_call *call)
+static inline bool consider(struct ct_routine_durations *routine, size_t most, struct ct_timed_call *call)
 {
     if (!most || call->duration < routine->slow_enough ||
         (routine->slow_enough && slowest_first(call, &routine->slowest.items[most - 1]) >= 0))
@@ -95,19 +83,66 @@ static bool set_example(struct ct_duration_bin *bin, const struct ct_timed_call 
     return true;
 }
 
-static struct bin_entry *find_bin(struct ct_durations *durations, struct ct_routine routine, uint32_t number)
+static inline size_t home_of(const struct ct_routine_durations *routine, uint32_t number)
 {
-    bool added;
-    struct bin_entry *entry = ct_table_add(
-        &durations->bins, &(struct bin_key){routine.site, (uint32_t)routine.exception, number}, &added);
-    if (!entry || !added)
-        return entry;
-    const void *owner = ct_table_add(&durations->routines, &routine, NULL);
-    if (!owner)
+    return number * 0x9e3779b97f4a7c15ULL >> 48 & (routine->bins.capacity - 1);
+}
+
+static inline struct ct_duration_bin *slot_for(const struct ct_routine_durations *routine, uint64_t duration)
+{
+    uint32_t number = bin_number(duration);
+    for (size_t at = home_of(routine, number);; at++) {
+        struct ct_duration_bin *bin = &routine->bins.items[at & (routine->bins.capacity - 1)];
+        if (!bin->count || bin_number(bin->least) == number)
+            return bin;
+    }
+}
+
+static bool grow_bins(struct ct_routine_durations *routine)
+{
+    struct ct_duration_bin *old = routine->bins.items;
+    size_t size = routine->bins.capacity, larger = size ? 2 * size : 2;
+    struct ct_duration_bin *bins = calloc(larger, sizeof *bins);
+    if (!bins)
+        return false;
+    routine->bins.items = bins;
+    routine->bins.capacity = larger;
+    for (size_t i = 0; i < size; i++)
+        if (old[i].count)
+            *slot_for(routine, old[i].least) = old[i];
+    free(old);
+    return true;
+}
+
+/* The caller must add to it. NULL when memory runs out. */
+static inline struct ct_duration_bin *find_bin(struct ct_routine_durations *routine, uint64_t duration)
+{
+    struct ct_duration_bin *bin = routine->bins.items ? slot_for(routine, duration) : NULL;
+    if (bin && bin->count)
+        return bin;
+    if (2 * routine->bins.count >= routine->bins.capacity && !grow_bins(routine))
         return NULL;
-    entry->routine = ct_table_index(&durations->routines, owner);
-    entry->bin.least = UINT64_MAX;
-    return entry;
+    routine->bins.count++;
+    bin = slot_for(routine, duration);
+    bin->least = UINT64_MAX;
+    return bin;
+}
+
+/* NULL when memory runs out. */
+static inline struct ct_routine_durations *find_routine(struct ct_durations *durations,
+                                                        struct ct_routine routine)
+{
+    uint32_t *guess =
+        &durations
+             ->recent[((uintptr_t)routine.site * 0x9e3779b97f4a7c15ULL >> 48) % CT_LENGTH(durations->recent)];
+    struct ct_routine_durations *all = durations->routines.entries, *found;
+    if (*guess < durations->routines.count && all[*guess].routine.site == routine.site &&
+        all[*guess].routine.exception == routine.exception)
+        return &all[*guess];
+    if ((found =
+             ct_table_add(&durations->routines, &(struct ct_routine){routine.site, routine.exception}, NULL)))
+        *guess = (uint32_t)ct_table_index(&durations->routines, found);
+    return found;
 }
 
 static void add_to_bin(struct ct_duration_bin *bin, const struct ct_duration_bin *more)
@@ -118,19 +153,44 @@ static void add_to_bin(struct ct_duration_bin *bin, const struct ct_duration_bin
     bin->most = CT_MAX(bin->most, more->most);
 }
 
+/* An EXPLAINED call may be NULL. */
+static inline bool count_call(struct ct_routine_durations *routine, uint64_t duration,
+                              const struct ct_timed_call *explained)
+{
+    struct ct_duration_bin *bin = find_bin(routine, duration);
+    if (!bin || (explained && duration < bin->least && !set_example(bin, explained)))
+        return false;
+    add_to_bin(bin, &(struct ct_duration_bin){1, duration, duration, duration, NULL});
+    return true;
+}
+
+static inline bool count_waiting(struct ct_durations *durations, const struct ct_waiting_call *call)
+{
+    struct ct_routine_durations *all = durations->routines.entries;
+    return !call->routine || count_call(&all[call->routine - 1], call->duration, NULL);
+}
+
+static inline bool count_soon(struct ct_durations *durations, const struct ct_routine_durations *routine,
+                              uint64_t duration)
+{
+    struct ct_waiting_call *oldest = &durations->waiting[durations->calls++ % CT_LENGTH(durations->waiting)];
+    if (routine->bins.items)
+        __builtin_prefetch(&routine->bins.items[home_of(routine, bin_number(duration))].total);
+    bool ok = count_waiting(durations, oldest);
+    *oldest = (struct ct_waiting_call){
+        (size_t)(routine - (struct ct_routine_durations *)durations->routines.entries) + 1, duration};
+    return ok;
+}
+
 bool ct_durations_add(struct ct_durations *durations, struct ct_routine routine, struct ct_timed_call *call,
                       bool is_explained)
 {
-    uint64_t duration = call->duration;
-    struct bin_entry *entry = find_bin(durations, routine, bin_number(duration));
-    bool ok = entry && (!is_explained || duration >= entry->bin.least || set_example(&entry->bin, call));
-    if (ok) {
-        struct ct_routine_durations *owner = ct_table_at(&durations->routines, entry->routine);
-        add_to_bin(&entry->bin, &(struct ct_duration_bin){1, duration, duration, duration, NULL});
-        if (call->off_cpu)
-            owner->off_cpu += call->off_cpu;
-        ok = !durations->most_slowest || consider(owner, durations->most_slowest, call);
-    }
+    struct ct_routine_durations *owner = find_routine(durations, routine);
+    bool ok = owner && (is_explained ? count_call(owner, call->duration, call)
+                                     : count_soon(durations, owner, call->duration));
+    if (ok && call->off_cpu)
+        owner->off_cpu += call->off_cpu;
+    ok = ok && consider(owner, durations->most_slowest, call);
     if (is_explained)
         ct_table_clear(&call->callees);
     return ok;
@@ -138,7 +198,7 @@ bool ct_durations_add(struct ct_durations *durations, struct ct_routine routine,
 
 bool ct_durations_cut(struct ct_durations *durations, struct ct_routine routine)
 {
-    struct ct_routine_durations *entry = ct_table_add(&durations->routines, &routine, NULL);
+    struct ct_routine_durations *entry = find_routine(durations, routine);
     return entry && ++entry->cut;
 }
 
@@ -170,6 +230,21 @@ static bool unify(struct ct_routine *routine, struct ct_frames *frames, site_lis
     return true;
 }
 
+static bool gather_bin(struct ct_routine_durations *routine, struct ct_duration_bin *from)
+{
+    struct ct_duration_bin *to = find_bin(routine, from->least);
+    if (!to)
+        return false;
+    struct ct_timed_call *example = to->example;
+    if (from->example && (!example || from->least < example->duration ||
+                          (from->least == example->duration && slowest_first(from->example, example) < 0))) {
+        to->example = from->example;
+        from->example = example;
+    }
+    add_to_bin(to, from);
+    return true;
+}
+
 static bool gather_routine(struct ct_durations *whole, struct ct_routine_durations *part)
 {
     struct ct_routine_durations *routine = ct_table_add(&whole->routines, &part->routine, NULL);
@@ -180,35 +255,28 @@ static bool gather_routine(struct ct_durations *whole, struct ct_routine_duratio
     CT_EACH (call, part->slowest)
         if (!consider(routine, whole->most_slowest, call))
             return false;
+    if (!routine->bins.items) {
+        routine->bins = part->bins;
+        memset(&part->bins, 0, sizeof part->bins);
+    }
+    for (size_t i = 0; i < part->bins.capacity; i++)
+        if (part->bins.items[i].count && !gather_bin(routine, &part->bins.items[i]))
+            return false;
     return true;
 }
 
 static bool gather_part(struct ct_durations *whole, struct ct_durations *part, struct ct_frames *frames,
                         site_list *firsts)
 {
+    for (size_t i = 0; i < CT_LENGTH(part->waiting); i++)
+        if (!count_waiting(part, &part->waiting[i]))
+            return false;
     for (size_t i = 0; i < part->routines.count; i++) {
         struct ct_routine_durations *routine = ct_table_at(&part->routines, i);
         bool is_chosen;
         if (!unify(&routine->routine, frames, firsts, &is_chosen) ||
             (is_chosen && !gather_routine(whole, routine)))
             return false;
-        routine->calls = is_chosen;
-    }
-    for (size_t i = 0; i < part->bins.count; i++) {
-        struct bin_entry *from = ct_table_at(&part->bins, i), *to;
-        const struct ct_routine_durations *routine = ct_table_at(&part->routines, from->routine);
-        if (!routine->calls)
-            continue;
-        if (!(to = find_bin(whole, routine->routine, from->key.number)))
-            return false;
-        struct ct_timed_call *example = to->bin.example;
-        if (from->bin.example &&
-            (!example || from->bin.least < example->duration ||
-             (from->bin.least == example->duration && slowest_first(from->bin.example, example) < 0))) {
-            to->bin.example = from->bin.example;
-            from->bin.example = example;
-        }
-        add_to_bin(&to->bin, &from->bin);
     }
     return true;
 }
@@ -230,16 +298,22 @@ static int greatest_first(const void *left, const void *right)
                                   : CT_COMPARE(b->calls, a->calls);
 }
 
+static void sort_bins(struct ct_routine_durations *routine)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < routine->bins.capacity; i++) {
+        struct ct_duration_bin bin = routine->bins.items[i];
+        routine->calls += bin.count;
+        routine->total += bin.total;
+        if (bin.count)
+            routine->bins.items[kept++] = bin;
+    }
+    routine->bins.capacity = kept;
+    CT_SORT(routine->bins, shortest_first);
+}
+
 static bool sum_up(struct ct_durations *whole, struct ct_frames *frames)
 {
-    for (size_t i = 0; i < whole->bins.count; i++) {
-        const struct bin_entry *entry = ct_table_at(&whole->bins, i);
-        struct ct_routine_durations *routine = ct_table_at(&whole->routines, entry->routine);
-        routine->calls += entry->bin.count;
-        routine->total += entry->bin.total;
-        if (!CT_PUSH(routine->bins, entry->bin))
-            return false;
-    }
     for (size_t i = 0; i < whole->routines.count; i++) {
         struct ct_routine_durations *routine = ct_table_at(&whole->routines, i);
         struct ct_site *site = routine->routine.site;
@@ -248,7 +322,7 @@ static bool sum_up(struct ct_durations *whole, struct ct_frames *frames)
             return false;
         routine->binary = site ? ct_frame(frames, ct_site_frame(site, frames))->binary_name : "[exception]";
         routine->entry = site ? site->function : 0;
-        CT_SORT(routine->bins, shortest_first);
+        sort_bins(routine);
         keep_slowest(routine, whole->most_slowest);
     }
     if (whole->routines.count)

@@ -35,19 +35,26 @@ struct ct_routine {
 
 struct ct_routine_durations {
     struct ct_routine routine;
-    const char *name, *binary; /* these, `calls`, `total` and `bins` are set by ct_durations_gather() */
-    uint64_t entry;
-    uint64_t calls, total, off_cpu;
-    uint64_t cut; /* calls whose end is not in the trace, which count in nothing else */
-    CT_VEC(struct ct_duration_bin) bins; /* shortest first */
+    /* A hash table that is at most half full, until ct_durations_gather() puts the shortest first. */
+    CT_VEC(struct ct_duration_bin) bins;
+    uint64_t slow_enough; /* no shorter call is among the slowest */
     CT_VEC(struct ct_timed_call) slowest;
-    uint64_t slow_enough; /* no shorter call is among those */
+    uint64_t off_cpu;
+    uint64_t cut;              /* calls whose end is not in the trace, which count in nothing else */
+    const char *name, *binary; /* these and the rest are set by ct_durations_gather() */
+    uint64_t entry;
+    uint64_t calls, total;
 };
 
 struct ct_durations {
     size_t most_slowest;
     struct ct_table routines; /* of ct_routine_durations */
-    struct ct_table bins;
+    struct ct_waiting_call {
+        size_t routine; /* one more than its index, or 0 */
+        uint64_t duration;
+    } waiting[8]; /* for their bins to reach the cache */
+    size_t calls;
+    uint32_t recent[1024]; /* guesses of their indexes, by a hash of the site */
 };
 
 void ct_durations_init(struct ct_durations *durations, size_t most_slowest);

@@ -164,8 +164,15 @@ static void count_move(void *context, const struct ct_branch *branch, uint64_t p
 static void keep_steps(struct search *search, struct thread *thread, const struct ct_slice *slice)
 {
     const struct ct_step *first = ct_first_step(&slice->steps), *last = first + slice->steps.count - 1;
+    size_t wanted = search->reader->most_moves;
     search->moves = 0;
-    for (size_t i = slice->steps.count; i-- > 0 && search->moves < search->reader->most_moves;)
+    /* Returns alone are nearly always enough, and take no symbols. */
+    for (const struct ct_step *step = last; step-- > first && search->moves < wanted;)
+        search->moves +=
+            ct_range_flags[step->path->last_flags & ~CT_IS_SKIPPED] == (CT_FLAG_BRANCH | CT_FLAG_RETURN);
+    if (search->moves < wanted || ct_filter_parts(search->reader->filter) & CT_FILTER_CODE)
+        search->moves = 0;
+    for (size_t i = slice->steps.count; i-- > 0 && search->moves < wanted;)
         ct_take_branches(&(struct ct_branch_span){first + i, last, 0, UINT64_MAX}, false, count_move, search);
     thread->ending.last = ct_branch_from(last, ct_last_range(last->path));
     if (!search->moves)

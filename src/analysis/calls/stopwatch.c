@@ -39,17 +39,22 @@ struct stopwatch {
     bool failed;                   /* memory ran out */
 };
 
-static void begin_call(struct stopwatch *watch, struct thread *thread, struct ct_routine routine)
+static void begin_explanation(struct stopwatch *watch, struct thread *thread, struct ct_routine routine)
 {
-    watch->failed |=
-        !CT_PUSH(thread->calls, (struct open_call){routine, thread->now, thread->off_cpu, thread->depth});
-    if (!watch->times->explains)
-        return;
     struct explanation explanation = {.callees = CT_TABLE(const char *[CT_CALLEE_DEPTH], struct ct_callee)};
     explanation.name = ct_routine_name(routine, watch->times->frames, &explanation.is_chosen);
     watch->failed |= !explanation.name || !CT_PUSH(thread->explanations, explanation);
     if (watch->failed)
         thread->calls.count = 0;
+}
+
+static inline void begin_call(struct stopwatch *watch, struct thread *thread, struct ct_routine routine)
+{
+    watch->failed |= !CT_PUSH(
+        thread->calls,
+        (struct open_call){{routine.site, routine.exception}, thread->now, thread->off_cpu, thread->depth});
+    if (watch->times->explains)
+        begin_explanation(watch, thread, routine);
 }
 
 /* Adds the call that has just been taken off to each chosen one that it is not too far below. */

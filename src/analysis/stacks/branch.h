@@ -43,6 +43,19 @@ static inline void ct_branch_to(struct ct_branch *branch, const struct ct_step *
     branch->target_offset = offset;
 }
 
+/* At the end of one of STEP's ranges. If that is the last, another step must follow. */
+static inline __attribute__((always_inline)) struct ct_branch ct_branch_at(const struct ct_step *step,
+                                                                           uint32_t index)
+{
+    const struct ct_path_range *range = &step->path->ranges[index];
+    struct ct_branch branch = ct_branch_from(step, range);
+    if (range == ct_last_range(step->path))
+        ct_branch_to(&branch, step + 1, ct_position_offset(step[1].path->key.first));
+    else
+        ct_branch_to(&branch, step, range[1].start);
+    return branch;
+}
+
 /* A branch's place among instructions is that of its target. These are the branches of some steps that have a
  * place from `from` up to `until`. The last step's last branch has no target among them, and is left out. */
 struct ct_branch_span {

@@ -42,7 +42,7 @@ static bool summarize(void *context, unsigned thread, const struct ct_step *step
         memcpy(words + 1, history->newest, branches * sizeof *history->newest);
     return !follower->options.stacks ||
            ((summing->landings || (summing->landings = calloc(1, sizeof *summing->landings))) &&
-            ct_stack_summarize(summing->landings, all, summary));
+            ct_stack_summarize(summing->landings, steps, count, summary));
 }
 
 bool ct_follower_init(struct ct_follower *follower, struct ct_session *session, unsigned jobs,

@@ -21,8 +21,13 @@ static bool follows_call(const struct ct_branch *branch)
     return false;
 }
 
-static struct ct_landing examine(const struct ct_branch *branch, uint64_t position)
+/* It takes no branch, so that one can stay in registers. */
+static __attribute__((noinline)) struct ct_landing examine(const struct ct_region *region, uint32_t offset,
+                                                           uint8_t isa)
 {
+    const struct ct_branch *branch =
+        &(struct ct_branch){.target_region = region, .target_offset = offset, .isa = isa};
+    uint64_t position = region->position + offset;
     const struct ct_mapping *mapping = &branch->target_region->mapping;
     uint64_t own = ct_mapping_address(mapping, mapping->start + branch->target_offset);
     struct ct_function function = ct_function_at(mapping->binary, own);
@@ -34,7 +39,8 @@ static struct ct_landing examine(const struct ct_branch *branch, uint64_t positi
                                .size = (uint32_t)size};
 }
 
-static inline struct ct_landing landing_of(struct ct_landings *landings, const struct ct_branch *branch)
+static inline __attribute__((always_inline)) struct ct_landing landing_of(struct ct_landings *landings,
+                                                                          const struct ct_branch *branch)
 {
     if (!branch->target_region)
         return (struct ct_landing){.may_return = true};
@@ -42,7 +48,7 @@ static inline struct ct_landing landing_of(struct ct_landings *landings, const s
     struct ct_landing *landing =
         &landings->slots[(ct_key_hash((struct ct_key){position, 0}) >> 40) % CT_LENGTH(landings->slots)];
     if (landing->position != position)
-        *landing = examine(branch, position);
+        *landing = examine(branch->target_region, branch->target_offset, branch->isa);
     return *landing;
 }
 
@@ -119,15 +125,6 @@ size_t ct_stack_leave(struct ct_stack *stack, const struct ct_branch *branch)
     return !is_within || (may_switch_tasks(branch) && follows_call(branch)) ? abandon(stack) : 0;
 }
 
-/* Passes TAKE at least the calls, returns and indirect jumps. */
-static inline __attribute__((always_inline)) void each_change(struct ct_branch_span span,
-                                                              ct_branch_taker *take, void *context)
-{
-    do
-        ct_look_ahead(span.step, span.last);
-    while (ct_take_branches(&span, true, take, context));
-}
-
 static inline __attribute__((always_inline)) void follow(void *stack, const struct ct_branch *branch,
                                                          uint64_t place)
 {
@@ -137,50 +134,85 @@ static inline __attribute__((always_inline)) void follow(void *stack, const stru
 
 void ct_stack_follow_span(struct ct_stack *stack, struct ct_branch_span span)
 {
-    each_change(span, follow, stack);
+    do
+        ct_look_ahead(span.step, span.last);
+    while (ct_take_branches(&span, true, follow, stack));
 }
 
-struct summing {
-    struct ct_landings *landings;
-    ct_words *summary;
-    size_t first;
-    bool failed;
+/* A branch, for as long as a later one may cancel it. Few are left, so only those are spelt out. */
+struct mark {
+    uint64_t return_address; /* odd unless it is a call */
+    uint32_t step, range;
 };
 
-enum { BRANCH_WORDS = sizeof(struct ct_branch) / sizeof(uint64_t) };
+enum { NO_CALL = 1 };
 
-static inline __attribute__((always_inline)) void sum_up(void *context, const struct ct_branch *branch,
-                                                         uint64_t place)
+static inline struct mark *mark_inner_calls(struct mark *top, const struct ct_step *step, uint32_t index)
 {
-    (void)place;
-    struct summing *summing = context;
-    ct_words *summary = summing->summary;
-    if (!ct_branch_pushes(branch) && !(branch->flags & CT_FLAG_RETURN))
-        return;
-    if (branch->flags & CT_FLAG_MAY_BE_JUMP) {
-        struct ct_landing landing = landing_of(summing->landings, branch);
-        if (!breaks_in(branch, landing) && !landing.may_return)
-            return;
-    } else if (branch->flags & CT_FLAG_RETURN && summary->count > summing->first) {
-        const struct ct_branch *newest = (const void *)(summary->items + summary->count - BRANCH_WORDS);
-        if (newest->flags & CT_FLAG_CALL && ct_return_address(newest) == branch->target) {
-            summary->count -= BRANCH_WORDS;
-            return;
-        }
+    const struct ct_path *path = step->path;
+    for (uint32_t calls = path->inner_calls; calls; calls &= calls - 1) {
+        uint32_t range = (uint32_t)__builtin_ctz(calls);
+        *top++ = (struct mark){step->bias + ct_path_range_end(&path->ranges[range]), index, range};
     }
-    if (CT_RESERVE(*summary, BRANCH_WORDS)) {
-        *(struct ct_branch *)(summary->items + summary->count) = *branch;
-        summary->count += BRANCH_WORDS;
-    } else {
-        summing->failed = true;
-    }
+    return top;
 }
 
-bool ct_stack_summarize(struct ct_landings *landings, struct ct_branch_span span, ct_words *summary)
+static inline struct mark *mark_last_branch(struct mark *top, const struct ct_step *step, uint32_t index,
+                                            struct ct_landings *landings)
 {
-    struct summing summing = {landings, summary, summary->count, false};
-    each_change(span, sum_up, &summing);
-    return !summing.failed;
+    const struct ct_path *path = step->path;
+    uint32_t flags = ct_range_flags[path->last_flags & ~CT_IS_SKIPPED], range = path->range_count - 1U;
+    if (flags == (CT_FLAG_BRANCH | CT_FLAG_RETURN) && top[-1].return_address == ct_step_start(step + 1))
+        return top - 1;
+    if (flags & CT_FLAG_NOT_TAKEN || !(flags & (CT_FLAG_CALL | CT_FLAG_RETURN)))
+        return top;
+    if (flags & CT_FLAG_MAY_BE_JUMP) {
+        struct ct_branch branch = ct_branch_at(step, range);
+        struct ct_landing landing = landing_of(landings, &branch);
+        if (!breaks_in(&branch, landing) && !landing.may_return)
+            return top;
+    }
+    *top = (struct mark){
+        flags & CT_FLAG_CALL ? step->bias + ct_path_range_end(&path->ranges[range]) : NO_CALL, index, range};
+    return top + 1;
+}
+
+bool ct_stack_summarize(struct ct_landings *landings, const struct ct_step *steps, size_t count,
+                        ct_words *summary)
+{
+    enum {
+        MARK_WORDS = sizeof(struct mark) / sizeof(uint64_t),
+        BRANCH_WORDS = sizeof(struct ct_branch) / sizeof(uint64_t),
+        AT_ONCE = 64, /* steps */
+    };
+    size_t first = summary->count;
+    if (!CT_REACH(*summary, first + MARK_WORDS - 1))
+        return false;
+    summary->items[first] = NO_CALL;
+    for (uint32_t i = 0, last = (uint32_t)count - 1; i <= last;) {
+        if (!CT_RESERVE(*summary, (size_t)(AT_ONCE + 1) * CT_MOST_ATOMS * MARK_WORDS))
+            return false;
+        struct mark *top = (struct mark *)(summary->items + summary->count);
+        for (uint32_t end = CT_MIN(i + AT_ONCE, last); i < end; i++) {
+            ct_look_ahead(steps + i, steps + last);
+            top = mark_last_branch(mark_inner_calls(top, steps + i, i), steps + i, i, landings);
+        }
+        if (i == last)
+            top = mark_inner_calls(top, steps + last, i++);
+        summary->count = (size_t)((uint64_t *)top - summary->items);
+    }
+    size_t marks = (summary->count - first) / MARK_WORDS - 1;
+    if (!CT_RESERVE(*summary, marks * BRANCH_WORDS))
+        return false;
+    summary->count = first + marks * BRANCH_WORDS;
+    /* From the last, since they take the marks' place. */
+    for (uint64_t *words = summary->items + first; marks--;) {
+        struct mark mark;
+        memcpy(&mark, words + (marks + 1) * MARK_WORDS, sizeof mark);
+        struct ct_branch branch = ct_branch_at(steps + mark.step, mark.range);
+        memcpy(words + marks * BRANCH_WORDS, &branch, sizeof branch);
+    }
+    return true;
 }
 
 /* Addresses alone do not tell, since processes have different code at the same ones. */

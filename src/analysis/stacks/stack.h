@@ -76,27 +76,49 @@ static inline bool ct_branch_pushes(const struct ct_branch *branch)
 /* For any return or indirect jump. Returns how many frames it removed. */
 size_t ct_stack_leave(struct ct_stack *stack, const struct ct_branch *branch);
 
-/* Returns how many frames BRANCH removed. */
-static inline size_t ct_stack_follow(struct ct_stack *stack, const struct ct_branch *branch)
+/* Field by field: a copy of the whole would wait for the stores that have just made it. */
+static inline void ct_branch_copy(struct ct_branch *to, const struct ct_branch *from)
+{
+    to->source = from->source;
+    to->target = from->target;
+    to->source_region = from->source_region;
+    to->target_region = from->target_region;
+    to->source_offset = from->source_offset;
+    to->target_offset = from->target_offset;
+    to->flags = from->flags;
+    to->source_size = from->source_size;
+    to->isa = from->isa;
+}
+
+/* Returns how many frames BRANCH removed. Inlined, it works out only what each case needs of the branch. */
+static inline __attribute__((always_inline)) size_t ct_stack_follow(struct ct_stack *stack,
+                                                                    const struct ct_branch *branch)
 {
     if (ct_branch_pushes(branch)) {
-        stack->failed |= !CT_PUSH(stack->calls, *branch);
+        if (CT_RESERVE(stack->calls, 1))
+            ct_branch_copy(&stack->calls.items[stack->calls.count++], branch);
+        else
+            stack->failed = true;
         return 0;
     }
     if (!(branch->flags & CT_FLAG_RETURN))
         return 0;
     if (branch->flags & CT_FLAG_MAY_BE_JUMP || !stack->calls.count ||
-        ct_return_address(&stack->calls.items[stack->calls.count - 1]) != branch->target)
-        return ct_stack_leave(stack, branch);
+        ct_return_address(&stack->calls.items[stack->calls.count - 1]) != branch->target) {
+        struct ct_branch copy;
+        ct_branch_copy(&copy, branch);
+        return ct_stack_leave(stack, &copy);
+    }
     stack->calls.count--;
     return 1;
 }
 
 void ct_stack_follow_span(struct ct_stack *stack, struct ct_branch_span span);
 
-/* Appends those of the span's branches that may change a stack, less the calls that return within it. They
+/* Appends those of the steps' branches that may change a stack, less the calls that return among them. They
  * have the same effect on any stack as all of them. False when memory runs out. */
-bool ct_stack_summarize(struct ct_landings *landings, struct ct_branch_span span, ct_words *summary);
+bool ct_stack_summarize(struct ct_landings *landings, const struct ct_step *steps, size_t count,
+                        ct_words *summary);
 
 /* Interns all of it in CALLS, and returns it. */
 const struct ct_call *ct_stack_intern(struct ct_stack *stack, struct ct_index *calls,

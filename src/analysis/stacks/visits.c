@@ -30,19 +30,26 @@ struct visitor {
     struct ct_work *work;
     const struct ct_walk *walk;
     struct ct_dial dial;
-    uint64_t instruction; /* after the visits that have been passed on */
+    uint64_t instruction; /* with a meter: after the visits that have been passed on */
+    bool has_passed_on;   /* some of the walk */
     struct ct_visit visits[BATCH];
 };
 
 static bool pass_on(struct visitor *visitor, size_t count, struct ct_error *error)
 {
     const struct walking *walking = visitor->walking;
-    bool is_first = visitor->instruction == visitor->walk->slice.first;
-    for (struct ct_visit *visit = visitor->visits; visit < visitor->visits + count; visit++) {
-        visitor->instruction += visit->instructions;
-        if (walking->has_meter)
-            visit->reading = ct_dial_read(&visitor->dial, visitor->instruction);
+    bool is_first = !visitor->has_passed_on;
+    uint64_t instruction = visitor->instruction;
+    if (walking->has_meter) {
+        /* Copies stay in registers. */
+        struct ct_clock clock = *visitor->dial.clock;
+        struct ct_dial dial = {&clock, visitor->dial.next};
+        for (struct ct_visit *visit = visitor->visits; visit < visitor->visits + count; visit++)
+            visit->reading = ct_dial_read(&dial, instruction += visit->instructions);
+        visitor->dial.next = dial.next;
     }
+    visitor->instruction = instruction;
+    visitor->has_passed_on = true;
     if (walking->reader->take)
         return walking->reader->take(visitor->local, visitor->walk, visitor->visits, count, is_first, error);
     void *kept = ct_words_add(&visitor->work->notes, count * sizeof *visitor->visits);
@@ -81,14 +88,10 @@ static struct arrival first_arrival(struct visitor *visitor, const struct ct_wal
 }
 
 /* The branch at the end of a RANGE of STEP, which is not the slice's last. */
-static inline void follow_branch(struct ct_stack *stack, const struct ct_step *step,
-                                 const struct ct_path_range *range, struct ct_visit *visit)
+static inline void follow_branch(struct ct_stack *stack, const struct ct_step *step, uint32_t range,
+                                 struct ct_visit *visit)
 {
-    struct ct_branch branch = ct_branch_from(step, range);
-    if (range == ct_last_range(step->path))
-        ct_branch_to(&branch, step + 1, ct_position_offset(step[1].path->key.first));
-    else
-        ct_branch_to(&branch, step, range[1].start);
+    struct ct_branch branch = ct_branch_at(step, range);
     visit->pushes = ct_branch_pushes(&branch);
     visit->returns = branch.flags == (CT_FLAG_BRANCH | CT_FLAG_RETURN);
     visit->pops = (uint32_t)ct_stack_follow(stack, &branch);
@@ -117,7 +120,7 @@ static bool walk_steps(struct visitor *visitor, const struct ct_walk *walk, stru
             if (planned->is_entry & !arrival.pushed)
                 visit->is_call = !arrival.site || !ct_same_function(arrival.site, site);
             if (planned->branch && (step < last || planned->branch < step->path->range_count))
-                follow_branch(&visitor->stack, step, &step->path->ranges[planned->branch - 1], visit);
+                follow_branch(&visitor->stack, step, planned->branch - 1U, visit);
             arrival = (struct arrival){site, visit->pushes};
         }
     }
@@ -143,6 +146,7 @@ static bool consume(void *local, struct ct_work *work, struct ct_error *error)
         if (!has_visits(walk))
             continue;
         visitor->walk = walk;
+        visitor->has_passed_on = false;
         visitor->instruction = walk->slice.first;
         if (walking->has_meter)
             visitor->dial = ct_dial_at(&walk->slice.clocks[walking->meter], walk->slice.first);
