@@ -133,7 +133,7 @@ class Benchmark:
         for name, capture in self._each("default"):
             stat = self.watch.seconds(self._ours(capture, "stat"))
             connect = "target remote | " + shlex.join(map(str, self._ours(capture, "replay")))
-            script = ["set remotetimeout 600", "python import time", connect, "stepi 100", "break *$pc",
+            script = ["set remotetimeout 600", "python import time", connect, "break *main",
                       "disable", "continue", "enable", "python start = time.perf_counter()",
                       "reverse-continue",
                       "python print('seconds', time.perf_counter() - start)"]

@@ -33,12 +33,15 @@ static bool fresh_name(const char *folder, char name[PATH_MAX])
     return snprintf(name, PATH_MAX, "%s/.coretrail-%016llx", folder, random) < PATH_MAX;
 }
 
+const char *ct_temporary_folder(void)
+{
+    const char *folder = getenv("TMPDIR");
+    return folder && *folder ? folder : "/tmp";
+}
+
 int ct_unnamed_file(const char *folder, mode_t mode)
 {
-    if (!folder) {
-        folder = getenv("TMPDIR");
-        folder = folder && *folder ? folder : "/tmp";
-    }
+    folder = folder ? folder : ct_temporary_folder();
     int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
     char name[PATH_MAX];
     /* NFS has no O_TMPFILE. */

@@ -36,6 +36,9 @@ bool ct_outfile_add_origin(struct ct_outfile *file, const char *path, struct ct_
 bool ct_outfile_commit(struct ct_outfile *file, struct ct_error *error);
 void ct_outfile_discard(struct ct_outfile *file);
 
+/* $TMPDIR, or the usual one. */
+const char *ct_temporary_folder(void);
+
 /* A readable and writable file with no name in FOLDER, or in $TMPDIR if that is NULL. -1 and errno on
  * failure. */
 int ct_unnamed_file(const char *folder, mode_t mode);

@@ -39,7 +39,8 @@ FIRMWARE = {
 def gdb(coretrail):
     def run(program, arguments, *commands):
         server = shlex.join(map(str, [coretrail.path, *arguments]))
-        lines = ["set remotetimeout 600", "set width 0", f"target remote | {server}", "echo connected\\n",
+        lines = ["set remotetimeout 600", "set width 0", *["set sysroot /absent"] * (not program),
+                 f"target remote | {server}", "echo connected\\n",
                  *commands, "echo \\n"]
         output = subprocess.run([os.environ.get("CORETRAIL_GDB", "gdb-multiarch"), "-nx", "-batch",
                                  *[program] * bool(program), *(f"-ex={line}" for line in lines)],
@@ -252,7 +253,7 @@ def test_within_keeps_only_those_calls(gdb, board):
 def test_any_requests_are_survived(coretrail, captured):
     chance = random.Random(2)
     heads = """? g m Z0, z0, Hg Hc T s c bs bc b X qXfer:threads:read:: qXfer:libraries:read:: qOffsets
-               vCont;r vCont;s: vFile:open: vFile:pread:""".split()
+               vCont;r vCont;s: vFile:open: vFile:pread:1,""".split()
     tails = ["", "0", "-1", "ffffffffffffffff", "5500000b30", ",", ";", "\0", "x" * 5000]
     requests = [chance.choice(heads) + ",".join(chance.choices(tails, k=chance.randrange(3)))
                 for _ in range(1000)]
@@ -261,10 +262,11 @@ def test_any_requests_are_survived(coretrail, captured):
     assert len(re.findall(r"\+\$[^#$]*#[0-9a-f]{2}", output.stdout)) == len(requests)
 
 
-def test_only_the_binaries_that_ran_are_served(coretrail, board):
-    program, arguments, _ = board("rv64")
-    requests = "".join(f"$vFile:open:{bytes(path).hex()},0,0#00" for path in (program, SOURCE))
-    assert re.findall(r"\$(.*?)#", coretrail(*arguments, input=requests).stdout) == ["F1", "F-1,2"]
+def test_symbol_files_are_temporary(coretrail, board, tmp_path):
+    run = functools.partial(coretrail, *board("rv64").arguments, input="$qXfer:libraries:read::0,fff#00")
+    assert f"{tmp_path}/coretrail-" in run(env={"TMPDIR": str(tmp_path)}).stdout
+    assert not list(tmp_path.iterdir())
+    assert "in $TMPDIR: No such file" in run(env={"TMPDIR": str(tmp_path / "absent")}, status=1).stderr
 
 
 def test_a_failed_connection_is_an_error(coretrail, board, tmp_path):

@@ -91,8 +91,7 @@ COMMANDS = READ_AND_WRITE + [
     "diff -j1 {places} perf.data perf.data --within main -o out",
     "replay -j1 {demo}",
 ]
-REQUESTS = f"""? vCont? vCont;c vFile:open:{b'/coretrail-replay'.hex()},0 vFile:open:{b'/bin/huffman'.hex()},0
-    vFile:pread:0,fff,0 vFile:pread:1,fff,0 qXfer:libraries:read::0,fff Z0,1,4 c bs g bc""".split()
+REQUESTS = "? vCont? vCont;c vFile:pread:1,fff,0 qXfer:libraries:read::0,fff Z0,1,4 c bs g bc".split()
 ERRORS = {"openat": errno.EMFILE, "memfd_create": errno.EMFILE, "mmap": errno.ENOMEM, "mremap": errno.ENOMEM,
           "mprotect": errno.ENOMEM, "clone": errno.EAGAIN, "clone3": errno.EAGAIN,
           "write": errno.ENOSPC}
@@ -141,7 +140,8 @@ class Trial:
         file = self.folder / "out"
         written = file.read_bytes() if file.exists() else None
         file.unlink(missing_ok=True)
-        return result.returncode, (result.stdout, written, result.stderr.decode(errors="replace"))
+        output = re.sub(rb"/coretrail-\w{6}(/.*?)#..", rb"\1", result.stdout)  # replay's temporary folder
+        return result.returncode, (output, written, result.stderr.decode(errors="replace"))
 
     def check(self, name, cause, *prefix, **environment):
         status, (output, written, messages) = self.run(*prefix, **environment)

@@ -52,9 +52,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         explained(ct_source_check(source, &error), &error);
     }
     if (binary && ct_file_for_gdb(binary)) {
-        struct ct_symbol_file file = {.rest = ct_writer_open_memory()};
-        require(file.rest && ct_symbol_file_make(&file, binary));
-        ct_writer_free_memory(file.rest);
+        FILE *output = fopen("/dev/null", "w");
+        require(output && ct_write_symbol_file(output, binary) && fclose(output) == 0);
     }
     ct_binaries_destroy(binaries);
     return 0;

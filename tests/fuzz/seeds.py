@@ -48,7 +48,7 @@ LEGACY = {2: ((1 << 29, 0x411cf312, 0x34c01ac2), "0000000000 80 08 0080000021 88
           3: ((0, 0x410cf250, 0x344008f2), "0000000000 80 08 2100800000 84 88 03 c0")}
 
 REQUESTS = """qSupported qAttached qXfer:features:read:target.xml:0,fff qXfer:threads:read::0,fff
-    qXfer:libraries:read::0,fff qXfer:exec-file:read::0,fff vFile:pread:0,fff,0 vFile:pread:1,fff,40
+    qXfer:libraries:read::0,fff qXfer:exec-file:read::0,fff  vFile:pread:1,fff,40
     vFile:close:1 c g mdeadfffffffe9,8 m10120,40 vCont;s:1;c vCont;r10120,10200:2 Hg2 Hc1 T1
     bs bc z0,0,4 QStartNoAckMode D""".split()
 
@@ -205,7 +205,7 @@ def riscv_seeds(build, folder):
         trace = riscv.write_buffer(build, folder / "made/trace.bin", run, encoder).path.read_bytes()
         yield from ((name.split("-")[0], bytes([number]) + part) for part in (trace[:800], trace[-300:]))
     harts = riscv.write_buffer(build, folder / "harts.bin", run, riscv.Encoder(interrupt_period=200, **two))
-    opening = [f"vFile:open:{path.hex()},0,0" for path in (b"/coretrail-replay", b"riscv.elf")]
+    opening = [f"vFile:open:{path.hex()},0,0" for path in (b"/coretrail-replay", b"target:/coretrail-replay")]
     moves = [f"Z0,{harts.handler:x},4", "Z0,deadffffffff8,4", *REQUESTS]
     for number, start in itertools.product((0, 1), (["?", "vCont?", "vCont;c"], ["vCont?", "qOffsets"])):
         packets = "".join(f"${text}#00" for text in start + opening + moves)

@@ -1,13 +1,13 @@
 #include "format/replay/remote.h"
 
+#include "format/replay/libraries.h"
 #include "format/replay/player.h"
-#include "format/replay/symbol_file.h"
 #include "format/replay/target.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 
-enum { MOST_REQUEST = 4096, MOST_REPLY = 1 << 16 };
+enum { MOST_REQUEST = 4096 };
 
 /* With this prefix gdb asks for a file, whatever its sysroot is. */
 #define REMOTE "target:"
@@ -19,24 +19,18 @@ enum { MOST_REQUEST = 4096, MOST_REPLY = 1 << 16 };
  */
 enum phase { WILL_EXECUTE, EXECUTING, EXECUTED, OFFERED, LOADED, DECLINED };
 
-struct served_file {
-    struct ct_binary *binary; /* NULL for the unwinder */
-    const char *path;
-    uint64_t address; /* of its first segment */
-    struct ct_symbol_file contents;
-};
-
 struct server {
     struct ct_player player;
     const struct ct_gdb_target *target;
     struct ct_writer *reply, *document;
-    struct ct_table files;    /* their indexes are their descriptors */
+    struct ct_libraries libraries;
     struct ct_table ids;      /* gdb's, in the order of the tape's threads */
     uint32_t viewed, stepped; /* the threads that gdb has chosen; the second may be CT_ANY_THREAD */
     uint32_t unwound;         /* the thread that the player has the frames of, or CT_ANY_THREAD */
     enum phase phase;
     bool is_acknowledging;
-    bool failed; /* memory ran out */
+    bool failed; /* and the error says why */
+    struct ct_error *error;
 };
 
 /* Moves TEXT past PREFIX, if it starts with that. */
@@ -62,16 +56,13 @@ static void write_hex(struct ct_writer *writer, const void *bytes, size_t size)
         ct_writef(writer, "%02x", ((const uint8_t *)bytes)[i]);
 }
 
-static void write_binary(struct ct_writer *writer, const void *bytes, size_t size)
+static void write_binary(struct ct_writer *writer, struct ct_cursor bytes)
 {
-    char *at = ct_writer_reserve(writer, 2 * size);
-    for (const char *next = bytes; !writer->failed && size--; next++) {
-        bool is_special = *next == '#' || *next == '$' || *next == '*' || *next == '}';
-        *at = '}';
-        at += is_special;
-        *at++ = (char)(*next ^ is_special << 5);
+    for (; bytes.at < bytes.end; bytes.at++) {
+        bool is_special = *bytes.at && strchr("#$*}", *bytes.at);
+        ct_write(writer, "}", is_special);
+        ct_write(writer, &(uint8_t){is_special ? *bytes.at ^ 0x20 : *bytes.at}, 1);
     }
-    writer->at = at;
 }
 
 static unsigned id_of(const struct server *server, uint32_t thread)
@@ -121,7 +112,7 @@ static void resume(struct server *server, bool backwards, const char *text)
 static size_t view(struct server *server)
 {
     if (server->unwound != server->viewed)
-        server->failed |= !ct_player_view(&server->player, server->viewed);
+        server->failed |= !ct_player_view(&server->player, server->viewed) && !ct_fail_memory(server->error);
     server->unwound = server->viewed;
     return server->failed ? 0 : server->player.frames.count;
 }
@@ -177,7 +168,7 @@ static void change_breakpoint(struct server *server, uint64_t address, bool adds
         if (*breakpoint != address)
             server->player.breakpoints.items[kept++] = *breakpoint;
     server->player.breakpoints.count = kept;
-    server->failed |= adds && !CT_PUSH(server->player.breakpoints, address);
+    server->failed |= adds && !CT_PUSH(server->player.breakpoints, address) && !ct_fail_memory(server->error);
     ct_write_text(server->reply, "OK");
 }
 
@@ -191,15 +182,11 @@ static void choose_thread(struct server *server, const char *text, uint32_t *cho
 }
 
 /* Safe in XML and on a terminal. */
-static char shown(char character)
-{
-    return iscntrl((unsigned char)character) ? '?' : character;
-}
-
 static void write_escaped(struct ct_writer *writer, const char *text)
 {
     for (; *text; text++)
-        ct_writef(writer, strchr("<>&\"'", *text) ? "&#%d;" : "%c", shown(*text));
+        ct_writef(writer, strchr("<>&\"'", *text) ? "&#%d;" : "%c",
+                  iscntrl((unsigned char)*text) ? '?' : *text);
 }
 
 static void describe_target(struct server *server)
@@ -224,79 +211,80 @@ static void describe_threads(struct server *server)
     ct_write_text(server->document, "</threads>");
 }
 
+static void describe_library(struct ct_writer *document, const char *path, uint64_t address)
+{
+    ct_write_text(document, "<library name=\"");
+    write_escaped(document, path);
+    ct_writef(document, "\"><segment address=\"0x%" PRIx64 "\"/></library>", address);
+}
+
 static void describe_libraries(struct server *server)
 {
+    struct ct_libraries *libraries = &server->libraries;
+    if (!*libraries->folder)
+        server->failed |= !ct_libraries_write(libraries, server->player.tape, server->error);
     ct_write_text(server->document, "<library-list>");
-    for (size_t i = server->phase != DECLINED; server->phase != WILL_EXECUTE && i < server->files.count;
-         i++) {
-        const struct served_file *file = ct_table_at(&server->files, i);
-        ct_write_text(server->document, "<library name=\"" REMOTE);
-        write_escaped(server->document, file->path);
-        ct_writef(server->document, "\"><segment address=\"0x%" PRIx64 "\"/></library>", file->address);
+    if (server->phase == DECLINED)
+        describe_library(server->document, REMOTE UNWINDER, ct_unwinder_address(server->target));
+    for (size_t i = 0; !server->failed && i < libraries->list.count; i++) {
+        const struct ct_library *library = ct_table_at(&libraries->list, i);
+        describe_library(server->document, library->path, library->address);
     }
     ct_write_text(server->document, "</library-list>");
+}
+
+/* Describes a document, and returns the part of it that is asked for. */
+static struct ct_cursor part_of(struct server *server, void (*describe)(struct server *server),
+                                uint64_t offset, uint64_t size)
+{
+    ct_writer_empty(server->document);
+    describe(server);
+    struct ct_cursor rest =
+        ct_cursor_over(server->document->memory, (size_t)(server->document->at - server->document->memory));
+    ct_take(&rest, offset);
+    return ct_cursor_over(rest.at, (size_t)CT_MIN(CT_MIN(size, MOST_REQUEST), ct_cursor_left(&rest)));
 }
 
 /* TEXT has an offset and a size. */
 static void write_part(struct server *server, void (*describe)(struct server *server), const char *text)
 {
-    ct_writer_empty(server->document);
-    describe(server);
-    uint64_t size = (uint64_t)(server->document->at - server->document->memory);
-    uint64_t offset = take_hex(&text), wanted = take_hex(&text);
-    offset = CT_MIN(offset, size);
-    wanted = CT_MIN(CT_MIN(wanted, MOST_REPLY), size - offset);
-    ct_write_text(server->reply, offset + wanted < size ? "m" : "l");
-    write_binary(server->reply, server->document->memory + offset, wanted);
+    uint64_t offset = take_hex(&text);
+    struct ct_cursor part = part_of(server, describe, offset, take_hex(&text));
+    ct_write_text(server->reply, (const char *)part.end < server->document->at ? "m" : "l");
+    write_binary(server->reply, part);
 }
 
-/* Whether TEXT starts with PATH as gdb was shown it, in hexadecimal. */
+/* Whether TEXT starts with PATH in hexadecimal. */
 static bool names(const char *text, const char *path)
 {
     for (char digits[3]; *path; path++) {
-        snprintf(digits, sizeof digits, "%02x", (uint8_t)shown(*path));
+        snprintf(digits, sizeof digits, "%02x", (uint8_t)*path);
         if (!skip(&text, digits))
             return false;
     }
     return *text == ',';
 }
 
-/* Only what was listed can be opened. To compare build IDs, gdb leaves the prefix on. */
+/* There is one file. To compare build IDs, gdb leaves the prefix on. */
 static void open_file(struct server *server, const char *text)
 {
     if (server->phase == OFFERED && names(text, UNWINDER))
         server->phase = LOADED;
-    size_t index = 0;
-    while (!names(text, REMOTE UNWINDER) && index < server->files.count &&
-           !names(text, ((struct served_file *)ct_table_at(&server->files, index))->path))
-        index++;
-    if (index == server->files.count) {
-        ct_write_text(server->reply, "F-1,2");
-        return;
-    }
-    struct served_file *file = ct_table_at(&server->files, index);
-    if (!file->contents.rest && (file->contents.rest = ct_writer_open_memory())) {
-        if (file->binary)
-            server->failed |= !ct_symbol_file_make(&file->contents, file->binary);
-        else
-            ct_write_unwinder(file->contents.rest, server->target, server->phase > EXECUTING);
-    }
-    server->failed |= !file->contents.rest || file->contents.rest->failed;
-    ct_writef(server->reply, "F%zx", index);
+    ct_write_text(server->reply, names(text, UNWINDER) || names(text, REMOTE UNWINDER) ? "F1" : "F-1,2");
+}
+
+/* With a build ID, gdb would ask about it before the exec. */
+static void describe_unwinder(struct server *server)
+{
+    ct_write_unwinder(server->document, server->target, server->phase >= OFFERED);
 }
 
 static void read_file(struct server *server, const char *text)
 {
-    uint64_t index = take_hex(&text), wanted = take_hex(&text), offset = take_hex(&text);
-    const struct served_file *file = index < server->files.count ? ct_table_at(&server->files, index) : NULL;
-    if (!file || !file->contents.rest) {
-        ct_write_text(server->reply, "F-1,9");
-        return;
-    }
-    struct ct_cursor bytes = ct_symbol_file_at(&file->contents, offset);
-    size_t size = (size_t)CT_MIN(CT_MIN(wanted, MOST_REPLY), ct_cursor_left(&bytes));
-    ct_writef(server->reply, "F%zx;", size);
-    write_binary(server->reply, bytes.at, size);
+    uint64_t size = take_hex(&text);
+    struct ct_cursor part = part_of(server, describe_unwinder, take_hex(&text), size);
+    ct_writef(server->reply, "F%zx;", ct_cursor_left(&part));
+    write_binary(server->reply, part);
 }
 
 static void describe_program(struct server *server)
@@ -347,7 +335,7 @@ static void answer_word(struct server *server, const char *text)
         resume(server, false, text);
     else if (skip(&text, "vFile:open:"))
         open_file(server, text);
-    else if (skip(&text, "vFile:pread:"))
+    else if (skip(&text, "vFile:pread:1,"))
         read_file(server, text);
     else if (skip(&text, "vFile:close:"))
         ct_write_text(server->reply, "F0");
@@ -422,9 +410,9 @@ static bool exchange(struct server *server, const char *request, FILE *output, s
         server->phase = LOADED;
     } else {
         answer(server, request);
-        if (server->failed || server->reply->failed || server->document->failed)
+        if (server->reply->failed || server->document->failed)
             return ct_fail_memory(error);
-        if (!ct_machine_check_binaries(server->player.tape->trace->machine, error))
+        if (server->failed || !ct_machine_check_binaries(server->player.tape->trace->machine, error))
             return false;
         send_reply(server->reply, output);
     }
@@ -455,37 +443,6 @@ static bool list_threads(struct server *server)
     return done;
 }
 
-static uint64_t first_segment(const struct ct_file *file)
-{
-    GElf_Phdr header;
-    for (int i = 0; gelf_getphdr(file->elf, i, &header); i++)
-        if (header.p_type == PT_LOAD)
-            return header.p_vaddr;
-    return 0;
-}
-
-static bool list_files(struct server *server)
-{
-    const struct ct_table *loaded = &server->player.tape->code;
-    struct served_file *file = ct_table_add(&server->files, &(struct ct_binary *){NULL}, NULL);
-    if (file)
-        *file = (struct served_file){NULL, UNWINDER, .address = ct_unwinder_address(server->target)};
-    for (size_t i = 0; file && i < loaded->count; i++) {
-        const struct ct_loaded_code *code = ct_table_at(loaded, i);
-        const struct ct_mapping *mapping = &code->region->mapping;
-        const struct ct_file *original = ct_file_for_gdb(mapping->binary);
-        if (!original || !(file = ct_table_add(&server->files, &mapping->binary, NULL)))
-            continue;
-        /* Two builds may have been recorded under one path. */
-        file->path = mapping->binary->path;
-        for (const struct served_file *other = server->files.entries; other < file; other++)
-            file->path = strcmp(other->path, mapping->binary->path) == 0 ? original->path : file->path;
-
-        file->address = ct_load_bias(code) + first_segment(original);
-    }
-    return file;
-}
-
 bool ct_serve_debugger(struct ct_tape *tape, FILE *input, FILE *output, struct ct_error *error)
 {
     const struct ct_gdb_target *target = ct_gdb_target_of(tape);
@@ -493,22 +450,20 @@ bool ct_serve_debugger(struct ct_tape *tape, FILE *input, FILE *output, struct c
                             target,
                             ct_writer_open_memory(),
                             ct_writer_open_memory(),
-                            CT_TABLE(struct ct_binary *, struct served_file),
-                            CT_TABLE(uint32_t, uint32_t),
+                            .ids = CT_TABLE(uint32_t, uint32_t),
                             .stepped = CT_ANY_THREAD,
                             .unwound = CT_ANY_THREAD,
-                            .is_acknowledging = true};
-    bool ok = (server.reply && server.document && list_threads(&server) && list_files(&server)) ||
-              ct_fail_memory(error);
+                            .is_acknowledging = true,
+                            .error = error};
+    bool ok = (server.reply && server.document && list_threads(&server)) || ct_fail_memory(error);
     char request[MOST_REQUEST] = "";
- while (ok && read_request(input, request))
+    while (ok && read_request(input, request))
         ok = exchange(&server, request, output, error);
     ok = ok && (!ferror(input) || ct_fail_errno(error, "cannot read the debugger's requests"));
-    for (size_t i = 0; i < server.files.count; i++)
-        ct_writer_free_memory(((struct served_file *)ct_table_at(&server.files, i))->contents.rest);
+    ct_libraries_remove(&server.libraries);
     ct_writer_free_memory(server.reply);
     ct_writer_free_memory(server.document);
-    ct_table_clear(&server.files);
+
     ct_table_clear(&server.ids);
     free(server.player.breakpoints.items);
     free(server.player.frames.items);

@@ -1,6 +1,7 @@
 #include "format/replay/symbol_file.h"
 
 #include "base/table.h"
+#include "base/writer.h"
 #include "image/layout.h"
 #include "symbols/dwarf/units.h"
 
@@ -95,20 +96,18 @@ static bool write_dwarf(struct ct_writer *writer, struct ct_dwarf_file *dwarf)
     return done;
 }
 
-/* INFO_SIZE is 0 if the DWARF stays. Two sections lose their dots: in .plt gdb would unwind by the stack
- * pointer, and it would ask for a linked debug file in many places. */
-static void write_section_headers(struct ct_symbol_file *file, size_t info_size)
+/* The new DWARF is END bytes, and 0 if the old stays. Two sections lose their dots: in .plt gdb would unwind
+ * by the stack pointer, and it would ask for a linked debug file in many places. */
+static void write_section_headers(FILE *output, const struct ct_file *original, size_t info_size, size_t end)
 {
-    const struct ct_file *original = file->original;
-    size_t word = original->header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4, end = size_of(file->rest);
-    uint64_t start = original->size + end;
-    memcpy(file->header + 24 + 2 * word, &start, word);
+
+    size_t word = original->header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
     struct ct_section section;
     for (size_t index = 0; ct_file_section_at(original, index, &section); index++) {
         GElf_Shdr header = section.header;
         const char *name = section.name + (strncmp(section.name, ".z", 2) == 0 ? 2 : section.name[0] == '.');
         bool is_info = strcmp(name, "debug_info") == 0;
-        if (info_size && (is_info || strcmp(name, "debug_abbrev") == 0)) {
+        if (end && (is_info || strcmp(name, "debug_abbrev") == 0)) {
             header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
             header.sh_offset = original->size + (is_info ? 0 : info_size);
             header.sh_size = is_info ? info_size : end - info_size;
@@ -120,33 +119,35 @@ static void write_section_headers(struct ct_symbol_file *file, size_t info_size)
                                       {header.sh_link, 4},         {header.sh_info, 4},
                                       {header.sh_addralign, word}, {header.sh_entsize, word}};
         for (size_t i = 0; i < CT_LENGTH(fields); i++)
-            ct_write(file->rest, &fields[i][0], fields[i][1]);
+            fwrite(&fields[i][0], 1, fields[i][1], output);
     }
 }
 
-bool ct_symbol_file_make(struct ct_symbol_file *file, struct ct_binary *binary)
+static void write_copy(FILE *output, const struct ct_file *original, const struct ct_writer *dwarf,
+                       size_t info_size)
 {
-    file->original = ct_file_for_gdb(binary);
-    memcpy(file->header, file->original->bytes, CT_MIN(sizeof file->header, file->original->size));
-    struct ct_dwarf_reader reader = {ct_state_of(binary), .lock = PTHREAD_MUTEX_INITIALIZER};
-    struct ct_dwarf_file dwarf = {0};
-    ct_dwarf_sections_load(&dwarf.sections, &reader, file->original, false);
-    ct_dwarf_list_units(&dwarf, NULL, NULL);
-    bool done = !dwarf.units.count || write_dwarf(file->rest, &dwarf);
-    if (done && file->original->header.e_shoff)
-        write_section_headers(file,
-                              dwarf.units.count ? ct_cursor_left(&dwarf.sections.bytes[CT_DEBUG_INFO]) : 0);
-    ct_dwarf_file_clear(&dwarf);
-    ct_names_clear(&reader.texts);
-    return done && !file->rest->failed;
+    size_t word = original->header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4, field = 24 + 2 * word;
+    uint64_t headers = original->header.e_shoff ? original->size + size_of(dwarf) : 0;
+    fwrite(original->bytes, 1, field, output);
+    fwrite(&headers, 1, word, output);
+    fwrite(original->bytes + field + word, 1, original->size - field - word, output);
+    fwrite(dwarf->memory, 1, size_of(dwarf), output);
+    write_section_headers(output, original, info_size, size_of(dwarf));
 }
 
-struct ct_cursor ct_symbol_file_at(const struct ct_symbol_file *file, uint64_t offset)
+bool ct_write_symbol_file(FILE *output, struct ct_binary *binary)
 {
-    size_t size = file->original ? file->original->size : 0, header_size = CT_MIN(sizeof file->header, size);
-    struct ct_cursor part = offset < header_size ? ct_cursor_over(file->header, header_size)
-                            : offset < size      ? ct_cursor_over(file->original->bytes, size)
-                                                 : ct_cursor_over(file->rest->memory, size_of(file->rest));
-    ct_take(&part, offset < size ? offset : offset - size);
-    return part;
+    const struct ct_file *original = ct_file_for_gdb(binary);
+    struct ct_dwarf_reader reader = {ct_state_of(binary), .lock = PTHREAD_MUTEX_INITIALIZER};
+    struct ct_dwarf_file dwarf = {0};
+    ct_dwarf_sections_load(&dwarf.sections, &reader, original, false);
+    ct_dwarf_list_units(&dwarf, NULL, NULL);
+    struct ct_writer *changed = ct_writer_open_memory();
+    bool done = changed && (!dwarf.units.count || write_dwarf(changed, &dwarf));
+    if (done)
+        write_copy(output, original, changed, ct_cursor_left(&dwarf.sections.bytes[CT_DEBUG_INFO]));
+    ct_writer_free_memory(changed);
+    ct_dwarf_file_clear(&dwarf);
+    ct_names_clear(&reader.texts);
+    return done;
 }
