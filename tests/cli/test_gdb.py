@@ -203,6 +203,14 @@ def test_gdb_goes_back_to_a_breakpoint(gdb, cross_compile, run_emulated, record,
     assert values(output) == ["<unavailable>"] * 3 and "0xdead" not in output
 
 
+def test_split_dwarf_shows_no_made_up_value(gdb, cross_compile, run_emulated, record):
+    program = cross_compile(SOURCE, "-gsplit-dwarf", "-D_start=unused_start")
+    output = gdb(program, record(run_emulated(program)).command("replay"),
+                 f"break debugged.c:{line_of('*pointer;')}", "continue", "bt", "finish", "finish", "next")
+    assert stacks(output) == [["ratio", *["descend"] * 3, "main"]] and "return total;" in output, output
+    assert "0xdead" not in output and "Value returned is" not in output, output
+
+
 def test_steps_into_a_library_and_out(gdb, cross_compile, run_emulated, record, tmp_path):
     """The first call is bound lazily."""
     library = cross_compile(SOURCE, "-shared", "-fPIC", "-Dmain=unused", "-D_start=unused_start")

@@ -27,17 +27,11 @@ static uint64_t first_segment(const struct ct_file *file)
     return 0;
 }
 
-/* gdb looks for a package of split DWARF beside the file. */
-static bool package_of(const char *path, char package[PATH_MAX])
-{
-    return snprintf(package, PATH_MAX, "%s.dwp", path) < PATH_MAX;
-}
-
 /* The number keeps binaries of one name apart. */
 static bool write_library(const struct ct_libraries *libraries, struct ct_library *library,
                           struct ct_error *error)
 {
-    char name[NAME_MAX - sizeof ".dwp"], package[PATH_MAX], original[PATH_MAX];
+    char name[NAME_MAX];
     snprintf(name, sizeof name, "%zu-%s", libraries->list.count, library->binary->name);
     for (char *slash = name; (slash = strchr(slash, '/'));)
         *slash = '_';
@@ -49,9 +43,6 @@ static bool write_library(const struct ct_libraries *libraries, struct ct_librar
     bool had_memory = !file || ct_write_symbol_file(file, library->binary);
     bool is_written = file && !ferror(file);
     is_written = file && fclose(file) == 0 && is_written;
-    if (is_written && package_of(ct_binary_local_path(library->binary), package) &&
-        realpath(package, original) && package_of(library->path, package))
-        is_written = symlink(original, package) == 0;
     return (had_memory || ct_fail_memory(error)) &&
            (is_written || ct_fail_errno(error, "cannot write gdb's symbol files in $TMPDIR"));
 }
@@ -77,9 +68,9 @@ bool ct_libraries_write(struct ct_libraries *libraries, const struct ct_tape *ta
 void ct_libraries_remove(struct ct_libraries *libraries)
 {
     for (size_t i = 0; i < libraries->list.count; i++) {
-        char *path = ((struct ct_library *)ct_table_at(&libraries->list, i))->path, package[PATH_MAX];
-        if (path && unlink(path) == 0 && package_of(path, package))
-            unlink(package);
+        char *path = ((struct ct_library *)ct_table_at(&libraries->list, i))->path;
+        if (path)
+            unlink(path);
         free(path);
     }
     if (*libraries->folder)

@@ -99,14 +99,14 @@ static uint64_t pass_plt(struct ct_tape *tape, uint32_t thread, uint64_t point)
         /* The resolver is two jumps away, and its own jump is the third. */
         if (!is_stub && jumps != 2)
             break;
-        uint64_t next = ct_return_address(&instruction);
-        if (instruction.flags & CT_FLAG_CALL) {
-            point = ct_tape_find(tape,
-                                 (struct ct_tape_search){point, tape->instructions, false, thread, &next, 1});
-            continue;
-        }
-        jumps += ct_flags_are_taken(instruction.flags) && (is_stub || instruction.flags & CT_FLAG_RETURN);
-        point = ct_tape_next(tape, thread, point + 1);
+        uint64_t after = ct_return_address(&instruction);
+        point = instruction.flags & CT_FLAG_CALL
+                    ? ct_tape_find(
+                          tape, (struct ct_tape_search){point, tape->instructions, false, thread, &after, 1})
+                    : ct_tape_next(tape, thread, point + 1);
+        /* T32's way into a stub only changes the instruction set. */
+        jumps += ct_flags_are_taken(instruction.flags) && !(instruction.flags & CT_FLAG_CALL) &&
+                 (is_stub ? instruction.source_size == 4 : instruction.flags & CT_FLAG_RETURN);
     }
     return point;
 }

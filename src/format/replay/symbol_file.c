@@ -45,27 +45,33 @@ static void replace_frame_bases(struct ct_dwarf_unit *unit, char *info)
     }
 }
 
+static void write_uleb(struct ct_writer *writer, uint64_t number)
+{
+    do
+        ct_write(writer, &(uint8_t){(uint8_t)(number > 0x7f ? number | 0x80 : number)}, 1);
+    while (number >>= 7);
+}
+
 /* gdb takes a register that is unavailable for 0 when it reads what a function returned. It reads none of a
- * function that follows no calling convention. */
+ * function that follows no calling convention. It would read split DWARF unchanged, so skeletons become whole
+ * units, which have only their lines. */
 static void copy_abbreviations(struct ct_writer *writer, struct ct_cursor table)
 {
     static const uint8_t convention[] = {DW_AT_calling_convention, DW_FORM_implicit_const, DW_CC_nocall};
-    const uint8_t *copied = table.at;
-    while (ct_take_uleb(&table)) {
+    for (uint64_t code; write_uleb(writer, code = ct_take_uleb(&table)), code;) {
         uint64_t tag = ct_take_uleb(&table);
-        ct_take(&table, 1);
-        if (tag == DW_TAG_subprogram) {
-            ct_write(writer, copied, (size_t)(table.at - copied));
-            ct_write(writer, convention, sizeof convention);
-            copied = table.at;
-        }
+        write_uleb(writer, tag == DW_TAG_skeleton_unit ? DW_TAG_compile_unit : tag);
+        write_uleb(writer, ct_take_uleb(&table));
+        ct_write(writer, convention, tag == DW_TAG_subprogram ? sizeof convention : 0);
         for (uint64_t name = 1, form = 0; name || form;) {
             name = ct_take_uleb(&table);
+            write_uleb(writer, name == DW_AT_dwo_name || name == DW_AT_GNU_dwo_name ? DW_AT_hi_user : name);
+            const uint8_t *rest = table.at;
             if ((form = ct_take_uleb(&table)) == DW_FORM_implicit_const)
                 ct_take_sleb(&table);
+            ct_write(writer, rest, (size_t)(table.at - rest));
         }
     }
-    ct_write(writer, copied, (size_t)(table.at - copied));
 }
 
 /* Writes .debug_info, and then .debug_abbrev. The old tables stay, for units of types. */
@@ -96,8 +102,7 @@ static bool write_dwarf(struct ct_writer *writer, struct ct_dwarf_file *dwarf)
     return done;
 }
 
-/* The new DWARF is END bytes, and 0 if the old stays. Two sections lose their dots: in .plt gdb would unwind
- * by the stack pointer, and it would ask for a linked debug file in many places. */
+/* The new DWARF is END bytes, and 0 if the old stays. */
 static void write_section_headers(FILE *output, const struct ct_file *original, size_t info_size, size_t end)
 {
 
@@ -112,6 +117,10 @@ static void write_section_headers(FILE *output, const struct ct_file *original, 
             header.sh_offset = original->size + (is_info ? 0 : info_size);
             header.sh_size = is_info ? info_size : end - info_size;
         }
+        /* In .plt gdb would unwind by the stack pointer, and a debug file that it found would be unchanged.
+         */
+        if (!end && header.sh_type == SHT_NOTE)
+            header.sh_type = SHT_PROGBITS;
         header.sh_name += strcmp(section.name, ".plt") == 0 || strcmp(section.name, ".gnu_debuglink") == 0;
         const uint64_t fields[][2] = {{header.sh_name, 4},         {header.sh_type, 4},
                                       {header.sh_flags, word},     {header.sh_addr, word},
