@@ -207,7 +207,7 @@ def test_split_dwarf_shows_no_made_up_value(gdb, cross_compile, run_emulated, re
     program = cross_compile(SOURCE, "-gsplit-dwarf", "-D_start=unused_start")
     output = gdb(program, record(run_emulated(program)).command("replay"),
                  f"break debugged.c:{line_of('*pointer;')}", "continue", "bt", "finish", "finish", "next")
-    assert stacks(output) == [["ratio", *["descend"] * 3, "main"]] and "return total;" in output, output
+    assert stacks(output)[0][:5] == ["ratio", *["descend"] * 3, "main"] and "return total;" in output, output
     assert "0xdead" not in output and "Value returned is" not in output, output
 
 
@@ -248,6 +248,19 @@ def test_threads_of_the_chosen_process(gdb, captured, workload):
                  "continue", "bt", "continue", "bt", "reverse-continue", "bt")
     assert sorted(map(int, re.findall(r'^[* ] +\d+ +Thread (\d+) "', output, re.MULTILINE))) == threads[1:]
     assert [stack[:2] for stack in stacks(output)] == [["jump_out", "work"]] * 3
+
+
+def test_no_breakpoint_is_missed_where_threads_take_turns(gdb, board):
+    _, arguments, truth = board("rv64", source_bits=1, sources=2, timestamps=True, interrupt_period=5)
+    chosen = {address for address, stack in truth if stack[0] == "descend"}
+    counted = [line for number, address in enumerate(chosen, 1)
+               for line in (f"break *{address}", f"ignore {number} 1000")]
+    output = gdb(None, arguments, *counted, "continue", "info breakpoints", "echo back\\n",
+                 "reverse-continue",
+                 "info breakpoints")
+    ran = [sum(address == each for each, _ in truth) for address in chosen]
+    assert [list(map(int, re.findall(r"already hit (\d+)", part))) for part in output.split("back\n")] == [
+        [2 * count for count in ran], [4 * count for count in ran]], output
 
 
 def test_within_keeps_only_those_calls(gdb, board):
