@@ -251,16 +251,18 @@ def test_threads_of_the_chosen_process(gdb, captured, workload):
 
 
 def test_no_breakpoint_is_missed_where_threads_take_turns(gdb, board):
-    _, arguments, truth = board("rv64", source_bits=1, sources=2, timestamps=True, interrupt_period=5)
+    program, arguments, truth = board("rv64", source_bits=1, sources=2, timestamps=True, interrupt_period=5)
+    handler = Elf(program).symbols()["trap_handler"]
     chosen = {address for address, stack in truth if stack[0] == "descend"}
-    counted = [line for number, address in enumerate(chosen, 1)
+    counted = [line for number, address in enumerate([*chosen, handler, handler + 4], 1)
                for line in (f"break *{address}", f"ignore {number} 1000")]
     output = gdb(None, arguments, *counted, "continue", "info breakpoints", "echo back\\n",
                  "reverse-continue",
                  "info breakpoints")
     ran = [sum(address == each for each, _ in truth) for address in chosen]
-    assert [list(map(int, re.findall(r"already hit (\d+)", part))) for part in output.split("back\n")] == [
-        [2 * count for count in ran], [4 * count for count in ran]], output
+    hits = [list(map(int, re.findall(r"already hit (\d+)", part))) for part in output.split("back\n")]
+    assert [part[:-2] for part in hits] == [[2 * count for count in ran],
+                                            [4 * count for count in ran]], output
 
 
 def test_within_keeps_only_those_calls(gdb, board):

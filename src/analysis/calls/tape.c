@@ -320,7 +320,10 @@ uint64_t ct_tape_find(struct ct_tape *tape, struct ct_tape_search search)
                          *last = ct_tape_take(tape, search.end - 1);
     for (ptrdiff_t passed = 0; passed <= last - first; passed++) {
         const struct ct_take *take = search.backwards ? last - passed : first + passed;
-        if (search.thread != CT_ANY_THREAD && search.thread != take->thread)
+        if (search.starts)
+            *(search.backwards ? &search.end : &search.first) = search.starts[take->thread];
+        if ((search.thread != CT_ANY_THREAD && search.thread != take->thread) || take->end <= search.first ||
+            take->first >= search.end)
             continue;
         unpack(tape, take);
         for (size_t i = 0, count = tape->steps.count; i < count; i++) {

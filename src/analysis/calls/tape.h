@@ -86,6 +86,7 @@ struct ct_tape_search {
     uint32_t thread;
     const uint64_t *addresses;
     size_t count;
+    const uint64_t *starts; /* by thread, the point that it goes on or back from; or NULL */
 };
 
 /* The first point, or the last, that is at one of the addresses. */

@@ -5,8 +5,8 @@
 
 static uint64_t position_of(const struct ct_player *player, uint32_t thread)
 {
-    uint64_t point = ct_tape_next(player->tape, thread, player->point);
-    return point != CT_NO_POINT ? point : ct_tape_previous(player->tape, thread, player->point);
+    uint64_t point = ct_tape_next(player->tape, thread, player->points[thread]);
+    return point != CT_NO_POINT ? point : ct_tape_previous(player->tape, thread, player->points[thread]);
 }
 
 static bool is_interruption(uint32_t flags)
@@ -36,14 +36,6 @@ static uint64_t find_resumption(const struct ct_tape *tape, uint32_t thread, uin
     return end;
 }
 
-static uint64_t find_breakpoint(struct ct_player *player, uint32_t thread, uint64_t first, uint64_t end,
-                                bool backwards)
-{
-    return ct_tape_find(player->tape,
-                        (struct ct_tape_search){first, end, backwards, thread, player->breakpoints.items,
-                                                player->breakpoints.count});
-}
-
 static bool has_breakpoint(const struct ct_player *player, uint64_t address)
 {
     CT_EACH (breakpoint, player->breakpoints)
@@ -52,24 +44,27 @@ static bool has_breakpoint(const struct ct_player *player, uint64_t address)
     return false;
 }
 
-/* gdb steps off a breakpoint before it goes on, and that must not hide what other threads did meanwhile. */
 bool ct_player_run(struct ct_player *player, bool backwards)
 {
     struct ct_tape *tape = player->tape;
-    uint64_t point = player->point, found = CT_NO_POINT;
-    if (player->move == (backwards ? CT_STEPPED_BACK : CT_STEPPED))
-        found = find_breakpoint(player, CT_ANY_THREAD, CT_MIN(point, player->stepped_from) + 1,
-                                CT_MAX(point, player->stepped_from), backwards);
-    if (found == CT_NO_POINT)
-        found = find_breakpoint(player, CT_ANY_THREAD, backwards ? 0 : point,
-                                backwards ? point : tape->instructions, backwards);
+    uint64_t *points = player->points, least = UINT64_MAX, most = 0;
+    for (size_t i = 0; i < tape->threads.count; i++) {
+        least = CT_MIN(least, points[i]);
+        most = CT_MAX(most, points[i]);
+    }
+    uint64_t found = ct_tape_find(
+        tape,
+        (struct ct_tape_search){backwards ? 0 : least, backwards ? most : tape->instructions, backwards,
+                                CT_ANY_THREAD, player->breakpoints.items, player->breakpoints.count, points});
     /* This is how gdb finishes a handler. */
     uint64_t resumption = !backwards && has_breakpoint(player, player->interruption)
-                              ? find_resumption(tape, player->thread, point + 1, found)
+                              ? find_resumption(tape, player->thread, points[player->thread] + 1, found)
                               : found;
+    uint64_t stop = resumption != CT_NO_POINT ? resumption : backwards ? 0 : tape->instructions - 1;
+    for (size_t i = 0; i < tape->threads.count; i++)
+        points[i] = backwards ? CT_MIN(points[i], stop) : CT_MAX(points[i], stop);
     player->move = backwards ? CT_RAN_BACK : resumption == found ? CT_RAN : CT_RAN_TO_RESUMPTION;
-    player->point = resumption != CT_NO_POINT ? resumption : backwards ? 0 : tape->instructions - 1;
-    player->thread = ct_tape_take(tape, player->point)->thread;
+    player->thread = ct_tape_take(tape, stop)->thread;
     return resumption != CT_NO_POINT;
 }
 
@@ -101,8 +96,8 @@ static uint64_t pass_plt(struct ct_tape *tape, uint32_t thread, uint64_t point)
             break;
         uint64_t after = ct_return_address(&instruction);
         point = instruction.flags & CT_FLAG_CALL
-                    ? ct_tape_find(
-                          tape, (struct ct_tape_search){point, tape->instructions, false, thread, &after, 1})
+                    ? ct_tape_find(tape, (struct ct_tape_search){point, tape->instructions, false, thread,
+                                                                 &after, 1, NULL})
                     : ct_tape_next(tape, thread, point + 1);
         /* T32's way into a stub only changes the instruction set. */
         jumps += ct_flags_are_taken(instruction.flags) && !(instruction.flags & CT_FLAG_CALL) &&
@@ -129,9 +124,10 @@ static bool end_step(struct ct_player *player, uint32_t thread, uint64_t from, u
     player->thread = thread;
     if (to == CT_NO_POINT)
         return false;
-    uint64_t found = find_breakpoint(player, thread, CT_MIN(from, to) + 1, CT_MAX(from, to), backwards);
-    player->stepped_from = from;
-    player->point = found != CT_NO_POINT ? found : to;
+    uint64_t found = ct_tape_find(
+        player->tape, (struct ct_tape_search){CT_MIN(from, to) + 1, CT_MAX(from, to), backwards, thread,
+                                              player->breakpoints.items, player->breakpoints.count, NULL});
+    player->points[thread] = found != CT_NO_POINT ? found : to;
     player->move = backwards ? CT_STEPPED_BACK : CT_STEPPED;
     return true;
 }
@@ -190,7 +186,7 @@ bool ct_player_step_back(struct ct_player *player, uint32_t thread)
             : ct_tape_instruction(tape, to).flags & CT_FLAG_MAY_BE_JUMP &&
                   is_in_plt(call->target_region, call->target_offset) && (has_run || has_dwarf(tape, from))) {
         uint64_t called =
-            ct_tape_find(tape, (struct ct_tape_search){0, from, true, thread, &call->source, 1});
+            ct_tape_find(tape, (struct ct_tape_search){0, from, true, thread, &call->source, 1, NULL});
         if (called != CT_NO_POINT && pass_plt(tape, thread, next_uninterrupted(tape, thread, called)) == from)
             to = called;
     }
@@ -203,7 +199,7 @@ bool ct_player_view(struct ct_player *player, uint32_t thread)
     uint64_t point = position_of(player, thread);
     bool has_stopped = thread == player->thread;
     bool hides = has_stopped && player->move == CT_STEPPED_BACK &&
-                 is_resumption(arrival_at(player->tape, player->stepped_from));
+                 is_resumption(arrival_at(player->tape, ct_tape_next(player->tape, thread, point + 1)));
     struct ct_branch instruction = ct_tape_instruction(player->tape, point);
     player->is_thumb = instruction.isa == CT_ISA_T32;
     player->frames.count = 0;

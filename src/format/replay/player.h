@@ -9,13 +9,14 @@ struct ct_played_frame {
     bool is_interrupted;
 };
 
-/* Set the first two in a zeroed one. */
+/* Set the first three in a zeroed one. */
 struct ct_player {
     struct ct_tape *tape;
+    /* By thread, zeroed. Each is at its next instruction from there, or else at its last. A step moves only
+     * one, so that gdb's steps off breakpoints hide nothing that others do. */
+    uint64_t *points;
     uint64_t interruption; /* the address of the frame between a handler and what it interrupted */
-    uint64_t point;        /* each thread is at its next instruction from here, or else at its last */
     uint32_t thread;       /* that stopped */
-    uint64_t stepped_from; /* if the latest move was a step; other threads have yet to catch up from there */
     enum { CT_RAN, CT_RAN_BACK, CT_RAN_TO_RESUMPTION, CT_STEPPED, CT_STEPPED_BACK } move;
     CT_VEC(uint64_t) breakpoints;
     CT_VEC(struct ct_played_frame) frames; /* newest first */

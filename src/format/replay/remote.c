@@ -446,7 +446,8 @@ static bool list_threads(struct server *server)
 bool ct_serve_debugger(struct ct_tape *tape, FILE *input, FILE *output, struct ct_error *error)
 {
     const struct ct_gdb_target *target = ct_gdb_target_of(tape);
-    struct server server = {{tape, .interruption = ct_interruption_address(target)},
+    struct server server = {{tape, calloc(tape->threads.count, sizeof(uint64_t)),
+                             .interruption = ct_interruption_address(target)},
                             target,
                             ct_writer_open_memory(),
                             ct_writer_open_memory(),
@@ -455,7 +456,8 @@ bool ct_serve_debugger(struct ct_tape *tape, FILE *input, FILE *output, struct c
                             .unwound = CT_ANY_THREAD,
                             .is_acknowledging = true,
                             .error = error};
-    bool ok = (server.reply && server.document && list_threads(&server)) || ct_fail_memory(error);
+    bool ok = (server.player.points && server.reply && server.document && list_threads(&server)) ||
+              ct_fail_memory(error);
     char request[MOST_REQUEST] = "";
     while (ok && read_request(input, request))
         ok = exchange(&server, request, output, error);
@@ -467,5 +469,6 @@ bool ct_serve_debugger(struct ct_tape *tape, FILE *input, FILE *output, struct c
     ct_table_clear(&server.ids);
     free(server.player.breakpoints.items);
     free(server.player.frames.items);
+    free(server.player.points);
     return ok;
 }
