@@ -83,7 +83,7 @@ static bool name_other_trace(struct ct_capture *capture, uint32_t kind, struct c
             continue;
         CT_EACH (event, capture->events)
             if (event->attr.type == type)
-                capture->other_trace = "RISC-V gtrace (decoded only as a bare buffer, with --raw-protocol)";
+                capture->other_trace = "RISC-V gtrace (decoded only as a bare buffer, with `raw.protocol`)";
     }
     free(pmus.bytes);
     return true;
