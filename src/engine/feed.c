@@ -47,8 +47,8 @@ bool ct_feeds_open(struct ct_feeds *feeds, const struct ct_decoding *decoding, u
     };
     feeds->decoding.units = calloc(layout->units.count + 1, sizeof *decoding->units);
     feeds->decoding.workers = calloc(jobs, sizeof *decoding->workers);
-    if (!ct_code_init(&feeds->code, layout->trace_bytes) || !feeds->decoding.units ||
-        !feeds->decoding.workers || !feeds->pool)
+    if (!ct_code_init(&feeds->code, decoding->settings.lacks_code ? 0 : layout->trace_bytes) ||
+        !feeds->decoding.units || !feeds->decoding.workers || !feeds->pool)
         return ct_fail_memory(error);
     for (unsigned i = 0; i < jobs; i++)
         ct_walker_init(&feeds->decoding.workers[i].walker, &feeds->code);

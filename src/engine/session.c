@@ -308,6 +308,15 @@ const struct ct_slice *ct_session_next(struct ct_session *session, struct ct_err
     return slice;
 }
 
+void ct_session_hold(struct ct_session *session, struct ct_load **held, struct ct_load *load)
+{
+    if (load)
+        load->holders++;
+    if (*held)
+        ct_load_release(&session->reading.feeds, *held);
+    *held = load;
+}
+
 bool ct_session_cut(struct ct_session *session, uint64_t instruction, struct ct_error *error)
 {
     struct ct_reader *reader = session->turns.items->reader;

@@ -47,6 +47,9 @@ struct ct_walker *ct_session_walker(struct ct_session *session);
  * when ERROR's status is CT_OK. */
 const struct ct_slice *ct_session_next(struct ct_session *session, struct ct_error *error);
 
+/* Keeps the steps in LOAD, which may be NULL, and lets go of those in *HELD, which it replaces. */
+void ct_session_hold(struct ct_session *session, struct ct_load **held, struct ct_load *load);
+
 /* Shortens the latest slice, which is of steps, so that it holds no range that starts at or after
  * INSTRUCTION, but for its first. The rest comes again later. */
 bool ct_session_cut(struct ct_session *session, uint64_t instruction, struct ct_error *error);

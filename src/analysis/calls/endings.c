@@ -9,10 +9,11 @@
 /* One move, or steps with the stack that they start from. */
 struct stretch {
     struct ct_last_move move;
-    struct ct_step *steps;
+    const struct ct_step *steps;
     size_t step_count;
     size_t moves; /* counted up to as many as are wanted */
     const struct ct_call *stack;
+    struct ct_step *copy; /* of the steps; NULL while they are in the load that is held */
 };
 
 struct thread {
@@ -41,6 +42,8 @@ struct search {
     size_t moves;
     bool takes, is_over, failed; /* the filter takes the slice; the rest is not needed; memory ran out */
     const struct ct_trace_layout *layout;
+    struct ct_load *held;
+    size_t holder; /* the number of the thread that has steps there */
     struct ct_landings landings;
     struct known_entry entries[4096];
 };
@@ -108,12 +111,10 @@ static bool is_left_out(const struct search *search, const struct thread *thread
            ct_call_depth(followed->stack) > thread->ending.fault.depth;
 }
 
-/* It takes the steps. */
 static void keep(struct search *search, struct thread *thread, struct stretch stretch)
 {
     bool is_wanted = !is_left_out(search, thread);
     if (!is_wanted || !CT_PUSH(thread->stretches, stretch)) {
-        free(stretch.steps);
         search->failed |= is_wanted;
         return;
     }
@@ -121,7 +122,7 @@ static void keep(struct search *search, struct thread *thread, struct stretch st
     for (thread->moves += stretch.moves;
          thread->moves - all[thread->oldest].moves >= search->reader->most_moves;) {
         thread->moves -= all[thread->oldest].moves;
-        free(all[thread->oldest++].steps);
+        free(all[thread->oldest++].copy);
     }
     if (thread->oldest > thread->stretches.count / 2) {
         thread->stretches.count -= thread->oldest;
@@ -161,6 +162,23 @@ static void count_move(void *context, const struct ct_branch *branch, uint64_t p
     search->moves += is_move(search, branch, &kind);
 }
 
+/* Most steps are pushed out by the next ones, so they are copied only when their load is let go. */
+static void hold(struct search *search, struct ct_load *load, size_t holder)
+{
+    if (load == search->held && holder == search->holder)
+        return;
+    struct thread *thread = &search->threads.items[search->holder];
+    for (size_t i = thread->stretches.count; i-- > thread->oldest && !thread->stretches.items[i].copy;) {
+        struct stretch *stretch = &thread->stretches.items[i];
+        size_t size = stretch->step_count * sizeof *stretch->steps;
+        if (size && (stretch->copy = malloc(size)))
+            stretch->steps = memcpy(stretch->copy, stretch->steps, size);
+        search->failed |= size && !stretch->copy;
+    }
+    ct_session_hold(search->session, &search->held, load);
+    search->holder = holder;
+}
+
 static void keep_steps(struct search *search, struct thread *thread, const struct ct_slice *slice)
 {
     const struct ct_step *first = ct_first_step(&slice->steps), *last = first + slice->steps.count - 1;
@@ -177,14 +195,12 @@ static void keep_steps(struct search *search, struct thread *thread, const struc
     thread->ending.last = ct_branch_from(last, ct_last_range(last->path));
     if (!search->moves)
         return;
-    struct ct_step *copy = malloc(slice->steps.count * sizeof *copy);
-    search->failed |= !copy;
-    if (copy)
-        keep(search, thread,
-             (struct stretch){.steps = memcpy(copy, first, slice->steps.count * sizeof *copy),
-                              slice->steps.count,
-                              search->moves,
-                              search->follower.lane->thread->stack});
+    hold(search, slice->load, (size_t)(thread - search->threads.items));
+    keep(search, thread,
+         (struct stretch){
+             .steps = first, slice->steps.count, search->moves, search->follower.lane->thread->stack, NULL});
+    if (!slice->steps.many)
+        hold(search, NULL, 0);
 }
 
 /* The first range that starts a function to stop at, or NULL. A path's note is that, or the path itself. */
@@ -418,7 +434,7 @@ static bool search_in(struct ct_trace *trace, const struct ct_ending_reader *rea
     ct_within_clear(&search->within);
     CT_EACH (thread, search->threads) {
         for (size_t i = thread->oldest; i < thread->stretches.count; i++)
-            free(thread->stretches.items[i].steps);
+            free(thread->stretches.items[i].copy);
         free(thread->stretches.items);
         free(thread->ending.moves.items);
     }
