@@ -34,7 +34,8 @@ static bool hash_ranges(void *context, const struct ct_executed_range *ranges, s
     return true;
 }
 
-/* The totals that count what ran, and a hash of the ranges. */
+/* The totals that count what ran, and a hash of the ranges. How much comes before a refusal is of no account.
+ */
 static uint64_t outcome(struct ct_trace *trace, const char *piece_bytes)
 {
     struct ct_error error = {0};
@@ -43,7 +44,8 @@ static uint64_t outcome(struct ct_trace *trace, const char *piece_bytes)
     setenv("CORETRAIL_CHUNK_BYTES", piece_bytes, true);
     explained(ct_trace_ranges(trace, hash_ranges, &hash, &error), &error);
     explained(ct_trace_totals(trace, &totals, &error), &error);
-    return ct_hash_mix(hash, ct_hash_bytes(&totals, sizeof totals));
+    return error.status == CT_ERROR_UNSUPPORTED ? 0
+                                                : ct_hash_mix(hash, ct_hash_bytes(&totals, sizeof totals));
 }
 
 void try_commands(const uint8_t *bytes, size_t size, const struct ct_raw_options *raw)
