@@ -49,25 +49,29 @@ struct builder {
     bool failed;     /* memory ran out */
 };
 
-static bool keeps_too_many(const struct ct_timeline *timeline, uint64_t min_duration)
+/* The duration of the longest span that there is no room for, found a byte at a time from the top. */
+static uint64_t longest_surplus(const struct ct_timeline *timeline)
 {
-    size_t count = 0;
+    uint64_t all = 0, found = 0;
     CT_EACH (span, timeline->spans)
-        count += span->duration >= min_duration;
-    return count > timeline->max_spans;
+        all |= span->duration;
+    size_t room = timeline->max_spans;
+    for (int shift = (63 - __builtin_clzll(all | 1)) / 8 * 8; shift >= 0; shift -= 8) {
+        size_t counts[256] = {0}, byte = 255;
+        CT_EACH (span, timeline->spans)
+            if (span->duration >> shift >> 8 == found)
+                counts[span->duration >> shift & 255]++;
+        for (; counts[byte] <= room; byte--)
+            room -= counts[byte];
+        found = found << 8 | byte;
+    }
+    return found;
 }
 
-/* Raises the least duration by doubling steps and then by halving ones. A caller lasts as long as its callee,
- * so what stays still nests. */
+/* There must be too many. A caller lasts as long as its callee, so what is left still nests. */
 static void drop_shortest(struct ct_timeline *timeline)
 {
-    uint64_t too_low = timeline->min_duration, step = 1;
-    for (; step <= UINT64_MAX - too_low && step && keeps_too_many(timeline, too_low + step); step *= 2)
-        too_low += step;
-    while (step /= 2)
-        if (step <= UINT64_MAX - too_low && keeps_too_many(timeline, too_low + step))
-            too_low += step;
-    timeline->min_duration = too_low + 1;
+    timeline->min_duration = longest_surplus(timeline) + 1;
     size_t kept = 0;
     CT_EACH (span, timeline->spans)
         if (span->duration >= timeline->min_duration)
