@@ -250,6 +250,11 @@ def test_threads_of_the_chosen_process(gdb, captured, workload):
     assert [stack[:2] for stack in stacks(output)] == [["jump_out", "work"]] * 3
 
 
+def test_it_starts_after_the_last_exec(gdb, assemble):
+    capture = assemble((SOURCE.parent.parent / "traces/binaries/exec-while-idle.trace").read_text())
+    assert stacks(gdb(None, capture.command("replay"), "bt", "continue", "bt")) == [["main"], ["work"]]
+
+
 def test_no_breakpoint_is_missed_where_threads_take_turns(gdb, board):
     program, arguments, truth = board("rv64", source_bits=1, sources=2, timestamps=True, interrupt_period=5)
     handler = Elf(program).symbols()["trap_handler"]
