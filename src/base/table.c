@@ -121,6 +121,20 @@ void *ct_table_add(struct ct_table *table, const void *key, bool *added)
     return entry;
 }
 
+void ct_table_prefetch(const struct ct_table *table, const void *keys, size_t count)
+{
+    uint64_t hashes[CT_TABLE_BATCH];
+    for (size_t i = 0; table->slots && i < count; i++) {
+        hashes[i] = hash_bytes((const uint8_t *)keys + i * table->key_size, table->key_size);
+        __builtin_prefetch(&table->slots[hashes[i] & table->slot_mask]);
+    }
+    for (size_t i = 0; table->slots && i < count; i++) {
+        uint32_t slot = table->slots[hashes[i] & table->slot_mask];
+        if (slot)
+            __builtin_prefetch(entry_in(table, slot));
+    }
+}
+
 bool ct_table_append(struct ct_table *table, const void *entry)
 {
     if (table->count == table->capacity) {

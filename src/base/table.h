@@ -40,6 +40,10 @@ static inline size_t ct_table_index(const struct ct_table *table, const void *en
 }
 
 /* Empties the table and releases its memory. It can be used again. */
+/* For some KEYS that are about to be looked up, so that their cache misses overlap. */
+enum { CT_TABLE_BATCH = 64 };
+void ct_table_prefetch(const struct ct_table *table, const void *keys, size_t count);
+
 void ct_table_clear(struct ct_table *table);
 
 static inline uint64_t ct_hash_mix(uint64_t hash, uint64_t word)

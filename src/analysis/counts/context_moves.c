@@ -6,11 +6,7 @@ struct numbered_binary {
 };
 
 struct counted_run {
-    struct run_key {
-        const struct ct_path *path;
-        struct ct_calling_context context;
-        uint32_t first, last;
-    } key;
+    struct ct_context_run key;
     uint64_t count;
 };
 
@@ -28,7 +24,7 @@ struct counted_call {
 void ct_move_counts_init(struct ct_move_counts *moves)
 {
     moves->binaries = CT_TABLE(void *, struct numbered_binary);
-    moves->runs = CT_TABLE(struct run_key, struct counted_run);
+    moves->runs = CT_TABLE(struct ct_context_run, struct counted_run);
     moves->calls = CT_TABLE(struct call_key, struct counted_call);
 }
 
@@ -65,14 +61,24 @@ static bool enter(struct ct_move_counts *moves, struct ct_binary *binary, uint64
                CT_NO_CONTEXT;
 }
 
+static bool count_waiting_runs(struct ct_move_counts *moves)
+{
+    ct_table_prefetch(&moves->runs, moves->waiting, moves->waiting_count);
+    while (moves->waiting_count) {
+        struct counted_run *run = ct_table_add(&moves->runs, &moves->waiting[--moves->waiting_count], NULL);
+        if (!run)
+            return false;
+        run->count++;
+    }
+    return true;
+}
+
 static bool count_run(struct ct_move_counts *moves, struct ct_calling_context context,
                       const struct ct_move *move)
 {
-    struct counted_run *run =
-        ct_table_add(&moves->runs, &(struct run_key){move->path, context, move->first, move->last}, NULL);
-    if (run)
-        run->count++;
-    return run != NULL;
+    moves->waiting[moves->waiting_count++] =
+        (struct ct_context_run){move->path, context, move->first, move->last};
+    return moves->waiting_count < CT_TABLE_BATCH || count_waiting_runs(moves);
 }
 
 static bool count_call(struct ct_move_counts *moves, struct ct_calling_context *context,
@@ -169,9 +175,15 @@ static bool add_call(struct ct_move_counts *moves, const struct counted_call *ca
 
 bool ct_move_counts_finish(struct ct_move_counts *moves, struct ct_error *error)
 {
-    bool done = true;
-    for (size_t i = 0; done && i < moves->runs.count; i++)
-        done = add_run(moves, ct_table_at(&moves->runs, i));
+    enum { AHEAD = 8 };
+    bool done = count_waiting_runs(moves);
+    const struct counted_run *runs = moves->runs.entries;
+    for (size_t i = 0; done && i < moves->runs.count; i++) {
+        const struct ct_context_run *later = &runs[CT_MIN(i + AHEAD, moves->runs.count - 1)].key;
+        __builtin_prefetch(&later->path->region);
+        __builtin_prefetch(&later->path->ranges[later->first]);
+        done = add_run(moves, &runs[i]);
+    }
     ct_table_clear(&moves->runs);
     for (size_t i = 0; done && i < moves->calls.count; i++)
         done = add_call(moves, ct_table_at(&moves->calls, i));

@@ -52,9 +52,17 @@ struct ct_context_stack {
     CT_VEC(struct ct_calling_context) callers;
 };
 
+struct ct_context_run {
+    const struct ct_path *path;
+    struct ct_calling_context context;
+    uint32_t first, last; /* ranges */
+};
+
 struct ct_move_counts {
     struct ct_counts counts;
     struct ct_table binaries, runs, calls;
+    size_t waiting_count;
+    struct ct_context_run waiting[CT_TABLE_BATCH];
 };
 
 /* For a zeroed one. The functions below return false when memory runs out. */
