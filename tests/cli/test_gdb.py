@@ -278,6 +278,15 @@ def test_within_keeps_only_those_calls(gdb, board):
     assert [(int(value, 16), stack) for value, stack in zip(values(output), stacks(output))] == inside
 
 
+def test_a_client_that_reads_no_description_has_the_usual_registers(coretrail, captured):
+    first, second = coretrail(*captured().command("script", "--itrace=i1i", "-F", "ip")).stdout.split()[:2]
+    output = coretrail(*captured().command("replay"), input="$?#00$g#00$s#00$g#00").stdout
+    stop, before, _, after = re.findall(r"\$([^#]*)#", output)
+    assert re.fullmatch("T05thread:[0-9a-f]+;", stop)
+    assert [before, after] == ["xx" * 8 * 32 + int(pc, 16).to_bytes(8, "little").hex()
+                               for pc in (first, second)]
+
+
 def test_any_requests_are_survived(coretrail, captured):
     chance = random.Random(2)
     heads = """? g m Z0, z0, Hg Hc T s c bs bc b X qXfer:threads:read:: qXfer:libraries:read:: qOffsets

@@ -543,7 +543,7 @@ bool ct_tally(struct ct_trace *trace, const struct ct_tally_options *options,
                                          .any_clock = follows,
                                          .only_order = follows && !options->needs_time,
                                          .tells_targets = true,
-                                         .need = {options->shard, options->shard_count},
+                                         .need = {options->shard, .shard_count = options->shard_count},
                                          .may_be_empty = options->shard_count > 0};
     if (options->needs_time)
         session.need = ct_filter_need(options->within, false);

@@ -29,7 +29,8 @@ struct server {
     uint32_t unwound;         /* the thread that the player has the frames of, or CT_ANY_THREAD */
     enum phase phase;
     bool is_acknowledging;
-    bool failed; /* and the error says why */
+    bool has_description; /* of the target, which the client has read */
+    bool failed;          /* and the error says why */
     struct ct_error *error;
 };
 
@@ -133,7 +134,11 @@ static void write_registers(struct server *server)
     if (!count)
         return;
     uint64_t label = ct_outermost_label(server->target) - (count - 1) * CT_LABEL_STEP;
+    for (size_t i = server->has_description ? 0 : ct_bytes_before_pc(server->target); i > 0; i--)
+        ct_write_text(server->reply, "xx");
     write_address(server, server->player.frames.items, false);
+    if (!server->has_description)
+        return;
     write_hex(server->reply, &label, server->target->word);
     if (server->target->has_thumb_bit)
         ct_write_text(server->reply, server->player.is_thumb ? "20000000" : "00000000");
@@ -192,6 +197,7 @@ static void write_escaped(struct ct_writer *writer, const char *text)
 static void describe_target(struct server *server)
 {
     ct_describe_target(server->document, server->target);
+    server->has_description = true;
 }
 
 /* An exec ends all threads but one, and gdb would then number them anew. */
@@ -349,7 +355,7 @@ static void answer(struct server *server, const char *text)
     char letter = *text;
     if (letter == 'q' || letter == 'v') {
         answer_word(server, text);
-    } else if (letter == '?' && server->phase == WILL_EXECUTE) {
+    } else if (letter == '?' && server->phase == WILL_EXECUTE && server->has_description) {
         write_exec(server);
     } else if (letter == '?') {
         write_stop(server, "");

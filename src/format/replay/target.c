@@ -53,6 +53,14 @@ const struct ct_gdb_target *ct_gdb_target_of(const struct ct_tape *tape)
     return &targets[tape->is_m_profile && tape->isa == CT_ISA_A32 ? CT_ISA_T32 : tape->isa];
 }
 
+size_t ct_bytes_before_pc(const struct ct_gdb_target *target)
+{
+    size_t size = 0;
+    for (const struct ct_gdb_registers *row = target->registers; strcmp(row->name, "pc") != 0; row++)
+        size += (size_t)(row->count * row->bits / 8);
+    return size;
+}
+
 /* Where the label must have a name, it prints as one bit, which is always set. A vector is not listed among
  * the general registers. Of the state, only the instruction set is known. */
 static const char types[] =

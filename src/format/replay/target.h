@@ -38,6 +38,9 @@ static inline uint64_t ct_unwinder_address(const struct ct_gdb_target *target)
     return ct_outermost_label(target) + 15;
 }
 
+/* Among the registers, for a client that reads no description. */
+size_t ct_bytes_before_pc(const struct ct_gdb_target *target);
+
 /* The program counter is register 0, and the label is 1. */
 void ct_describe_target(struct ct_writer *writer, const struct ct_gdb_target *target);
 
