@@ -91,6 +91,14 @@ const struct ct_trace_unit *ct_unit_of_source(const struct ct_decoding *decoding
     return unit == CT_NO_UNIT ? NULL : &decoding->settings.capture->layout.units.items[unit];
 }
 
+bool ct_shares_sink(const struct ct_decoding *decoding, const struct ct_buffer *buffer)
+{
+    unsigned sources = 0;
+    for (unsigned id = 0; id < CT_TRACE_IDS; id++)
+        sources += ct_unit_of_source(decoding, buffer, id) != NULL;
+    return sources > 1;
+}
+
 static bool lack_memory(const struct pass *pass)
 {
     return ct_fail_memory(&pass->load->error);
@@ -220,16 +228,21 @@ static void leave_over(struct ct_source_state *source, const struct ct_decoder *
     memmove(source->left_over, decoder->bytes + at, source->left_over_size);
 }
 
-/* The frames just before the chunk most likely name its first source. If they do not, it is the only one. */
+/* The frames just before the chunk most likely name its first source. If they do not, it is probably the
+ * buffer's only one; but where no seam will check that, the search goes on. */
 static uint8_t guess_first_id(const struct pass *pass)
 {
+    const struct ct_chunk *chunk = pass->chunk;
     uint8_t frames[1024], id = CT_UNKNOWN_SOURCE;
-    size_t size =
-        framing_of(pass) == CT_FRAMING_FRAMES ? (size_t)CT_MIN(pass->chunk->offset, sizeof frames) : 0;
-    uint64_t offsets[] = {pass->chunk->offset - size, 0};
-    for (size_t i = 0; i < CT_LENGTH(offsets) && size && id == CT_UNKNOWN_SOURCE; i++)
-        if (read_bytes(pass, offsets[i], frames, size))
+    uint64_t end = framing_of(pass) == CT_FRAMING_FRAMES ? chunk->offset : 0;
+    bool must_be_sure = end && (chunk->starts_afresh || chunk->is_foreign) &&
+                        ct_shares_sink(pass->load->decoding, chunk->buffer);
+    while (end && id == CT_UNKNOWN_SOURCE) {
+        size_t size = (size_t)CT_MIN(end, sizeof frames);
+        if (read_bytes(pass, end -= size, frames, size))
             id = ct_frames_last_id(frames, size);
+        end = must_be_sure ? end : CT_MIN(end, sizeof frames);
+    }
     return id;
 }
 

@@ -136,4 +136,7 @@ bool ct_load_join(struct ct_load *load, struct ct_buffer_state *state, struct ct
 const struct ct_trace_unit *ct_unit_of_source(const struct ct_decoding *decoding,
                                               const struct ct_buffer *buffer, unsigned id);
 
+/* Whether its stream has several sources. */
+bool ct_shares_sink(const struct ct_decoding *decoding, const struct ct_buffer *buffer);
+
 #endif

@@ -107,6 +107,16 @@ static uint64_t find_first_offset(struct seeking *seeking, struct spot spot)
     return spot.offset;
 }
 
+/* The last of a source's bytes before it falls silent are decoded and timed only when more come, or at the
+ * buffer's end. Only where others share its sink can that be long after. */
+static struct spot spot_after_silences(const struct seeking *seeking, struct spot spot)
+{
+    const struct ct_buffer *buffer = spot.offset ? seeking->itinerary->buffers.items[spot.buffer] : NULL;
+    return buffer && ct_shares_sink(seeking->decoding, buffer)
+               ? spot_from(seeking, spot.before - spot.offset + buffer->size)
+               : spot;
+}
+
 static void keep(struct seeking *seeking, struct spot first, struct spot end)
 {
     struct ct_itinerary *itinerary = seeking->itinerary;
@@ -139,7 +149,8 @@ static void narrow(struct seeking *seeking, const struct ct_need *need)
         seeking->itinerary->whole_from = 0;
         start = (struct spot){0};
     }
-    keep(seeking, start, spot_from(seeking, end));
+    struct spot stop = spot_from(seeking, end);
+    keep(seeking, start, need->shard_count ? stop : spot_after_silences(seeking, stop));
 }
 
 bool ct_seek(struct ct_itinerary *itinerary, const struct ct_need *need, const struct ct_decoding *decoding,

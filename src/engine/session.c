@@ -272,7 +272,7 @@ static bool must_wait(const struct ct_session *session)
            session->turns.items->order >= capture->layout.horizon;
 }
 
-static const struct ct_slice *next_slice(struct ct_session *session, struct ct_error *error)
+static struct ct_slice *next_slice(struct ct_session *session, struct ct_error *error)
 {
     if ((!session->is_filled && !fill_feeds(session, error)) ||
         (session->gave_slice && !end_turn(session, error)))
@@ -300,11 +300,14 @@ static const struct ct_slice *next_slice(struct ct_session *session, struct ct_e
 
 const struct ct_slice *ct_session_next(struct ct_session *session, struct ct_error *error)
 {
-    const struct ct_slice *slice;
+    struct ct_slice *slice;
+    /* What ran just before a CPU fell idle shares the time until it wakes, so early bytes can be needed. */
     while ((slice = next_slice(session, error)) && session->has_skipped &&
-           (slice->is_foreign || slice->time < session->whole_from))
-        if (!slice->is_foreign && !ct_session_cut_at(session, session->whole_from, error))
+           (ct_session_is_timed(session) ? slice->time < session->whole_from : slice->is_foreign))
+        if (!ct_session_cut_at(session, session->whole_from, error))
             return NULL;
+    if (slice && session->has_skipped)
+        slice->is_foreign = false;
     return slice;
 }
 

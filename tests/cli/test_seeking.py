@@ -9,6 +9,7 @@ from tracegen import emulate
 SMALL_CHUNKS = {"CORETRAIL_CHUNK_BYTES": "2048"}
 # It holds nothing, but makes the decoder start at the beginning.
 AT_THE_START = "0.000001,0.000002 "
+TAKEN = f"    bytes{' f7' * 1000}\n"  # a thousand branches
 SHAPES = [("default", {}), ("default-4", {"copies": 1, "record_bytes": 3000}),
           ("system-wide", {"repeat": 8}), ("shared-sink", {"repeat": 8, "record_bytes": 30_000})]
 
@@ -104,3 +105,86 @@ def test_last_finds_a_thread_that_ended_early(coretrail, workload, run_emulated,
     whole = coretrail(*capture.command("last")).stdout
     assert whole.count("Thread") == 2
     assert coretrail(*capture.command("last", "--max-stack", 1)).stdout.splitlines() == cut_stacks(whole, 1)
+
+
+def test_last_orders_threads_by_id_and_not_as_it_meets_them(coretrail, assemble):
+    capture = assemble("""
+record per-cpu context-ids
+code app
+    function spin
+    b spin
+thread 101 pid=100
+trace
+    start spin cid=101
+    atoms E
+    start spin cid=100
+    atoms E
+""")
+    assert re.findall(r"Thread (\d+)", coretrail(*capture.command("last")).stdout) == ["100", "101"]
+
+
+def test_last_indents_filtered_moves_by_the_whole_stack(coretrail, assemble):
+    capture = assemble("""
+code app
+    function main
+    bl outer
+    after_outer: bl middle
+    function outer
+    spin: cbnz x0, spin
+    bl middle
+    after_middle: ret
+    function middle
+    bl leaf
+    after_leaf: ret
+    function leaf
+    nop
+    cbnz x0, leaf
+    ret
+trace
+    start main
+    atoms E
+""" + f"{TAKEN * 4}    sync spin\n" * 300 + """
+    atoms N E E N E
+    address after_leaf
+    atoms E
+    address after_middle
+    atoms E
+    address after_outer
+    atoms EEE
+""")
+    last = capture.command("last", "-S", "leaf", "-n", 3)
+    assert coretrail(*last, "--max-stack", 1).stdout.splitlines() == cut_stacks(coretrail(*last).stdout, 1)
+
+
+def test_a_cpu_that_falls_idle_on_a_shared_sink(coretrail, assemble):
+    """CPU 1's last 1000 instructions before it sleeps share the time until its next timestamp. The frames
+    name a source only where it changes."""
+    def busy(first, end):
+        return "".join(f"    sync spin cid=100\n    timestamp {1000_000 + 1000 * i}\n{TAKEN}"
+                       for i in range(first, end))
+
+    capture = assemble(f"""
+record protocol=etmv4 framed per-cpu cpus=0-1 timestamps context-ids shared-sink
+code app
+    function spin
+    b spin
+    function drowsy
+    b drowsy
+trace time=2000000
+    cpu 1
+    start drowsy cid=100
+    timestamp 1000000
+    repeat 100 atoms E
+    sync drowsy cid=100
+    timestamp 1001000
+    repeat 1000 atoms E
+    cpu 0
+{busy(0, 200)}
+    cpu 1
+    timestamp 1201000
+    atoms E
+    cpu 0
+{busy(200, 220)}
+""")
+    report = capture.command("report", "--stdio", "-n", "-S", "drowsy", "--time", "0.001081,0.001121")
+    assert re.search(r"% +201 ", coretrail(*report, env=SMALL_CHUNKS).stdout)

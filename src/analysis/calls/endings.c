@@ -381,6 +381,14 @@ static bool pass_on(const struct search *search, const struct thread *thread)
     return search->reader->take(search->reader->context, &shown);
 }
 
+/* Not as they were met, which depends on what was skipped. */
+static int by_thread_id(const void *left, const void *right)
+{
+    const struct ct_place *a = &((const struct thread *)left)->ending.place,
+                          *b = &((const struct thread *)right)->ending.place;
+    return a->tid != b->tid ? CT_COMPARE(a->tid, b->tid) : CT_COMPARE(a->cpu, b->cpu);
+}
+
 /* Sets *IS_ENOUGH, and passes nothing on if the trace that was decoded is not. */
 static bool run(struct search *search, struct ct_trace *trace, bool *is_enough, struct ct_error *error)
 {
@@ -402,6 +410,7 @@ static bool run(struct search *search, struct ct_trace *trace, bool *is_enough, 
         return ct_fail(error, CT_ERROR_EMPTY,
                        "the function to stop before is never called in the trace; `coretrail calls` lists "
                        "those that are");
+    CT_SORT(search->threads, by_thread_id);
     for (int is_notable = 1; is_notable >= 0; is_notable--)
         CT_EACH (thread, search->threads)
             if (thread->has_run &&
@@ -445,7 +454,8 @@ static bool search_in(struct ct_trace *trace, const struct ct_ending_reader *rea
 }
 
 /* A whole stack goes back to the thread's start, or to where trace was lost. And the records must name every
- * thread that is wanted, since one may have run only in what is skipped. */
+ * thread that is wanted, since one may have run only in what is skipped. Other filters would hide the
+ * moves that show a stack to be partial. */
 static bool may_skip(const struct ct_trace *trace, const struct ct_ending_reader *reader)
 {
     const struct ct_trace_layout *layout = &trace->capture->layout;
@@ -453,9 +463,8 @@ static bool may_skip(const struct ct_trace *trace, const struct ct_ending_reader
     bool has_loss = layout->is_overwritten;
     CT_EACH (buffer, layout->buffers)
         has_loss |= buffer->lost_before || buffer->lost_after;
-    return (reader->most_frames || has_loss) && !reader->stop &&
-           !(parts & (CT_FILTER_TIME | CT_FILTER_WITHIN)) && !ct_is_bare_metal(trace->capture) &&
-           (!layout->is_cpu_wide || parts & CT_FILTER_THREAD);
+    return (reader->most_frames || has_loss) && !reader->stop && !(parts & ~(unsigned)CT_FILTER_THREAD) &&
+           !ct_is_bare_metal(trace->capture) && (!layout->is_cpu_wide || parts & CT_FILTER_THREAD);
 }
 
 bool ct_find_endings(struct ct_trace *trace, const struct ct_ending_reader *reader, struct ct_error *error)

@@ -39,7 +39,7 @@ struct ct_ending_reader {
     const struct ct_filter *filter;
     const struct ct_filter
         *stop; /* or NULL: the trace ends at the first call of a function that this takes */
-    /* For each thread, those that faulted or stopped first. False when memory runs out. */
+    /* For each thread by ID, those that faulted or stopped first. False when memory runs out. */
     bool (*take)(void *context, const struct ct_ending *ending);
     void *context;
 };
