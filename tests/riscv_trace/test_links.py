@@ -78,6 +78,27 @@ def test_flame_graph(coretrail, runs):
     assert stacks["_start;main;consume;produce"] and stacks["_start;main;recurse;__riscv_save"]
 
 
+@pytest.mark.parametrize("encoder", ["ntrace-history", "ntrace-returns", "etrace"])
+def test_interrupts_leave_stacks_whole(coretrail, build, tmp_path, encoder):
+    """Some come straight after an indirect branch, whose target then shows only when the handler returns."""
+    program = tmp_path / "riscv"
+    subprocess.run([*COMPILE, "-static", "-march=rv32imac", "-mabi=ilp32", "-Wl,-Ttext=0x40800000",
+                    SOURCE.with_name("riscv.c"), "-o", program], check=True)
+    log = run_program(build, tmp_path / "log", [program], sysroot=SYSROOT)
+
+    def results(period):
+        buffer = write_buffer(build, tmp_path / "trace.bin", log,
+                              ENCODERS[encoder].but(interrupt_period=period))
+        lines = output(coretrail, buffer, "export", "--format=folded", "-o", "-").splitlines()
+        rows = json.loads(output(coretrail, buffer, "calls", "--json"))["functions"]
+        return ({line for line in lines if "trap_handler" not in line},
+                {(row["name"], row["calls"], row["cut"]) for row in rows
+                 if row["name"] != "trap_handler" and row["binary"] != "[exception]"})
+
+    for calm, busy in zip(results(0), results(37)):
+        assert len(calm) > 3 and calm == busy
+
+
 def test_calls(coretrail, runs):
     buffer, truth = runs[0]
     rows = {row["name"]: row for row in json.loads(output(coretrail, buffer, "calls", "--json"))["functions"]}

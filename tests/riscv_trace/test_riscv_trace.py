@@ -265,7 +265,8 @@ SYNC = "24 15 000000000007"  # trace is enabled at 0x80000000
     # Such a count leads up to a branch whose outcome never came.
     ("nop; j 1f; nop; 1: nop; nop; beqz a0, _start", SYNC + "6c0007", [], [0, 2, 6, 8]),
     # SiFive's samples of the program counter say nothing of the way between them.
-    ("nop; nop; nop", "243d 000000000007 243d 080000000007" + SYNC + "8410 07", ["--raw-encoder=sifive"], [0]),
+    ("nop; nop; nop", "243d 000000000007 243d 080000000007" + SYNC + "8410 07", ["--raw-encoder=sifive"],
+     [0]),
     # A coroutine's swap pops one return address and pushes another.
     ("jal t0, 1f; nop; ret; 1: jalr t0; nop", SYNC + "8410 1b", [], [0, 8, 4, 6, 10]),
     # CM.POPRET is a return.

@@ -271,15 +271,42 @@ static bool chain_handler(struct ct_follower *follower, struct ct_branch entry)
     return change_stack(follower, &entry, 1);
 }
 
+/* Whether an exception return goes back to the code that a hidden branch was in. */
+static bool ends_hiding(const struct ct_followed_lane *lane)
+{
+    const struct ct_call *call = lane->hidden.flags ? lane->thread->stack : NULL;
+    while (call && !ct_enters_handler(&call->branch))
+        call = call->caller;
+    return call && call->caller == lane->hidden_stack && call->branch.source == lane->hidden.source;
+}
+
+/* The exception return BACK shows where the hidden branch went. */
+static bool follow_hidden(struct ct_follower *follower, const struct ct_branch *back)
+{
+    struct ct_followed_lane *lane = follower->lane;
+    struct ct_branch *branch = &lane->thread->last;
+    *branch = lane->hidden;
+    branch->target = back->target;
+    branch->target_region = back->target_region;
+    branch->target_offset = back->target_offset;
+    lane->hidden.flags = 0;
+    lane->thread->stack = lane->hidden_stack;
+    return change_stack(follower, branch, 1);
+}
+
 static bool follow_branch(struct ct_follower *follower, const struct ct_branch *branch)
 {
     struct ct_followed_lane *lane = follower->lane;
     struct ct_resumption task;
+    bool is_back = branch->flags == CT_FLAGS_EXCEPTION_RETURN || branch->flags == CT_FLAGS_SYSTEM_RETURN;
+    /* With other tasks about, the handler may have switched to one. */
+    if (is_back && ends_hiding(lane) && !lane->tasks.count)
+        return follow_hidden(follower, branch);
     if (!follows_tasks(follower))
         return !follower->options.stacks || change_stack(follower, branch, 1);
     if (lane->is_chained)
         return chain_handler(follower, *branch);
-    if (branch->flags == CT_FLAGS_EXCEPTION_RETURN || branch->flags == CT_FLAGS_SYSTEM_RETURN)
+    if (is_back)
         return find_task(follower, branch->target, &task) && switch_to(follower, task);
     ct_stack_set(&follower->stack, lane->thread->stack);
     if (!ct_follow_to_switch(&lane->tasks, &follower->stack, branch))
@@ -525,6 +552,19 @@ static void suspend_task(struct ct_follower *follower)
         ct_suspend(&follower->lane->tasks, slice->exception.return_address, follower->lane->thread->stack);
 }
 
+/* A return goes to its caller, so then the task is known by where it will resume, like any other. */
+static void hide_branch(struct ct_follower *follower)
+{
+    struct ct_followed_lane *lane = follower->lane;
+    const struct ct_call *stack = lane->thread->stack;
+    if (follows_tasks(follower) && stack && lane->pending.flags == (CT_FLAG_BRANCH | CT_FLAG_RETURN)) {
+        ct_suspend(&lane->tasks, ct_return_address(&stack->branch), stack->caller);
+    } else {
+        lane->hidden = lane->pending;
+        lane->hidden_stack = stack;
+    }
+}
+
 /* No handler is called. The core goes on where it stopped, unless the debugger moves it. */
 static bool follow_halt(struct ct_follower *follower)
 {
@@ -555,6 +595,8 @@ static bool follow_exception(struct ct_follower *follower)
                         lane->pending.flags == CT_FLAGS_EXCEPTION_RETURN;
     if (!slice->exception.has_return_address || slice->exception.kind == CT_EXCEPTION_RESET ||
         (isa == CT_ISA_T32 && (size || !after_range || !ct_flags_are_taken(lane->pending.flags)))) {
+        if (after_range && !slice->exception.has_return_address && isa == CT_ISA_RISCV && !lane->is_chained)
+            hide_branch(follower);
         if (after_range)
             lane->pending.flags = ct_exception_flags(slice, ct_return_address(&lane->pending));
         suspend_task(follower);

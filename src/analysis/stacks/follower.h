@@ -35,7 +35,11 @@ struct ct_followed_lane {
     struct ct_followed_thread *thread;
     struct ct_suspensions tasks;
     uint64_t switchless; /* instructions ahead, among which no return is into another task */
-    bool is_chained;     /* the pending exception took the place of a return from another */
+    /* An indirect branch that an interrupt followed before its target was traced, and the stack before it.
+     * Its flags are 0 if there is none. */
+    struct ct_branch hidden;
+    const struct ct_call *hidden_stack;
+    bool is_chained; /* the pending exception took the place of a return from another */
 };
 
 struct ct_follower_options {
