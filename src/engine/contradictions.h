@@ -14,7 +14,7 @@ struct ct_suspect {
 typedef CT_VEC(struct ct_suspect) ct_suspects;
 
 /* For a mismatch in BINARY. False when memory runs out. */
-bool ct_suspects_add(ct_suspects *suspects, struct ct_binary *binary);
+bool ct_suspects_add(ct_suspects *suspects, const struct ct_capture *capture, struct ct_binary *binary);
 
 /* Counts what ran in the suspects. */
 void ct_suspects_watch(ct_suspects *suspects, const struct ct_step *steps, size_t first, size_t end);

@@ -1,6 +1,7 @@
 #include "engine/losses.h"
 
 #include "image/binary.h"
+#include "protocol/protocols.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -91,7 +92,7 @@ bool ct_losses_add(struct ct_losses *losses, struct ct_trace *trace, const struc
     const struct ct_mapping *mapping =
         gap->place.space ? ct_space_find(gap->place.space, gap->gap.address) : NULL;
     if (cause == CT_GAP_MISMATCH)
-        return !mapping || ct_suspects_add(&losses->suspects, mapping->binary);
+        return !mapping || ct_suspects_add(&losses->suspects, trace->capture, mapping->binary);
     if (!mapping && gap->place.cpumode == CT_PERF_MISC_GUEST_KERNEL)
         ct_notice(&trace->notices, CT_NOTICE_COUNTED_LOSS,
                   "a guest's kernel was traced; give its code with `guest_vmlinux`");
@@ -135,12 +136,14 @@ static void report_gaps(const struct ct_losses *losses, struct ct_trace *trace)
         ct_notice(&trace->notices, CT_NOTICE_COUNTED_LOSS,
                   "%" PRIu64 " trace bytes were skipped, having the ID of no known trace unit",
                   losses->ownerless_bytes);
+    bool failed_trials = ct_is_bare_metal(capture) && totals->gaps_by_cause[CT_GAP_MISMATCH] &&
+                         ct_decoder_for(capture->layout.units.items)->holds_trials;
     if (totals->undecoded_bytes > losses->ownerless_bytes && !capture->has_aux_samples)
         ct_notice(&trace->notices, is_ring ? CT_NOTICE_REMARK : CT_NOTICE_COUNTED_LOSS,
-                  "%" PRIu64 " of %" PRIu64
-                  " trace bytes were skipped, having no sync point before them; a larger "
-                  "buffer, or more frequent syncs, loses less",
-                  totals->undecoded_bytes - losses->ownerless_bytes, totals->trace_bytes);
+                  "%" PRIu64 " of %" PRIu64 " trace bytes were skipped, having no sync point before them%s",
+                  totals->undecoded_bytes - losses->ownerless_bytes, totals->trace_bytes,
+                  failed_trials ? " that fits the code"
+                                : "; a larger buffer, or more frequent syncs, loses less");
 }
 
 static bool fail_empty(const struct ct_losses *losses, const struct ct_trace *trace, struct ct_error *error)

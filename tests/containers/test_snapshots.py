@@ -125,6 +125,16 @@ def test_bare_buffer_and_elf(coretrail, assemble, framing):
                   "--raw-registers", registers, "--raw-image", folder / "binaries/app") == RANGES
 
 
+@pytest.mark.parametrize("contradictions, rounds, status", [(40, 1, 1), (3, 1, 0), (40, 20, 0)])
+def test_an_image_that_a_bare_buffer_contradicts(coretrail, assemble, contradictions, rounds, status):
+    lines = ["start main", f"repeat {rounds} atoms E", "atoms N"] * contradictions
+    folder = assemble("\n    ".join(["record core=Cortex-A53\ncode app at=0x8000", "function main", "nops 99",
+                                     "b main\ntrace", *lines])).folder
+    result = coretrail("stat", "-i", folder / "trace.bin", "--core=cortex-a53", "--raw-image",
+                       folder / "binaries/app", status=status)
+    assert ("the trace contradicts" if status else f"{contradictions} gaps where") in result.stderr
+
+
 @pytest.mark.parametrize("kind", ["fifo", "terminal"])
 @pytest.mark.parametrize("name", ["trace.bin", "memory0.bin", "unit0.ini", "trace.ini"])
 def test_nothing_blocks_on_what_a_snapshot_names(coretrail, folder, name, kind):
