@@ -169,7 +169,38 @@ def test_last_stops_before_a_call(coretrail, plant, record):
         "#0 rebuild", "#1 look_up", "#2 serve", "#3 main")]
     source = (Path(__file__).parents[2] / PLANTED).read_text().splitlines()
     assert source[int(lines[3].split("planted.c:")[1]) - 1].strip() == "rebuild();"
-    assert "never called" in coretrail(*capture.command("last", "--before", "absent"), status=1).stderr
+    refusal = coretrail(*capture.command("last", "--before", "absent"), status=1).stderr
+    assert "never called" in refusal and "--symbols" not in refusal
+
+
+OVERLOADS = {"_ZN3app4overEi": "app::over(int)", "_ZN3app4overEdd": "app::over(double, double)",
+             "_ZNK3app1T4findIlEEiT_": "int app::T::find<long>(long) const",
+             "_Z4textB5cxx11v": "text[abi:cxx11]()", "_ZN3app8overflowEv": "app::overflow()"}
+
+
+@pytest.mark.parametrize("names, chosen", [
+    ("app::over(double, double),app::overflow()", [1, 4]), ("app::over", [0, 1]), ("app::T::find", [2]),
+    ("app::T::find<long>,text", [2, 3])])
+def test_cxx_functions_are_chosen_as_printed_or_by_bare_name(coretrail, assemble, names, chosen):
+    def each(line):
+        return "".join(line.format(name) for name in OVERLOADS)
+
+    capture = assemble("code app\n    function main\n" + each("    bl {0}\n    after{0}:\n") +
+                       "    b main\n" + each("    function {0}\n    ret\n") + "trace\n    start main\n" +
+                       each("    atoms EE\n    address after{0}\n") + "    atoms E\n")
+    expected = {list(OVERLOADS.values())[index] for index in chosen}
+    assert set(durations(coretrail, capture, "-S", names)[1]) == expected
+    rows = coretrail(*capture.command("report", "--stdio", "-S", names)).stdout
+    assert {name for name in OVERLOADS.values() if name in rows} == expected
+
+
+def test_a_stripped_function_is_chosen_as_printed(coretrail, plant, cross_compile, run_emulated, record):
+    capture = record(run_emulated(cross_compile(PLANTED, "-s")))
+    name = f"planted+{plant().functions['rebuild'][0] - plant().run.bias(plant().program):#x}"
+    assert [function["calls"] for function in durations(coretrail, capture, "-S", name)[1].values()] == [4]
+    _, within = durations(coretrail, capture, "--within", name)
+    assert sorted(function["calls"] for function in within.values()) == [4, 1024]
+    assert f"in {name}\n" in coretrail(*capture.command("last", "--before", name)).stdout
 
 
 def test_last_is_the_end_of_a_longer_history(coretrail, captured):

@@ -1,9 +1,10 @@
 #include "analysis/source/filter.h"
 
-#include "symbols/symbols.h"
+#include "analysis/source/functions.h"
 
 #include <ctype.h>
 #include <errno.h>
+#include <limits.h>
 #include <regex.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -14,6 +15,8 @@ struct span {
 };
 
 typedef CT_VEC(struct span) spans;
+
+enum { STRIPPED_SIZE = NAME_MAX + sizeof "+0x0123456789abcdef" };
 
 enum option { TIME, CPUS, PIDS, TIDS, COMMS, DSOS, SYMBOLS, WITHIN, PARENT, OPTIONS };
 
@@ -31,6 +34,8 @@ struct ct_filter {
     struct ct_table own_addresses; /* what `addresses` are, in any process */
     regex_t parent;
     bool has_parent;
+    bool names_stripped;  /* a name may be that of a function without a symbol */
+    atomic_bool is_loose; /* a name has matched a longer one */
     unsigned parts;
 };
 
@@ -118,6 +123,7 @@ static bool add_name(struct ct_filter *filter, enum ct_filter_list list, const c
         if (!CT_PUSH(filter->addresses, span))
             return ct_fail_memory(error);
     }
+    filter->names_stripped |= memchr(text, '+', length) != NULL;
     return ct_names_add(&filter->names[list], text, length) || ct_fail_memory(error);
 }
 
@@ -139,13 +145,22 @@ static bool add_names_in_file(struct ct_filter *filter, enum ct_filter_list list
     return done;
 }
 
+/* A comma with a space after it is part of a name, as it is between the parameters of C++. */
+static size_t length_of_name(const char *text)
+{
+    size_t length = strcspn(text, ",");
+    while (text[length] && text[length + 1] == ' ')
+        length += 1 + strcspn(text + length + 1, ",");
+    return length;
+}
+
 static bool read_names(struct ct_filter *filter, enum ct_filter_list list, const char *text,
                        struct ct_error *error)
 {
     static const char scheme[] = "file://";
     /* An empty file matches nothing, where an absent list matches everything. */
     for (bool more = text; more;) {
-        size_t length = strcspn(text, ","), skip = sizeof scheme - 1;
+        size_t length = length_of_name(text), skip = sizeof scheme - 1;
         bool is_file = strncmp(text, scheme, skip) == 0;
         if (!(is_file ? add_names_in_file(filter, list, text + skip, length - skip, error)
                       : add_name(filter, list, text, length, error)))
@@ -228,6 +243,13 @@ static bool has_others(const struct ct_filter *filter, int option)
         if (other != option && filter->texts[other])
             return true;
     return false;
+}
+
+void ct_filter_close_quietly(struct ct_filter *filter)
+{
+    if (filter)
+        memset(filter->answers, 0, sizeof filter->answers);
+    ct_filter_close(filter);
 }
 
 void ct_filter_close(struct ct_filter *filter)
@@ -333,11 +355,54 @@ bool ct_filter_thread(const struct ct_filter *filter, const struct ct_thread_vie
     return answer(filter, COMMS, lists(filter, CT_FILTER_COMMS, thread->comm ? thread->comm : nameless));
 }
 
-static bool lists_name(const struct ct_filter *filter, enum ct_filter_list list,
-                       const struct ct_mapping *mapping, const struct ct_symbol *symbol)
+/* Goes back from END to the last WANTED that is outside all brackets. NULL if there is none. */
+static const char *last_outside(const char *name, const char *end, char wanted)
 {
-    return symbol && ((!symbol->is_plt && lists(filter, list, symbol->raw_name)) ||
-                      lists(filter, list, ct_symbol_name(mapping->binary, symbol)));
+    for (int depth = 0; end-- > name;) {
+        depth += (*end == ')' || *end == '>') - (*end == '(' || *end == '<');
+        if (!depth && *end == wanted)
+            return end;
+    }
+    return NULL;
+}
+
+/* A C++ function also goes by its name alone: `app::find` for `int app::find<long>(long) const`. */
+static bool lists_bare_name(const struct ct_filter *filter, enum ct_filter_list list, const char *name)
+{
+    const struct ct_names *names = &filter->names[list];
+    const char *end = strrchr(name, ')');
+    if (!end || !(end = last_outside(name, end + 1, '(')) || end == name)
+        return false;
+    const char *arguments = end[-1] == '>' ? last_outside(name, end, '<') : NULL;
+    const char *space = arguments ? last_outside(name, arguments, ' ') : NULL;
+    const char *start = space ? space + 1 : name, *bare_end = arguments ? arguments : end;
+    const char *tag = memmem(start, (size_t)(bare_end - start), "[abi:", strlen("[abi:"));
+    if (!ct_names_find(names, start, (size_t)(end - start)) &&
+        !ct_names_find(names, start, (size_t)((tag ? tag : bare_end) - start)))
+        return false;
+    if (!atomic_load_explicit(&filter->is_loose, memory_order_relaxed))
+        atomic_store_explicit((atomic_bool *)&filter->is_loose, true, memory_order_relaxed);
+    return true;
+}
+
+/* What reports call the function at ADDRESS, which has no symbol. */
+static const char *stripped_name(const struct ct_mapping *mapping, uint64_t address, char text[STRIPPED_SIZE])
+{
+    snprintf(text, STRIPPED_SIZE, CT_STRIPPED_NAME, mapping->binary->name,
+             ct_function_at(mapping->binary, ct_mapping_address(mapping, address)).entry);
+    return text;
+}
+
+static bool lists_name(const struct ct_filter *filter, enum ct_filter_list list,
+                       const struct ct_mapping *mapping, uint64_t address, const struct ct_symbol *symbol)
+{
+    char text[STRIPPED_SIZE];
+    if (!symbol)
+        return mapping && filter->names_stripped &&
+               lists(filter, list, stripped_name(mapping, address, text));
+    const char *name = ct_symbol_name(mapping->binary, symbol);
+    return lists(filter, list, name) || (!symbol->is_plt && (lists(filter, list, symbol->raw_name) ||
+                                                             lists_bare_name(filter, list, name)));
 }
 
 static bool lists_address(const struct ct_filter *filter, const struct ct_mapping *mapping, uint64_t address,
@@ -358,7 +423,7 @@ static bool lists_symbol(const struct ct_filter *filter, const struct ct_mapping
         (lists_address(filter, mapping, address, in_any_process) ||
          (symbol && lists_address(filter, mapping, address - offset, in_any_process))))
         return true;
-    return lists_name(filter, CT_FILTER_SYMBOLS, mapping, symbol);
+    return lists_name(filter, CT_FILTER_SYMBOLS, mapping, address, symbol);
 }
 
 static bool takes_code(const struct ct_filter *filter, const struct ct_mapping *mapping, uint64_t address,
@@ -399,7 +464,7 @@ bool ct_filter_call(const struct ct_filter *filter, const struct ct_mapping *map
 {
     const struct ct_symbol *symbol = mapping ? ct_mapping_symbol(mapping, address, NULL) : NULL;
     bool is_listed = !is_unused(filter, CT_FILTER_CALLS) &&
-                     answer(filter, WITHIN, lists_name(filter, CT_FILTER_CALLS, mapping, symbol));
+                     answer(filter, WITHIN, lists_name(filter, CT_FILTER_CALLS, mapping, address, symbol));
     bool is_parent =
         filter->has_parent &&
         answer(filter, PARENT,
@@ -425,5 +490,7 @@ bool ct_filter_chain(const struct ct_filter *filter, const struct ct_sample *sam
 
 const char *ct_filter_only_name(const struct ct_filter *filter, enum ct_filter_list list)
 {
-    return filter && filter->names[list].table.count == 1 ? ct_names_at(&filter->names[list], 0) : NULL;
+    return filter && filter->names[list].table.count == 1 && !(list == CT_FILTER_SYMBOLS && filter->is_loose)
+               ? ct_names_at(&filter->names[list], 0)
+               : NULL;
 }

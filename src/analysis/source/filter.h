@@ -15,6 +15,7 @@ bool ct_filter_open(struct ct_trace *trace, const struct ct_filter_options *opti
 
 /* Adds a notice to the trace for each option that was tried and never matched. */
 void ct_filter_close(struct ct_filter *filter);
+void ct_filter_close_quietly(struct ct_filter *filter);
 
 /* Which questions can have the answer no, so that a caller may take a faster way. */
 enum ct_filter_part {
@@ -60,7 +61,7 @@ bool ct_filter_call(const struct ct_filter *filter, const struct ct_mapping *map
 /* For a recorded sample, of which only the call chain tells what calls it is in. */
 bool ct_filter_chain(const struct ct_filter *filter, const struct ct_sample *sample);
 
-/* The name in a list that has exactly one, or NULL. */
+/* The name in a list that has exactly one, or NULL. A bare name that has matched may be of several. */
 enum ct_filter_list { CT_FILTER_COMMS, CT_FILTER_DSOS, CT_FILTER_SYMBOLS, CT_FILTER_CALLS, CT_FILTER_LISTS };
 const char *ct_filter_only_name(const struct ct_filter *filter, enum ct_filter_list list);
 

@@ -173,7 +173,7 @@ static struct ct_frame function_frame(struct ct_frames *frames, const struct ct_
     struct ct_binary *binary = mapping->binary;
     const char *name = function->symbol
                            ? text_of(frames, binary, ct_symbol_name(binary, function->symbol), SYMBOL_NAME)
-                           : ct_frames_text(frames, "%s+0x%" PRIx64, binary->name, function->entry);
+                           : ct_frames_text(frames, CT_STRIPPED_NAME, binary->name, function->entry);
     const char *levels = binary->is_guest ? "ug" : ".k";
     return (struct ct_frame){
         .key = {.binary = binary, .entry = function->entry, .name = name, .outer = CT_NONE},

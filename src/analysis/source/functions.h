@@ -6,6 +6,11 @@
 #include "machine/machine.h"
 #include "symbols/symbols.h"
 
+#include <inttypes.h>
+
+/* Of a function without a symbol: its binary's name and its entry. */
+#define CT_STRIPPED_NAME "%s+0x%" PRIx64
+
 /* Addresses are the binary's own. */
 struct ct_function {
     uint64_t start, end;            /* around the address; all of these give the same answer */

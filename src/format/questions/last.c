@@ -145,7 +145,7 @@ bool ct_write_last(struct ct_writer *writer, struct ct_trace *trace, const struc
                         error) &&
         (story.threads || ct_fail(error, CT_ERROR_EMPTY, "no thread passes the filters; widen them"));
     ct_filter_close(filter);
-    ct_filter_close(stop);
+    ct_filter_close_quietly(stop);
     ct_frames_destroy(story.frames);
     return ok;
 }
