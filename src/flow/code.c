@@ -10,14 +10,12 @@ bool ct_code_init(struct ct_code *code, uint64_t trace_bytes)
     enum { BYTES_PER_PATH = 48, MOST_EXPECTED = 80000 };
     size_t paths = (size_t)CT_MIN(trace_bytes / BYTES_PER_PATH, MOST_EXPECTED);
     *code = (struct ct_code){.adding_region = PTHREAD_MUTEX_INITIALIZER};
-    return ct_index_init(&code->regions, 0) && ct_index_init(&code->blocks, paths / 2) &&
-           ct_index_init(&code->paths, paths);
+    return ct_index_init(&code->regions, 0) && ct_index_init(&code->paths, paths);
 }
 
 void ct_code_clear(struct ct_code *code)
 {
     ct_index_clear(&code->regions);
-    ct_index_clear(&code->blocks);
     ct_index_clear(&code->paths);
     ct_heap_clear(&code->heap);
 }

@@ -1,5 +1,5 @@
 /* The code that has been seen to run. It belongs to the binary, not to an address or a thread: every process
- * that maps the same bytes shares one region, wherever it has them, and all threads share its blocks and
+ * that maps the same bytes shares one region, wherever it has them, and all threads share its
  * paths. Records are only ever added, and last as long as the whole. */
 #ifndef CT_FLOW_CODE_H
 #define CT_FLOW_CODE_H
@@ -44,7 +44,7 @@ struct ct_code_window {
 
 /* Shared by all threads. */
 struct ct_code {
-    struct ct_index regions, blocks, paths;
+    struct ct_index regions, paths;
     struct ct_heap heap;
     pthread_mutex_t adding_region;
     uint32_t region_count;
@@ -71,6 +71,7 @@ struct ct_walker {
     struct ct_code *code;
     struct ct_arena arena;
     CT_VEC(struct ct_path_range) ranges; /* of the path being made */
+    struct ct_block *blocks;             /* recent ones */
     uint32_t next_number, last_number;
     unsigned newest_window;
     struct ct_code_window windows[CT_WINDOWS];

@@ -6,12 +6,11 @@
 enum { MOST_RANGES = 1 << 14 };
 
 /* Straight-line code up to the next instruction that the trace marks. */
-struct block {
-    struct ct_key key; /* its position, and 0 */
+struct ct_block {
+    uint64_t position;
     struct ct_path_range range;
-    _Atomic(struct block *) next[2]; /* after an N and an E atom, once they have been needed */
-    int32_t target;                  /* of a direct branch, as in a path's `next` */
-    uint8_t end;                     /* enum ct_scan_end */
+    int32_t target; /* of a direct branch, as in a path's `next` */
+    uint8_t end;    /* enum ct_scan_end */
     bool may_be_skipped;
 };
 
@@ -47,7 +46,7 @@ static struct ct_path_range range_of(const struct ct_region *region, const struc
                                   .flags = range->flags};
 }
 
-static void scan_block(const struct walk *walk, unsigned max_instructions, struct block *block)
+static void scan_block(const struct walk *walk, unsigned max_instructions, struct ct_block *block)
 {
     const struct ct_region *region = walk->region;
     struct ct_scan scan;
@@ -58,17 +57,21 @@ static void scan_block(const struct walk *walk, unsigned max_instructions, struc
     block->may_be_skipped = scan.may_be_skipped;
 }
 
-/* Of the block where the walk has got to. NULL when memory runs out. */
-static struct block *find_block(const struct walk *walk)
+/* Of the block where the walk has got to, valid until the next call. NULL when memory runs out. Scanning one
+ * again is cheaper than a miss in a table of them all. Neighbours in the code are neighbours in the cache. */
+static inline const struct ct_block *find_block(const struct walk *walk)
 {
-    const struct ct_region *region = walk->region;
-    struct ct_key key = {region->position + (uint32_t)walk->next, 0};
-    struct block *block = ct_index_find(&walk->walker->code->blocks, key);
-    if (block || !(block = ct_walker_take(walk->walker, sizeof *block)))
-        return block;
-    scan_block(walk, CT_SCAN_MAX_INSTRUCTIONS, block);
-    block->key = key;
-    ct_index_publish(&walk->walker->code->blocks, &block->key);
+    enum { BLOCKS = 4096, NEIGHBOURHOOD = 256, BYTES_PER_BLOCK = 8 };
+    struct ct_walker *walker = walk->walker;
+    if (!walker->blocks && !(walker->blocks = ct_walker_take(walker, BLOCKS * sizeof *walker->blocks)))
+        return NULL;
+    uint64_t position = walk->region->position + (uint32_t)walk->next;
+    uint64_t first = ct_key_hash((struct ct_key){0, position / NEIGHBOURHOOD}) >> 40;
+    struct ct_block *block = &walker->blocks[(first + position % NEIGHBOURHOOD / BYTES_PER_BLOCK) % BLOCKS];
+    if (block->position != position) {
+        scan_block(walk, CT_SCAN_MAX_INSTRUCTIONS, block);
+        block->position = position;
+    }
     return block;
 }
 
@@ -87,14 +90,14 @@ static inline void check_reach(struct walk *walk)
         walk->outcome = CT_BREAKS_OFF;
 }
 
-static inline bool fits(const struct block *block, bool executed)
+static inline bool fits(const struct ct_block *block, bool executed)
 {
     return block->end != CT_AT_UNDEFINED &&
            ((block->end != CT_AT_WAYPOINT) | executed | block->may_be_skipped);
 }
 
 /* Runs a block, and its waypoint if it has one. Atoms cannot be predicted, so it does not branch on them. */
-static inline void run_block(struct walk *walk, const struct block *block, bool executed, bool continues)
+static inline void run_block(struct walk *walk, const struct ct_block *block, bool executed, bool continues)
 {
     struct ct_path_range range = block->range;
     if (block->end == CT_AT_WAYPOINT)
@@ -115,7 +118,7 @@ static inline void run_block(struct walk *walk, const struct block *block, bool 
 /* It stops short of a block that an atom does not fit, so that the good ones before it are kept. */
 static void walk_atoms(struct walk *walk, uint64_t atoms)
 {
-    for (struct block *block = find_block(walk); block;) {
+    for (const struct ct_block *block; (block = find_block(walk));) {
         bool executed = atoms & 1;
         if (!fits(block, executed)) {
             walk->outcome = walk->atoms_used ? CT_GOES_ON : CT_MISMATCH;
@@ -128,10 +131,6 @@ static void walk_atoms(struct walk *walk, uint64_t atoms)
             walk->atoms_used++;
         if (walk->outcome || (atoms >>= 1) == CT_NO_ATOMS)
             return;
-        struct block *next = atomic_load_explicit(&block->next[executed], memory_order_acquire);
-        if (!next)
-            atomic_store_explicit(&block->next[executed], next = find_block(walk), memory_order_release);
-        block = next;
     }
 }
 
@@ -141,7 +140,7 @@ static void walk_instructions(struct walk *walk, uint64_t atoms)
     const struct ct_mapping *mapping = &walk->region->mapping;
     unsigned asked = ct_atom_count(atoms), enough = asked < CT_MOST_ATOMS ? asked : CT_MOST_ATOMS / 2;
     for (bool goes_on = true; goes_on && !walk->outcome && atoms != CT_NO_ATOMS;) {
-        struct block block;
+        struct ct_block block;
         unsigned executed = (unsigned)__builtin_ctzll(~atoms);
         scan_block(walk, CT_MIN(executed + 1, ct_atom_count(atoms)), &block);
         struct ct_path_range *range = &block.range;
@@ -170,7 +169,7 @@ static void walk_instructions(struct walk *walk, uint64_t atoms)
 static void walk_through(struct walk *walk, uint64_t branch)
 {
     for (bool arrived = false; !arrived && !walk->outcome;) {
-        const struct block *block = find_block(walk);
+        const struct ct_block *block = find_block(walk);
         if (!block)
             return;
         arrived = ct_path_range_end(&block->range) > branch;
@@ -207,7 +206,7 @@ static void walk_route(struct walk *walk, uint64_t route)
 {
     uint64_t outcomes = route % CT_ROUTE_GOES_ON, size = route / ct_route_size(1);
     for (uint64_t left = size ? size : INT64_MAX; left && !walk->outcome;) {
-        const struct block *block = find_block(walk);
+        const struct ct_block *block = find_block(walk);
         if (!block || walk->walker->ranges.count == CT_MOST_ATOMS)
             return;
         if (block->range.size >= left + (block->end == CT_AT_WAYPOINT)) {
