@@ -194,8 +194,9 @@ bool ct_reader_cut(struct ct_readers *reading, struct ct_reader *reader, uint64_
 /* Moves past the steps that were given last, which may have been cut. */
 static void pass_steps(struct ct_reader *reader)
 {
-    const struct ct_slice *slice = &reader->slice;
+    struct ct_slice *slice = &reader->slice;
     const struct ct_steps *steps = &slice->steps;
+    slice->follows_gap = false;
     reader->at.instructions = slice->end;
     reader->range += steps->many ? 0 : steps->one.path->range_count;
     if (!steps->many && reader->range < slice->load->log.steps.items[reader->at.steps].path->range_count)
@@ -235,6 +236,7 @@ static bool read_gap(struct ct_readers *reading, struct ct_reader *reader, const
     slice->gap.cause = event->detail;
     slice->gap.address = event->value;
     slice->gap.continues = continues;
+    slice->follows_gap = true;
     reader->open_gaps |= 1U << event->detail;
     if (!slice->is_foreign && !ct_losses_add(&reading->losses, reading->trace, slice))
         return ct_fail_memory(error);

@@ -90,16 +90,17 @@ static uint64_t bisect(struct seeking *seeking, uint64_t time, bool is_end)
 }
 
 /* Decoding from inside a buffer must know the state there. So it starts as far back as it takes for every
- * source to have a sync. */
+ * source to have a sync. Its timestamp must not be too late, since a decoder has to believe its first. */
 static uint64_t find_first_offset(struct seeking *seeking, struct spot spot)
 {
     const struct ct_buffer *buffer = seeking->itinerary->buffers.items[spot.buffer];
     bool has_sync[CT_TRACE_IDS] = {0};
+    uint64_t latest = seeking->itinerary->whole_from;
     for (bool lacks_sync = true; spot.offset && lacks_sync;) {
         spot.offset -= seeking->chunk_size;
         probe(seeking, spot, seeking->chunk_size);
         CT_EACH (guess, seeking->load->guesses)
-            has_sync[guess->after.id] = true;
+            has_sync[guess->after.id] = !latest || guess->before.core.time <= latest;
         lacks_sync = false;
         for (unsigned id = 0; id < CT_TRACE_IDS; id++)
             lacks_sync |= !has_sync[id] && ct_unit_of_source(seeking->decoding, buffer, id);

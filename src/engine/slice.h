@@ -37,6 +37,7 @@ struct ct_slice {
     struct ct_place place;
     bool is_last_of_stream; /* its buffer */
     bool is_foreign;        /* it is another shard's, and only leads up to this one's */
+    bool follows_gap;       /* its lane has had no steps since one */
     struct ct_load *load;
     union {
         struct {

@@ -156,13 +156,29 @@ trace
     assert coretrail(*last, "--max-stack", 1).stdout.splitlines() == cut_stacks(coretrail(*last).stdout, 1)
 
 
+def busy(first, end):
+    """A sync and a thousand instructions for each microsecond."""
+    return "".join(f"    sync spin cid=100\n    timestamp {1000_000 + 1000 * i}\n{TAKEN}"
+                   for i in range(first, end))
+
+
+def test_a_damaged_timestamp_where_decoding_would_start(coretrail, assemble):
+    capture = assemble(f"""
+record per-cpu timestamps context-ids
+code app
+    function spin
+    b spin
+trace time=90000000
+{busy(0, 40)}{busy(50_000, 50_001)}{busy(41, 100)}
+""")
+    for start in range(1066, 1082):
+        report = capture.command("report", "--stdio", "--time", f"0.00{start},0.00{start + 1}")
+        assert "(approx.): 1001\n" in coretrail(*report, env=SMALL_CHUNKS).stdout
+
+
 def test_a_cpu_that_falls_idle_on_a_shared_sink(coretrail, assemble):
     """CPU 1's last 1000 instructions before it sleeps share the time until its next timestamp. The frames
     name a source only where it changes."""
-    def busy(first, end):
-        return "".join(f"    sync spin cid=100\n    timestamp {1000_000 + 1000 * i}\n{TAKEN}"
-                       for i in range(first, end))
-
     capture = assemble(f"""
 record protocol=etmv4 framed per-cpu cpus=0-1 timestamps context-ids shared-sink
 code app

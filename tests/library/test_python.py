@@ -105,6 +105,31 @@ def test_a_gap_is_a_loss_and_cuts_calls(ct, assemble):
         whole(opened(ct, capture, strict=True).ranges())
 
 
+def test_a_seek_keeps_the_gap_before_a_long_pause(ct, assemble, monkeypatch):
+    monkeypatch.setenv("CORETRAIL_CHUNK_BYTES", "2048")
+    busy = "".join(f"    sync spin cid=100\n    timestamp {1000 * i}\n    bytes{' f7' * 1000}\n"
+                   for i in range(1000, 1100))
+    capture = assemble(f"""
+record per-cpu cpus=0-1 timestamps context-ids
+code app
+    function spin
+    b spin
+trace cpu=1 time=1001000
+    start spin cid=100
+    timestamp 1000000
+    atoms E
+    overflow
+trace cpu=0 time=1100000
+{busy}
+trace cpu=1 time=1200000
+    start spin cid=100
+    timestamp 1150000
+    atoms E
+""")
+    ranges = whole(opened(ct, capture).ranges().seek(1090_000))
+    assert tuples(ranges[ranges["follows_gap"]], "cpu", "time") == [(1, 1150_000)]
+
+
 def test_a_missing_binary_is_a_loss(ct, assemble):
     trace = opened(ct, assemble((ROOT / "tests/traces/binaries/missing-library.trace").read_text()))
     assert trace.totals().missing_binaries == 1

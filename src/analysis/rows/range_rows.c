@@ -8,8 +8,7 @@ struct range_maker {
     struct ct_session *session;
     struct ct_follower follower; /* only for a filter by calls */
     struct ct_within within;
-    uint64_t instructions;    /* before the present slice */
-    CT_VEC(bool) follows_gap; /* by lane */
+    uint64_t instructions; /* before the present slice */
 };
 
 static uint32_t flags_of(const struct ct_path_range *range)
@@ -18,11 +17,10 @@ static uint32_t flags_of(const struct ct_path_range *range)
     return flags & CT_FLAG_MAY_BE_JUMP ? flags & ~(CT_FLAG_MAY_BE_JUMP | CT_FLAG_RETURN) : flags;
 }
 
-static bool give_ranges(struct range_maker *maker, const struct ct_slice *slice, bool follows_gap,
-                        struct ct_error *error)
+static bool give_ranges(struct range_maker *maker, const struct ct_slice *slice, struct ct_error *error)
 {
     struct ct_row_sink *sink = maker->sink;
-    struct ct_range_row row = {.follows_gap = follows_gap};
+    struct ct_range_row row = {.follows_gap = slice->follows_gap};
     if (!ct_row_origin_of(sink->trace, &slice->place, &row.at, error))
         return false;
     bool is_timed = ct_session_is_timed(maker->session);
@@ -53,10 +51,7 @@ static bool give_ranges(struct range_maker *maker, const struct ct_slice *slice,
 static bool take_slice(void *context, const struct ct_slice *slice, struct ct_error *error)
 {
     struct range_maker *maker = context;
-    if (!CT_REACH(maker->follows_gap, slice->lane))
-        return ct_fail_memory(error);
-    bool *follows_gap = &maker->follows_gap.items[slice->lane], takes;
-    *follows_gap |= slice->kind == CT_SLICE_GAP;
+    bool takes;
     struct ct_follower *follower = ct_filter_has_calls(maker->filter) ? &maker->follower : NULL;
     if (follower && !ct_follower_enter(follower, slice))
         return false;
@@ -75,8 +70,7 @@ static bool take_slice(void *context, const struct ct_slice *slice, struct ct_er
     takes = takes && (!follower || ct_is_within(&maker->within, follower)) &&
             ct_filter_thread(maker->filter, &thread) &&
             (latest >= maker->sink->from || ct_wants_row(maker->sink, latest));
-    bool done = !takes || give_ranges(maker, slice, *follows_gap, error);
-    *follows_gap = false;
+    bool done = !takes || give_ranges(maker, slice, error);
     maker->instructions = after;
     return done;
 }
@@ -99,6 +93,5 @@ bool ct_make_range_rows(struct ct_row_sink *sink, const struct ct_filter *filter
     ct_session_close(maker.session);
     ct_follower_clear(&maker.follower);
     ct_within_clear(&maker.within);
-    free(maker.follows_gap.items);
     return done;
 }
