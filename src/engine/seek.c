@@ -9,6 +9,7 @@ enum {
 
 struct seeking {
     struct ct_itinerary *itinerary;
+    const struct ct_need *need;
     const struct ct_decoding *decoding;
     size_t chunk_size;
     struct ct_load *load;
@@ -90,20 +91,22 @@ static uint64_t bisect(struct seeking *seeking, uint64_t time, bool is_end)
 }
 
 /* Decoding from inside a buffer must know the state there. So it starts as far back as it takes for every
- * source to have a sync. Its timestamp must not be too late, since a decoder has to believe its first. */
+ * source to have a sync. Its timestamp must not be too late, since a decoder may believe its first. Or else
+ * it holds back what follows until the next sync; so shards, which part at a byte, go back one more. */
 static uint64_t find_first_offset(struct seeking *seeking, struct spot spot)
 {
     const struct ct_buffer *buffer = seeking->itinerary->buffers.items[spot.buffer];
-    bool has_sync[CT_TRACE_IDS] = {0};
     uint64_t latest = seeking->itinerary->whole_from;
+    unsigned syncs[CT_TRACE_IDS] = {0}, wanted = seeking->need->shard_count ? 2 : 1;
     for (bool lacks_sync = true; spot.offset && lacks_sync;) {
         spot.offset -= seeking->chunk_size;
         probe(seeking, spot, seeking->chunk_size);
         CT_EACH (guess, seeking->load->guesses)
-            has_sync[guess->after.id] = !latest || guess->before.core.time <= latest;
+            syncs[guess->after.id] =
+                latest && guess->before.core.time > latest ? 0 : syncs[guess->after.id] + 1;
         lacks_sync = false;
         for (unsigned id = 0; id < CT_TRACE_IDS; id++)
-            lacks_sync |= !has_sync[id] && ct_unit_of_source(seeking->decoding, buffer, id);
+            lacks_sync |= syncs[id] < wanted && ct_unit_of_source(seeking->decoding, buffer, id);
     }
     return spot.offset;
 }
@@ -131,8 +134,9 @@ static void keep(struct seeking *seeking, struct spot first, struct spot end)
             itinerary->buffers.count * sizeof *itinerary->buffers.items);
 }
 
-static void narrow(struct seeking *seeking, const struct ct_need *need)
+static void narrow(struct seeking *seeking)
 {
+    const struct ct_need *need = seeking->need;
     uint64_t size = seeking->itinerary->size, share = size / CT_MAX(need->shard_count, 1) + 1;
     uint64_t first = need->shard * share, end = first + share, margin = MARGIN * seeking->chunk_size;
     bool is_timed = seeking->decoding->settings.logs[CT_METER_TIME];
@@ -159,11 +163,11 @@ bool ct_seek(struct ct_itinerary *itinerary, const struct ct_need *need, const s
 {
     if (!itinerary->size || !(need->shard_count || need->from || need->until || need->last_bytes))
         return true;
-    struct seeking seeking = {itinerary, decoding, chunk_size, calloc(1, sizeof *seeking.load), false};
+    struct seeking seeking = {itinerary, need, decoding, chunk_size, calloc(1, sizeof *seeking.load), false};
     if (!seeking.load)
         return false;
     seeking.load->decoding = decoding;
-    narrow(&seeking, need);
+    narrow(&seeking);
     ct_load_free(seeking.load);
     return !seeking.failed;
 }

@@ -176,6 +176,21 @@ trace time=90000000
         assert "(approx.): 1001\n" in coretrail(*report, env=SMALL_CHUNKS).stdout
 
 
+def test_shards_that_start_long_after_their_buffer_add_up(coretrail, assemble, tmp_path):
+    blocks = "".join(busy(time, time + 1) + TAKEN * 2 for time in range(0, 6000, 200))
+    capture = assemble(f"""
+record per-cpu timestamps context-ids
+code app
+    function spin
+    b spin
+begin time=1000000
+trace time=7000000
+{blocks}""")
+    count = capture.command("profile", "--format=counts", "-o", tmp_path / "counts")
+    parts = [coretrail(*count, "--shard", f"{index}/5", env=SMALL_CHUNKS).stderr for index in range(1, 6)]
+    assert sum(int(re.search(r"of (\d+) instructions", part)[1]) for part in parts) == 90_000
+
+
 def test_a_cpu_that_falls_idle_on_a_shared_sink(coretrail, assemble):
     """CPU 1's last 1000 instructions before it sleeps share the time until its next timestamp. The frames
     name a source only where it changes."""
