@@ -156,6 +156,29 @@ trace
     assert coretrail(*last, "--max-stack", 1).stdout.splitlines() == cut_stacks(coretrail(*last).stdout, 1)
 
 
+def test_last_goes_back_for_a_thread_whose_records_were_lost(coretrail, assemble):
+    capture = assemble("""
+record per-cpu context-ids kernel
+code vmlinux kind=kernel at=0xffff800080000000
+    function main
+    bl spin
+    nop
+    function spin
+    b spin
+trace truncated
+    start main cid=7 el=1
+    atoms E
+""" + f"{TAKEN * 4}    sync spin cid=7 el=1\n" * 300 + """
+    start main cid=100 el=1
+    atoms EE
+trace
+    start main cid=100 el=1
+    atoms EE
+""")
+    text = coretrail(*capture.command("last", "-n", 1)).stdout
+    assert re.search(r"Thread 7 .*#1 +main.*Thread 100", text, re.S)
+
+
 def busy(first, end):
     """A sync and a thousand instructions for each microsecond."""
     return "".join(f"    sync spin cid=100\n    timestamp {1000_000 + 1000 * i}\n{TAKEN}"

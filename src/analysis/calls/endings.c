@@ -352,16 +352,9 @@ static bool list_moves(struct search *search, struct thread *thread)
 
 /* Whether no earlier trace could change what is shown of a thread. With the kernel traced, a handler may have
  * been running since a fault long before. */
-static bool is_settled(void *context, const struct ct_thread_view *view)
+static bool is_settled(const struct search *search, const struct thread *thread)
 {
-    struct search *search = context;
     const struct ct_ending_reader *reader = search->reader;
-    if ((!view->tid && !search->layout->is_cpu_wide) || !ct_filter_thread(reader->filter, view))
-        return true;
-    const struct ct_followed_thread *followed = ct_follower_thread(&search->follower, view->tid, -1);
-    if (!followed || followed->number >= search->threads.count)
-        return false;
-    const struct thread *thread = &search->threads.items[followed->number];
     CT_EACH (move, thread->ending.moves)
         if (move->kind == CT_LAST_GAP || move->kind == CT_LAST_START || !(thread->is_whole || move->depth))
             return false;
@@ -369,6 +362,25 @@ static bool is_settled(void *context, const struct ct_thread_view *view)
            (thread->is_whole ||
             (reader->most_frames && ct_call_depth(thread->ending.stack) >= reader->most_frames &&
              !ct_machine_shows_kernel(search->follower.machine)));
+}
+
+static bool has_been_met(void *context, const struct ct_thread_view *view)
+{
+    struct search *search = context;
+    if ((!view->tid && !search->layout->is_cpu_wide) || !ct_filter_thread(search->reader->filter, view))
+        return true;
+    const struct ct_followed_thread *followed = ct_follower_thread(&search->follower, view->tid, -1);
+    return followed && followed->number < search->threads.count &&
+           search->threads.items[followed->number].has_run;
+}
+
+/* The trace may also have threads whose records were lost. */
+static bool are_all_settled(struct search *search)
+{
+    CT_EACH (thread, search->threads)
+        if (thread->has_run && !is_settled(search, thread))
+            return false;
+    return ct_machine_each_thread(search->follower.machine, has_been_met, search);
 }
 
 static bool pass_on(const struct search *search, const struct thread *thread)
@@ -400,8 +412,7 @@ static bool run(struct search *search, struct ct_trace *trace, bool *is_enough, 
     CT_EACH (thread, search->threads)
         if (!list_moves(search, thread))
             return ct_fail_memory(error);
-    *is_enough = !ct_session_has_skipped(search->session) ||
-                 ct_machine_each_thread(trace->machine, is_settled, search);
+    *is_enough = !ct_session_has_skipped(search->session) || are_all_settled(search);
     if (!*is_enough)
         return true;
     if (!ct_session_finish(search->session, error))
