@@ -361,7 +361,7 @@ static bool is_settled(const struct search *search, const struct thread *thread)
     return thread->ending.moves.count == reader->most_moves &&
            (thread->is_whole ||
             (reader->most_frames && ct_call_depth(thread->ending.stack) >= reader->most_frames &&
-             !ct_machine_shows_kernel(search->follower.machine)));
+             !ct_machine_shows_kernel(search->follower.threads.machine)));
 }
 
 static bool has_been_met(void *context, const struct ct_thread_view *view)
@@ -369,7 +369,7 @@ static bool has_been_met(void *context, const struct ct_thread_view *view)
     struct search *search = context;
     if ((!view->tid && !search->layout->is_cpu_wide) || !ct_filter_thread(search->reader->filter, view))
         return true;
-    const struct ct_followed_thread *followed = ct_follower_thread(&search->follower, view->tid, -1);
+    const struct ct_followed_thread *followed = ct_threads_find(&search->follower.threads, view->tid, -1);
     return followed && followed->number < search->threads.count &&
            search->threads.items[followed->number].has_run;
 }
@@ -380,7 +380,7 @@ static bool are_all_settled(struct search *search)
     CT_EACH (thread, search->threads)
         if (thread->has_run && !is_settled(search, thread))
             return false;
-    return ct_machine_each_thread(search->follower.machine, has_been_met, search);
+    return ct_machine_each_thread(search->follower.threads.machine, has_been_met, search);
 }
 
 static bool pass_on(const struct search *search, const struct thread *thread)

@@ -266,11 +266,11 @@ static bool take_sample(struct context_tally *tally, struct ct_sample *sample, s
     bool has_payloads = tally->trace->capture->has_aux_samples;
     if (ct_is_guest_mode(sample->cpumode) || !(has_payloads ? sample->aux_size : sample->time))
         return true;
-    tally->follower.generation += has_payloads;
+    tally->follower.threads.generation += has_payloads;
     if ((has_payloads && !ct_session_load_sample(tally->session, sample, error)) ||
         !follow_until(tally, has_payloads ? UINT64_MAX : sample->moment, error))
         return false;
-    struct ct_followed_thread *followed = ct_follower_thread(&tally->follower, sample->tid, sample->cpu);
+    struct ct_followed_thread *followed = ct_threads_find(&tally->follower.threads, sample->tid, sample->cpu);
     if (!followed || followed->forgot || followed->number >= tally->threads.count)
         return true;
     struct thread_contexts *thread = &tally->threads.items[followed->number];

@@ -51,7 +51,7 @@ static void attach_chain(const struct ct_itrace *itrace, struct ct_followed_thre
 void ct_attach_history(const struct ct_itrace *itrace, struct ct_follower *follower, struct ct_sample *sample,
                        uint64_t chain[CT_ITRACE_MAX_SIZE + 1])
 {
-    struct ct_followed_thread *thread = ct_follower_thread(follower, sample->tid, sample->cpu);
+    struct ct_followed_thread *thread = ct_threads_find(&follower->threads, sample->tid, sample->cpu);
     bool wants_branches = itrace->add_last_branch && !sample->branch_count;
     if (wants_branches) {
         sample->has_branch_stack = true;

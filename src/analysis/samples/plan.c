@@ -206,7 +206,7 @@ static bool follow_to_sample(struct ct_sample_plan *plan, const struct ct_record
         ct_is_guest_mode(sample.cpumode) || !(has_payloads ? sample.aux_size : sample.time))
         return true;
     if (has_payloads) {
-        plan->follower.generation++;
+        plan->follower.threads.generation++;
         plan->trace_is_over = false;
         if (!ct_session_load_sample(plan->session, &sample, error) ||
             !follow_until(plan, UINT64_MAX, false, error))

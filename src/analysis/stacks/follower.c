@@ -9,16 +9,6 @@ struct ct_summing {
     struct ct_landings *landings;
 };
 
-struct thread_key {
-    int32_t tid, cpu;
-};
-
-struct thread_entry {
-    struct thread_key key;
-    struct ct_followed_thread *thread;
-    bool was_described; /* by the machine */
-};
-
 enum { ENTRY_WORDS = sizeof(struct ct_branch_entry) / sizeof(uint64_t) };
 
 /* A summary is a count of branches for the history, those, and then the branches for the stack. */
@@ -48,14 +38,10 @@ static bool summarize(void *context, unsigned thread, const struct ct_step *step
 bool ct_follower_init(struct ct_follower *follower, struct ct_session *session, unsigned jobs,
                       const struct ct_follower_options *options, struct ct_error *error)
 {
-    *follower = (struct ct_follower){*options,
-                                     error,
-                                     session,
-                                     ct_session_walker(session),
-                                     jobs,
-                                     calloc(jobs, sizeof *follower->summings),
-                                     .threads = CT_TABLE(struct thread_key, struct thread_entry),
-                                     .machine = ct_session_machine(session)};
+    *follower = (struct ct_follower){*options, error,
+                                     session,  ct_session_walker(session),
+                                     jobs,     .summings = calloc(jobs, sizeof *follower->summings)};
+    ct_threads_init(&follower->threads, ct_session_machine(session));
     if (options->kept_branches || options->stacks)
         ct_session_summarize(session, summarize, follower);
     return (follower->summings &&
@@ -67,106 +53,16 @@ bool ct_follower_init(struct ct_follower *follower, struct ct_session *session, 
 
 void ct_follower_clear(struct ct_follower *follower)
 {
-    for (size_t i = 0; i < follower->threads.count; i++) {
-        struct thread_entry *entry = ct_table_at(&follower->threads, i);
-        free(entry->thread->history.start);
-        free(entry->thread);
-    }
     for (unsigned i = 0; follower->summings && i < follower->jobs; i++) {
         free(follower->summings[i].history.start);
         free(follower->summings[i].landings);
     }
-    ct_table_clear(&follower->threads);
+    ct_threads_clear(&follower->threads);
     ct_index_clear(&follower->calls);
     free(follower->summings);
     free(follower->stack.calls.items);
     free(follower->summary.items);
     free(follower->lanes.items);
-}
-
-static void forget_stack(struct ct_followed_thread *thread)
-{
-    thread->stack = NULL;
-    thread->kept_depth = 0;
-    thread->forgot = true;
-}
-
-static void forget_branches(struct ct_followed_thread *thread)
-{
-    thread->history.newest = thread->history.end;
-}
-
-/* Every CPU's idle thread has ID 0, and an unknown thread is known only by its CPU. */
-static struct thread_key key_of(int32_t tid, int32_t cpu)
-{
-    return (struct thread_key){tid, tid > 0 ? -1 : cpu};
-}
-
-struct ct_followed_thread *ct_follower_thread(struct ct_follower *follower, int32_t tid, int32_t cpu)
-{
-    struct thread_key key = key_of(tid, cpu);
-    struct thread_entry *entry = ct_table_find(&follower->threads, &key);
-    if (!entry)
-        return NULL;
-    struct ct_followed_thread *thread = entry->thread;
-    if (thread->generation != follower->generation) {
-        thread->generation = follower->generation;
-        thread->suspended_address = 0;
-        forget_branches(thread);
-        forget_stack(thread);
-    }
-    return thread;
-}
-
-static bool is_gone(const struct ct_follower *follower, const struct thread_entry *entry)
-{
-    if (!entry->was_described ||
-        ct_machine_thread(follower->machine, -1, entry->key.tid, UINT64_MAX).pid >= 0)
-        return false;
-    CT_EACH (lane, follower->lanes)
-        if (lane->thread == entry->thread)
-            return false;
-    return true;
-}
-
-/* Frees the threads that the machine has forgotten, as it does in a pipe once they have exited. */
-static bool tidy_threads(struct ct_follower *follower)
-{
-    struct ct_table kept = CT_TABLE(struct thread_key, struct thread_entry);
-    bool done = true;
-    for (size_t i = 0; i < follower->threads.count; i++) {
-        struct thread_entry *entry = ct_table_at(&follower->threads, i), *copy = NULL;
-        if (!is_gone(follower, entry) && (copy = ct_table_add(&kept, &entry->key, NULL))) {
-            *copy = *entry;
-            continue;
-        }
-        done &= is_gone(follower, entry);
-        free(entry->thread->history.start);
-        free(entry->thread);
-    }
-    ct_table_clear(&follower->threads);
-    follower->threads = kept;
-    follower->threads_when_tidied = (uint32_t)kept.count;
-    return done;
-}
-
-static struct ct_followed_thread *add_thread(struct ct_follower *follower, const struct ct_place *place)
-{
-    enum { LEAST_THREADS = 256 };
-    if (follower->threads.count >= 2 * follower->threads_when_tidied + LEAST_THREADS &&
-        !tidy_threads(follower))
-        return NULL;
-    struct thread_key key = key_of(place->tid, place->cpu);
-    struct ct_followed_thread *thread = malloc(sizeof *thread);
-    struct thread_entry *entry = thread ? ct_table_add(&follower->threads, &key, NULL) : NULL;
-    if (!entry) {
-        free(thread);
-        return NULL;
-    }
-    *thread =
-        (struct ct_followed_thread){.number = follower->threads_met++, .generation = follower->generation};
-    entry->was_described = place->comm && place->tid > 0;
-    return entry->thread = thread;
 }
 
 static bool tell(const struct ct_follower *follower, const struct ct_branch *branch)
@@ -240,7 +136,7 @@ static bool switch_to(struct ct_follower *follower, struct ct_resumption task)
         thread->kept_depth = CT_MIN(thread->kept_depth, task.sure_depth);
         return true;
     }
-    forget_stack(thread);
+    ct_forget_stack(thread);
     thread->last = (struct ct_branch){0};
     ct_stack_set(&follower->stack, NULL);
     if (!CT_RESERVE(follower->stack.calls, task.sure_depth))
@@ -260,7 +156,7 @@ static bool chain_handler(struct ct_follower *follower, struct ct_branch entry)
     while (call && !ct_enters_handler(&call->branch))
         call = call->caller;
     if (!call) {
-        forget_stack(thread);
+        ct_forget_stack(thread);
         return true;
     }
     entry.source = call->branch.source;
@@ -355,7 +251,7 @@ static void resume_stack(struct ct_follower *follower, uint64_t address)
         thread->kept_depth = CT_MIN(thread->kept_depth, stack->depth - 1);
         return;
     }
-    forget_stack(thread);
+    ct_forget_stack(thread);
     if (thread->stopped && goes_on(address, thread->suspended_address)) {
         thread->stack = thread->suspended;
         thread->suspended_address = 0;
@@ -376,7 +272,7 @@ static bool begin_trace(struct ct_follower *follower, uint64_t address)
         return false;
     if (follower->options.stacks && !task.is_known)
         resume_stack(follower, address);
-    forget_branches(thread);
+    ct_forget_branches(thread);
     thread->stopped = thread->interrupted = false;
     follower->lane->previous_flags = branch.flags;
     return tell(follower, &branch);
@@ -434,15 +330,18 @@ static bool take_place(struct ct_follower *follower)
     struct ct_followed_lane *lane = follower->lane;
     const struct ct_place *place = &follower->slice->place;
     lane->place = *place;
-    if (!(lane->thread = ct_follower_thread(follower, place->tid, place->cpu)) &&
-        !(lane->thread = add_thread(follower, place)))
+    if (lane->thread)
+        lane->thread->lanes--;
+    if (!(lane->thread = ct_threads_find(&follower->threads, place->tid, place->cpu)) &&
+        !(lane->thread = ct_threads_add(&follower->threads, place)))
         return ct_fail_memory(follower->error);
+    lane->thread->lanes++;
     if (lane->state == CT_LANE_STOPPED || !lane->thread->stopped)
         return true;
     /* The core switched to a thread whose trace had ended elsewhere. */
     if (lane->thread->interrupted) {
-        forget_branches(lane->thread);
-        forget_stack(lane->thread);
+        ct_forget_branches(lane->thread);
+        ct_forget_stack(lane->thread);
     }
     lane->thread->stopped = lane->thread->interrupted = false;
     return true;
@@ -636,6 +535,6 @@ bool ct_follow_event(struct ct_follower *follower)
     /* During a pause the thread may have gone on elsewhere. */
     if (is_new || (kind == CT_SLICE_TRACE_ON && lane->thread->interrupted &&
                    lane->thread->last_lane == follower->slice->lane))
-        forget_branches(lane->thread);
+        ct_forget_branches(lane->thread);
     return true;
 }

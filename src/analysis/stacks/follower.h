@@ -4,27 +4,9 @@
 #ifndef CT_ANALYSIS_STACKS_FOLLOWER_H
 #define CT_ANALYSIS_STACKS_FOLLOWER_H
 
-#include "analysis/stacks/history.h"
 #include "analysis/stacks/suspensions.h"
+#include "analysis/stacks/threads.h"
 #include "engine/session.h"
-
-struct ct_followed_thread {
-    struct ct_history history;
-    const struct ct_call *stack;
-    uint32_t number;     /* small, from 0; each CPU's idle thread has its own */
-    uint32_t last_lane;  /* that its trace ended in */
-    uint32_t kept_depth; /* how many frames have stayed since its last steps */
-    bool forgot;         /* its stack has been lost or set aside since then */
-    bool is_partial;     /* for the caller to set; see ct_stack */
-    bool stopped;        /* its trace has ended and not begun again */
-    bool interrupted;    /* and it may have run on untraced */
-    uint64_t generation;
-    uint64_t resume_address; /* where it would go on if nothing was missed */
-    struct ct_branch last;   /* from its latest range, unless it has gone on elsewhere since */
-    /* The stack that what may be a signal handler interrupted, and where it would go on; 0 if none. */
-    const struct ct_call *suspended;
-    uint64_t suspended_address;
-};
 
 /* A zeroed one is stopped. */
 struct ct_followed_lane {
@@ -63,10 +45,7 @@ struct ct_follower {
     struct ct_stack stack;
     ct_words summary; /* of a slice that was cut */
     CT_VEC(struct ct_followed_lane) lanes;
-    struct ct_table threads;
-    const struct ct_machine *machine;
-    uint32_t threads_met, threads_when_tidied;
-    uint64_t generation; /* raising it empties every history */
+    struct ct_followed_threads threads;
     const struct ct_slice *slice;
     struct ct_followed_lane *lane; /* the slice's */
 };
@@ -75,9 +54,6 @@ struct ct_follower {
 bool ct_follower_init(struct ct_follower *follower, struct ct_session *session, unsigned jobs,
                       const struct ct_follower_options *options, struct ct_error *error);
 void ct_follower_clear(struct ct_follower *follower);
-
-/* NULL if no trace has been in that thread. */
-struct ct_followed_thread *ct_follower_thread(struct ct_follower *follower, int32_t tid, int32_t cpu);
 
 /* Entering makes a slice the present one. Then comes its event, or else arriving at its steps and passing
  * them. Arriving may cut the slice. In between, the lane and its thread can be read. */
