@@ -40,10 +40,11 @@ void ct_suspects_watch(ct_suspects *suspects, const struct ct_step *steps, size_
 bool ct_suspects_judge(const ct_suspects *suspects, struct ct_error *error)
 {
     CT_EACH (suspect, *suspects) {
-        bool is_image = suspect->binary && suspect->binary->kind == CT_BINARY_MEMORY;
-        if (suspect->contradictions < FEWEST ||
-            suspect->contradictions <=
-                suspect->instructions / (is_image ? INSTRUCTIONS_FOR_EACH_IN_IMAGE : INSTRUCTIONS_FOR_EACH))
+        if (suspect->contradictions < FEWEST)
+            continue;
+        bool is_image = suspect->binary->kind == CT_BINARY_MEMORY;
+        if (suspect->contradictions <=
+            suspect->instructions / (is_image ? INSTRUCTIONS_FOR_EACH_IN_IMAGE : INSTRUCTIONS_FOR_EACH))
             continue;
         if (is_image)
             return ct_fail(error, CT_ERROR_FORMAT,
