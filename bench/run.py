@@ -307,7 +307,7 @@ class Benchmark:
                             f"-Wl,-rpath,{library.parent}", "-o", program])
         script = ["env", f"PYTHONPATH={next(prefix.glob('lib/python3*/*-packages'))}", sys.executable,
                   str(ROOT / "examples/library/ranges.py")]
-        for name, capture in self._each("default"):
+        for name, capture in self._each("default", "120 MB"):
             commands = [[*words, capture.data, capture.cache] for words in ([str(program)], script)]
             ending = f" {sum(capture.instructions().values())} instructions\n"
             if not all(self.watch.execute(each, keep_output=True).endswith(ending) for each in commands):

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { BATCH = 8192 };
+enum { BATCH = 65536 }; /* each read costs two switches of thread */
 
 static bool count_ranges(struct ct_row_cursor *cursor, struct ct_error *error)
 {

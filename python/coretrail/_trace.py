@@ -11,7 +11,8 @@ from ._native import Text, checked, decode, encode, encode_all, library, unsigne
 from ._rows import Batch, Cursor
 from ._values import Code, Filter, Frame, Loss, LossKind, Node, Raw, Totals, Weight, frames, roots_of
 
-BATCH_SIZE = 8192
+# Each batch costs two switches of thread. A sample may have kilobytes of stacks.
+BATCH_SIZE, SAMPLE_BATCH_SIZE = 65536, 8192
 
 
 class Trace:
@@ -68,7 +69,7 @@ class Trace:
         return self._cursor(_native.CallRow, filter, batch_size)
 
     def samples(self, itrace: Optional[str] = None, *, no_itrace: bool = False, filter: Filter = Filter(),
-                batch_size: int = BATCH_SIZE) -> Cursor:
+                batch_size: int = SAMPLE_BATCH_SIZE) -> Cursor:
         """What `coretrail script` prints, as ct_sample_row."""
         return self._cursor(_native.SampleRow, filter, batch_size, itrace=encode(itrace), no_itrace=no_itrace)
 
