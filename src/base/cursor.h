@@ -94,4 +94,10 @@ static inline const char *ct_take_text(struct ct_cursor *cursor)
     return (const char *)ct_take(cursor, left ? strnlen((const char *)cursor->at, left) + 1 : 1);
 }
 
+/* BITS must not be 0. */
+static inline unsigned ct_highest_bit(uint64_t bits)
+{
+    return 63U - (unsigned)__builtin_clzll(bits);
+}
+
 #endif

@@ -39,11 +39,11 @@ static inline size_t ct_table_index(const struct ct_table *table, const void *en
     return (size_t)((const char *)entry - (const char *)table->entries) / table->entry_size;
 }
 
-/* Empties the table and releases its memory. It can be used again. */
 /* For some KEYS that are about to be looked up, so that their cache misses overlap. */
 enum { CT_TABLE_BATCH = 64 };
 void ct_table_prefetch(const struct ct_table *table, const void *keys, size_t count);
 
+/* Empties the table and releases its memory. It can be used again. */
 void ct_table_clear(struct ct_table *table);
 
 static inline uint64_t ct_hash_mix(uint64_t hash, uint64_t word)

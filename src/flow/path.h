@@ -3,6 +3,7 @@
 #ifndef CT_FLOW_PATH_H
 #define CT_FLOW_PATH_H
 
+#include "base/cursor.h"
 #include "flow/code.h"
 
 enum ct_outcome {
@@ -38,7 +39,7 @@ static inline uint64_t ct_route_size(uint32_t size)
 
 static inline unsigned ct_atom_count(uint64_t atoms)
 {
-    return 63U - (unsigned)__builtin_clzll(atoms);
+    return ct_highest_bit(atoms);
 }
 
 /* With at most CT_PATH_ATOMS atoms, it says where the indirect branch that they end in went. That changes no

@@ -56,7 +56,7 @@ static uint64_t longest_surplus(const struct ct_timeline *timeline)
     CT_EACH (span, timeline->spans)
         all |= span->duration;
     size_t room = timeline->max_spans;
-    for (int shift = (63 - __builtin_clzll(all | 1)) / 8 * 8; shift >= 0; shift -= 8) {
+    for (int shift = (int)ct_highest_bit(all | 1) / 8 * 8; shift >= 0; shift -= 8) {
         size_t counts[256] = {0}, byte = 255;
         CT_EACH (span, timeline->spans)
             if (span->duration >> shift >> 8 == found)

@@ -197,11 +197,9 @@ static inline void add_run(struct context_tally *tally, struct thread_contexts *
 }
 
 static void follow_branch(struct context_tally *tally, struct thread_contexts *thread,
-                          const struct ct_step *step, uint32_t range, const struct ct_step *target,
-                          uint32_t offset)
+                          const struct ct_step *step, uint32_t range)
 {
-    struct ct_branch branch = ct_branch_from(step, &step->path->ranges[range]);
-    ct_branch_to(&branch, target, offset);
+    struct ct_branch branch = ct_branch_at(step, range);
     ct_stack_follow(&tally->stack, &branch);
     add_branch(tally, thread, &branch, ct_stack_depth(&tally->stack));
 }
@@ -224,11 +222,11 @@ static bool follow_steps(struct context_tally *tally, const struct ct_steps *ste
             uint32_t call = (uint32_t)__builtin_ctz(calls);
             add_run(tally, thread, path, first, call);
             first = call + 1;
-            follow_branch(tally, thread, step, call, step, path->ranges[first].start);
+            follow_branch(tally, thread, step, call);
         }
         add_run(tally, thread, path, first, end);
         if (step < last && path->last_flags & CT_IS_TAKEN)
-            follow_branch(tally, thread, step, end, step + 1, step[1].path->ranges[0].start);
+            follow_branch(tally, thread, step, end);
     }
     return !tally->failed && !tally->stack.failed;
 }

@@ -148,13 +148,19 @@ static bool switch_to(struct ct_follower *follower, struct ct_resumption task)
     return !follower->stack.failed || ct_fail_memory(follower->error);
 }
 
+/* NULL if the stack has none. */
+static const struct ct_call *newest_handler(const struct ct_call *call)
+{
+    while (call && !ct_enters_handler(&call->branch))
+        call = call->caller;
+    return call;
+}
+
 /* A handler that follows another directly has interrupted what that one had. */
 static bool chain_handler(struct ct_follower *follower, struct ct_branch entry)
 {
     struct ct_followed_thread *thread = follower->lane->thread;
-    const struct ct_call *call = thread->stack;
-    while (call && !ct_enters_handler(&call->branch))
-        call = call->caller;
+    const struct ct_call *call = newest_handler(thread->stack);
     if (!call) {
         ct_forget_stack(thread);
         return true;
@@ -170,9 +176,7 @@ static bool chain_handler(struct ct_follower *follower, struct ct_branch entry)
 /* Whether an exception return goes back to the code that a hidden branch was in. */
 static bool ends_hiding(const struct ct_followed_lane *lane)
 {
-    const struct ct_call *call = lane->hidden.flags ? lane->thread->stack : NULL;
-    while (call && !ct_enters_handler(&call->branch))
-        call = call->caller;
+    const struct ct_call *call = lane->hidden.flags ? newest_handler(lane->thread->stack) : NULL;
     return call && call->caller == lane->hidden_stack && call->branch.source == lane->hidden.source;
 }
 

@@ -19,8 +19,8 @@ static uint64_t last_timestamp(const struct ct_phrase_parser *parser, uint64_t b
 {
     const uint8_t *last = NULL;
     for (size_t i = parser->strip_count; i-- > 0;) {
-        for (uint64_t asides = parser->strips[i].asides; asides; asides ^= 1ULL << ct_atom_count(asides)) {
-            const uint8_t *packet = parser->bytes + parser->start + i * CT_STRIP + ct_atom_count(asides);
+        for (uint64_t asides = parser->strips[i].asides; asides; asides ^= 1ULL << ct_highest_bit(asides)) {
+            const uint8_t *packet = parser->bytes + parser->start + i * CT_STRIP + ct_highest_bit(asides);
             if (!is_timestamp(packet))
                 continue;
             last = last ? last : packet;

@@ -108,11 +108,6 @@ static inline uint64_t find_starts(const struct headers *headers, uint64_t *carr
     return starts;
 }
 
-static inline unsigned highest_bit(uint64_t bits)
-{
-    return 63U - (unsigned)__builtin_clzll(bits);
-}
-
 /* Returns the offset at which the window ends. */
 static inline __attribute__((always_inline)) size_t find_packets(struct ct_phrase_parser *parser,
                                                                  bool has_rarer)
@@ -135,12 +130,12 @@ static inline __attribute__((always_inline)) size_t find_packets(struct ct_phras
         if (others & reach)
             return offset + (size_t)__builtin_ctzll(others);
         if (!(starts & reach))
-            return offset - CT_STRIP + highest_bit(earlier);
+            return offset - CT_STRIP + ct_highest_bit(earlier);
         /* Half a phrase would make two paths that never come again, so it is left to the next window. */
         uint64_t after = limit == CT_PHRASE_WINDOW - 1 && strip.addresses
-                             ? starts & ~1ULL << highest_bit(strip.addresses)
+                             ? starts & ~1ULL << ct_highest_bit(strip.addresses)
                              : 0;
-        return offset + (after ? (size_t)__builtin_ctzll(after) : highest_bit(starts & reach));
+        return offset + (after ? (size_t)__builtin_ctzll(after) : ct_highest_bit(starts & reach));
     }
 }
 
